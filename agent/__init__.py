@@ -1,0 +1,1 @@
+"""The service: acquire, evaluate, store, publish, take commands."""

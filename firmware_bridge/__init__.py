@@ -1,0 +1,1 @@
+"""Sensors to blocks of samples: wire protocols, drivers and the reference firmware."""

@@ -1,0 +1,1 @@
+"""What is frozen at training, and the pure pipeline that applies it."""

@@ -1,0 +1,1 @@
+"""Naming the failing part from one stretch of signal."""

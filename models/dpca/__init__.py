@@ -1,0 +1,1 @@
+"""Dynamic PCA and its control charts."""

@@ -1,0 +1,1 @@
+"""The quantized LSTM classifier and its engines."""

@@ -1,0 +1,7 @@
+"""The machine file's [lstm] table."""
+
+from gearwarden.models.toml_file import Settings
+
+
+class LstmSettings(Settings, frozen=True):
+    pass

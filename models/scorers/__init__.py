@@ -1,0 +1,1 @@
+"""The one-class SVM and tree ensembles, as plain arrays."""

@@ -1,0 +1,1 @@
+"""Models of slow values: current, temperature, humidity."""

@@ -1,0 +1,44 @@
+"""Typed reading of the machine and agent files."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from gearwarden.models.errors import InputError
+
+MAX_BYTES = 1_000_000
+
+T = TypeVar("T")
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of a settings file. A misspelt key is refused, never ignored."""
+
+
+def load_toml(path: Path, shape: type[T]) -> T:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: larger than {MAX_BYTES:,} bytes, so not a settings file")
+        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), shape)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 at byte {error.start}; save it as UTF-8") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: {error}") from error
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {_in_plain_words(str(error))}") from error
+
+
+def _in_plain_words(message: str) -> str:
+    """Turn "... - at `$.channel[1].unit`" into "channel 2, unit: ...", counting as people do."""
+    cause, _, place = message.partition(" - at `$.")
+    cause = cause.replace("Object contains unknown field", "unknown key")
+    cause = cause.replace("Object missing required field", "missing key")
+    place = re.sub(r"\[(\d+)\]", lambda index: f" {int(index[1]) + 1}", place.rstrip("`"))
+    return f"{place.replace('.', ', ')}: {cause}" if place else cause

@@ -1,0 +1,1 @@
+"""The workstation: command line, recordings, training, simulator, reports and console."""

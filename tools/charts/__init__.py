@@ -1,0 +1,1 @@
+"""Charts and self-contained pages, shared by the console and the reports."""

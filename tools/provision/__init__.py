@@ -1,0 +1,1 @@
+"""Offline install kits and first-boot files for gateways."""

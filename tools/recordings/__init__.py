@@ -1,0 +1,1 @@
+"""Reading recordings and tables as instruments and people save them."""

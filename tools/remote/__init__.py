@@ -1,0 +1,1 @@
+"""The workstation's side of remote commands and transfers."""

@@ -1,0 +1,1 @@
+"""Simulated machines, and playback into a pseudo-terminal."""

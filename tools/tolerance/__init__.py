@@ -1,0 +1,1 @@
+"""Gear tolerances to transmission error and the Tonal Risk Index."""
