@@ -1,0 +1,223 @@
+"""The one loop around a source: it waits for the device, reopens it, and says what is wrong.
+
+for item in Supervisor(source).run(stop):
+    match item:
+        case StreamInfo(): ...  # before the first block, and whenever the rate changes
+        case Block(): ...
+        case Notice(): ...      # an alarm to set or, with no severity, to clear
+"""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from threading import Event
+from typing import Literal
+
+from gearwarden.firmware_bridge.source import Block, Source, SourceError, StreamInfo
+
+log = logging.getLogger(__name__)
+
+SILENCE, GAPS, RATE, PARTIAL = ALARMS = ("silence", "gaps", "rate", "no_answer")
+SILENCE_SECONDS = 10.0
+GAPS_SECONDS = 30.0
+PAUSE_SECONDS = 2.0  # a longer pause in a waveform is a gap, whatever the source says
+FIRST_ROW_SECONDS = 900.0  # telemetry may be this slow, until its own pace is known
+RETRY_SECONDS, HOPELESS_RETRY_SECONDS = 0.5, 10.0
+RATE_SECONDS = 4.0
+RATE_RAISE, RATE_CLEAR = 0.05, 0.03  # MEMS clocks are off by a percent or two
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A sensor alarm. Each of ALARMS is cleared once at first, for one left from an earlier run."""
+
+    alarm: str
+    severity: Literal["info", "warning"] | None
+    message: str = ""
+    evidence: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Counters:
+    samples: int = 0
+    lost: int = 0  # known to be missing; not every gap tells its size
+    gaps: int = 0
+    failures: int = 0  # of an open source
+    measured_rate: float | None = None
+
+
+class Supervisor:
+    def __init__(
+        self,
+        source: Source,
+        *,
+        window: float | None = None,
+        silence: float | None = None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        """Given the seconds in a `window`, blocks are few and large, yet prompt at its end."""
+        self.source = source
+        self.window = window
+        self.counters = Counters()
+        self.last_error: SourceError | None = None  # of the latest attempt to open or read
+        self.heartbeat = clock()  # moves on while the loop turns, with or without a sensor
+        self._silence, self._clock = silence, clock
+        self._info: StreamInfo | None = None
+        self._raised: dict[str, bool] = {}
+        self._gap = False
+        self._window_samples = 1
+        self._since_gap = 0
+        self._last_block = self._last_window = self._last_complete = self._opened = clock()
+        self._pace: float | None = None  # seconds between telemetry rows
+        self._span_start: float | None = None
+        self._span_samples = self._spans_off = 0
+
+    def mark_gap(self) -> None:
+        """The caller dropped a block: flag the next one, and count windows from there."""
+        self._gap = True
+
+    def run(self, stop: Event) -> Iterator[StreamInfo | Block | Notice]:
+        """Until `stop` is set. The device is released when the iterator ends or is closed."""
+        self._last_block = self._last_window = self._last_complete = self._clock()
+        while not stop.is_set():
+            try:
+                yield from self._stream(stop)
+            except SourceError as error:
+                if str(error) != str(self.last_error):
+                    log.warning("%s", error)
+                self.last_error = error
+            finally:
+                self.source.close()
+            self._gap, self._span_start = self._info is not None, None
+            if failure := self.last_error:
+                self.heartbeat = self._clock()
+                patience = self._silence or SILENCE_SECONDS
+                if not failure.retry or self.heartbeat - self._last_block >= patience:
+                    yield from self._raise(SILENCE, "warning", f"No samples from {failure}.")
+                # Even a hopeless source is tried again: someone may flash the board meanwhile.
+                stop.wait(RETRY_SECONDS if failure.retry else HOPELESS_RETRY_SECONDS)
+
+    def _stream(self, stop: Event) -> Iterator[StreamInfo | Block | Notice]:
+        """One connection. Ends on a hang, since opening the port again resets most boards."""
+        self.source.open()
+        self._opened = self._clock()
+        while not stop.is_set():
+            try:
+                block = self.source.read(
+                    self._window_samples - self._since_gap % self._window_samples
+                )
+            except SourceError:
+                self.counters.failures += 1
+                raise
+            self.heartbeat = now = self._clock()
+            if block:
+                yield from self._accept(block, now)
+                continue
+            quiet = now - self._last_block
+            if self._info and (rate := self._info.sample_rate) and quiet > PAUSE_SECONDS + 3 / rate:
+                self._gap, self._span_start = True, None
+            patience = self._patience()
+            if quiet >= patience:
+                words = f"No samples from {self.source.place} for {quiet:.0f} s"
+                yield from self._raise(SILENCE, "warning", self._explain(words))
+                # A board needs a few seconds to boot, and as long as ever to send a row.
+                if now - self._opened >= max(patience, SILENCE_SECONDS):
+                    self.last_error = None
+                    return
+
+    def _patience(self) -> float:
+        if self._silence:
+            return self._silence
+        if rate := (self._info or self.source.stream).sample_rate:
+            return max(SILENCE_SECONDS, 10 / rate)
+        if not self.source.telemetry:
+            return SILENCE_SECONDS
+        return FIRST_ROW_SECONDS if self._pace is None else max(3 * SILENCE_SECONDS, 5 * self._pace)
+
+    def _accept(self, block: Block, now: float) -> Iterator[StreamInfo | Block | Notice]:
+        if self.last_error:
+            log.info("%s: receiving", self.source.place)
+            self.last_error = None
+        if not self._info or self._info.sample_rate != block.sample_rate:
+            self._gap, self._span_start = self._info is not None, None
+            self._info = replace(self.source.stream, sample_rate=block.sample_rate)
+            yield self._info
+        elif not block.sample_rate and not self._gap:
+            # The longest recent interval, so that rows sent in bursts are not taken for a hang.
+            self._pace = max(now - self._last_block, 0.99 * (self._pace or 0.0))
+        if self._raised.get(SILENCE, True) or now - self._last_block > GAPS_SECONDS:
+            self._last_window = now
+        self._last_block = now
+        self._window_samples = max(1, round((self.window or 0) * (block.sample_rate or 0)))
+        block.gap, self._gap = block.gap or self._gap, False
+        count = len(block.samples)
+        self._since_gap = count + (0 if block.gap else self._since_gap)
+        self.counters.samples += count
+        self.counters.lost += block.lost
+        self.counters.gaps += block.gap
+        yield from self._clear(SILENCE)
+        yield block
+        yield from self._judge_gaps(now)
+        yield from self._judge_parts(now)
+        if block.sample_rate:
+            yield from self._judge_rate(count, block.sample_rate, now)
+
+    def _judge_gaps(self, now: float) -> Iterator[Notice]:
+        """No window spans a gap, so gaps that are too close leave the machine unwatched."""
+        if self._since_gap >= self._window_samples:
+            self._last_window = now
+            yield from self._clear(GAPS)
+        elif now - self._last_window > GAPS_SECONDS + 3 * (self.window or 0):
+            words = f"Samples from {self.source.place} are too broken by gaps to fill a window"
+            yield from self._raise(GAPS, "warning", self._explain(words))
+
+    def _judge_parts(self, now: float) -> Iterator[Notice]:
+        if not (absent := self.source.absent_part()):
+            self._last_complete = now
+            yield from self._clear(PARTIAL)
+        elif now - self._last_complete >= self._patience():
+            yield from self._raise(PARTIAL, "warning", f"{self.source.place}: {absent}.")
+
+    def _judge_rate(self, count: int, stated: float, now: float) -> Iterator[Notice]:
+        if self._span_start is None:
+            self._span_start, self._span_samples = now, 0
+            return
+        self._span_samples += count
+        if now - self._span_start < max(RATE_SECONDS, 200 / stated):
+            return
+        self.counters.measured_rate = measured = self._span_samples / (now - self._span_start)
+        self._span_start, self._span_samples = now, 0
+        error = measured / stated - 1
+        # A delay makes one span slow and the next fast; a wrong rate keeps to one side.
+        side = (error > RATE_RAISE) - (error < -RATE_RAISE)
+        lasting, self._spans_off = side and side == self._spans_off, side
+        if lasting:
+            words = (
+                f"{self.source.place} delivers {measured:,.0f} samples a second, not the "
+                f"{stated:,.6g} stated"
+            )
+            evidence = {"measured_rate": round(measured, 1), "stated_rate": stated}
+            yield from self._raise(RATE, "info", self._explain(words), evidence)
+        elif abs(error) < RATE_CLEAR:
+            yield from self._clear(RATE)
+
+    def _explain(self, words: str) -> str:
+        hint = self.source.hint()
+        return f"{words}: {hint}." if hint else f"{words}."
+
+    def _raise(
+        self,
+        alarm: str,
+        severity: Literal["info", "warning"],
+        message: str,
+        evidence: dict[str, float] | None = None,
+    ) -> Iterator[Notice]:
+        if not self._raised.get(alarm):
+            self._raised[alarm] = True
+            yield Notice(alarm, severity, message, evidence or {})
+
+    def _clear(self, alarm: str) -> Iterator[Notice]:
+        if self._raised.get(alarm, True):
+            self._raised[alarm] = False
+            yield Notice(alarm, None)
