@@ -1,0 +1,219 @@
+"""Eight numbers at a time, for loops that the compiler does not vectorise by itself.
+
+These are LLVM's portable vectors: one AVX register on x86-64, two NEON registers on ARM. They
+exist only inside kernels. `+ - * /` and `abs` work lane by lane, and a plain number beside lanes
+takes their precision. Positions count elements of a C-contiguous array as if it were flat, and
+are not checked.
+
+Cached kernels keep the code that they were compiled with: delete `__pycache__` after a change here.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 8
+
+# Kernels annotate with this; numba infers the real type.
+Lanes = Any
+
+_INT32 = ir.IntType(32)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, lanes: _LanesType) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
+    """`define` takes numba types, and gives the result's type and a writer of its LLVM code."""
+    primitive: Callable[..., Any] = intrinsic(define)
+    return primitive
+
+
+def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, LANES)(picks))
+
+
+def _widen(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType) -> Any:
+    """`value` as lanes; a plain number is repeated."""
+    if kind == lanes:
+        return value
+    empty = context.get_value_type(lanes)(ir.Undefined)
+    number = context.cast(builder, value, kind, lanes.dtype)
+    return _shuffle(builder, builder.insert_element(empty, number, _INT32(0)), empty, [0] * LANES)
+
+
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, args[0]).data
+    position = context.cast(builder, args[1], signature.args[1], types.intp)
+    vector = context.get_value_type(_LanesType(array.dtype))
+    return builder.bitcast(builder.gep(data, [position], inbounds=True), vector.as_pointer())
+
+
+def _call(builder: Any, name: str, *vectors: Any) -> Any:
+    vector = vectors[0].type
+    kind = ir.FunctionType(vector, [vector] * len(vectors))
+    suffix = f"v{LANES}{vector.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
+    return builder.call(function, vectors)
+
+
+@_primitive
+def load(_: Any, array: Any, position: Any) -> Any:
+    """The eight elements from `position` on."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, signature, args), align=1)
+
+    return (_LanesType(array.dtype)(array, position), write) if array.layout == "C" else None
+
+
+@_primitive
+def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, signature, args), align=1)
+
+    fits = array.layout == "C" and array.mutable and array.dtype == lanes.dtype
+    return (types.void(array, position, lanes), write) if fits else None
+
+
+@_primitive
+def repeat(_: Any, number: Any, like: Any) -> Any:
+    """`number` in every lane, with the precision of the array or lanes `like`."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _widen(context, builder, args[0], signature.args[0], signature.return_type)
+
+    return _LanesType(like.dtype)(number, like), write
+
+
+@_primitive
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes, as float64."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = args[0]
+        for step in (4, 2, 1):
+            turned = _shuffle(builder, vector, vector, [lane ^ step for lane in range(LANES)])
+            vector = builder.fadd(vector, turned)
+        first = builder.extract_element(vector, _INT32(0))
+        return context.cast(builder, first, lanes.dtype, types.float64)
+
+    return types.float64(lanes), write
+
+
+@_primitive
+def lane(_: Any, lanes: Any, position: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_element(*args)
+
+    return lanes.dtype(lanes, position), write
+
+
+@_primitive
+def root(_: Any, lanes: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "sqrt", args[0])
+
+    return lanes(lanes), write
+
+
+@_primitive
+def where_less(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in lanes where `left < right`; `otherwise` in the rest, and where either is NaN."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = [
+            _widen(context, builder, value, kind, signature.return_type)
+            for value, kind in zip(args, signature.args, strict=True)
+        ]
+        return builder.select(builder.fcmp_ordered("<", *vectors[:2]), *vectors[2:])
+
+    return _common_type(left, right)(left, right, chosen, otherwise), write
+
+
+@_primitive
+def transpose(_: Any, rows: Any) -> Any:
+    """A tuple of eight lanes, with rows and columns exchanged."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vectors = cgutils.unpack_tuple(builder, args[0])
+        # Each step exchanges the off-diagonal corners of squares twice its size.
+        for step in (1, 2, 4):
+            low = [LANES + at - step if at & step else at for at in range(LANES)]
+            high = [pick + step for pick in low]
+            for row in (row for row in range(LANES) if not row & step):
+                pair = vectors[row], vectors[row + step]
+                vectors[row] = _shuffle(builder, *pair, low)
+                vectors[row + step] = _shuffle(builder, *pair, high)
+        return context.make_tuple(builder, rows, vectors)
+
+    return rows(rows), write
+
+
+@_primitive
+def times_power_of_two(_: Any, lanes: Any, whole: Any) -> Any:
+    """`lanes * 2**whole` in float32, for whole numbers from -127 (which gives 0) to 127."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(_INT32, LANES)
+        # Adding 2**23 leaves the biased exponent in the lowest bits.
+        biased = builder.fadd(args[1], args[1].type([2.0**23 + 127] * LANES), flags=("nsz",))
+        bits = builder.shl(builder.bitcast(biased, integers), integers([23] * LANES))
+        return builder.fmul(args[0], builder.bitcast(bits, args[0].type))
+
+    return (lanes(lanes, whole), write) if lanes.dtype == whole.dtype == types.float32 else None
+
+
+@_primitive
+def nearest_whole(_: Any, lanes: Any) -> Any:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _call(builder, "rint", args[0])
+
+    return lanes(lanes), write
+
+
+def _common_type(left: Any, right: Any) -> Any:
+    for lanes, other in ((left, right), (right, left)):
+        if isinstance(lanes, _LanesType) and (
+            other == lanes or isinstance(other, types.Float | types.Integer)
+        ):
+            return lanes
+    return None
+
+
+def _define_arithmetic(operation: Callable[..., Any], instruction: str) -> None:
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = (
+            _widen(context, builder, value, kind, signature.return_type)
+            for value, kind in zip(args, signature.args, strict=True)
+        )
+        # With a flag of its own, numba does not add "reassoc": the order written is kept.
+        return getattr(builder, instruction)(left, right, flags=("contract",))
+
+    type_callable(operation)(lambda _: lambda left, right: _common_type(left, right))
+    for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(operation, *pair)(write)
+
+
+for _name in ("add", "sub", "mul", "truediv"):
+    for _prefix in ("", "i"):
+        _define_arithmetic(getattr(operator, _prefix + _name), "f" + _name[-3:])
+
+type_callable(abs)(lambda _: lambda lanes: lanes if isinstance(lanes, _LanesType) else None)
+lower_builtin(abs, _LanesType)(lambda _, builder, __, args: _call(builder, "fabs", args[0]))
