@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.lanes import LANES, load, store, total
 
 STEP = 64
 STRIKE_TAPS = 8
@@ -88,27 +89,20 @@ def add_strikes(out: Float32s, positions: Float64s, sizes: Float64s) -> None:
 def add_ringing(
     out: Float32s, force: Float32s, strikes: Float32s, modes: Float64s, state: Float64s
 ) -> None:
-    """Add the response of three resonances, which share a loop to hide each other's latency.
+    """Add the response of band-pass resonators, one in each lane.
 
-    A row of `modes` is two feedback coefficients, then the weights of force and strikes.
-    `state` holds each mode's last two values.
+    The rows of `modes` are two feedback coefficients, then the weights of force and strikes.
+    Those of `state` are the last two values.
     """
-    a1, a2, a_force, a_strike = modes[0, 0], modes[0, 1], modes[0, 2], modes[0, 3]
-    b1, b2, b_force, b_strike = modes[1, 0], modes[1, 1], modes[1, 2], modes[1, 3]
-    c1, c2, c_force, c_strike = modes[2, 0], modes[2, 1], modes[2, 2], modes[2, 3]
-    a, a_old = state[0, 0], state[0, 1]
-    b, b_old = state[1, 0], state[1, 1]
-    c, c_old = state[2, 0], state[2, 1]
+    feedback, damping = load(modes, 0), load(modes, LANES)
+    pushed, struck = load(modes, 2 * LANES), load(modes, 3 * LANES)
+    now, before = load(state, 0), load(state, LANES)
     for i in range(out.size):
-        push, hit = np.float64(force[i]), np.float64(strikes[i])
-        before = a_old + b_old + c_old
-        a, a_old = a_force * push + a_strike * hit + a2 * a_old + a1 * a, a
-        b, b_old = b_force * push + b_strike * hit + b2 * b_old + b1 * b, b
-        c, c_old = c_force * push + c_strike * hit + c2 * c_old + c1 * c, c
-        out[i] += np.float32(a + b + c - before)
-    state[0, 0], state[0, 1] = a, a_old
-    state[1, 0], state[1, 1] = b, b_old
-    state[2, 0], state[2, 1] = c, c_old
+        after = feedback * now + (damping * before + (pushed * force[i] + struck * strikes[i]))
+        out[i] += np.float32(total(after - before))
+        now, before = after, now
+    store(state, 0, now)
+    store(state, LANES, before)
 
 
 @kernel

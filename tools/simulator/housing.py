@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gearwarden.kernels.lanes import LANES
 from gearwarden.kernels.synthesis import PASS_EDGE, STEP, add_noise, add_ringing
 from gearwarden.models.arrays import Float32s, Float64s
 
@@ -17,7 +18,6 @@ HOUSING_MODES = (
     (11500.0, 0.03, 1.5, 0.6),
 )
 DRIVELINE_MODES = ((42.0, 0.06, 4.0, 0.03), (165.0, 0.04, 2.0, 0.06), (340.0, 0.04, 1.0, 0.1))
-MODES_PER_PASS = 3
 BUILD_SPREAD = 0.05  # of the resonant frequencies, between machines of one type
 
 FRICTION_DENSITY = 0.008  # m/s² per √Hz, at nominal speed and rated load
@@ -76,9 +76,8 @@ class Housing:
             weights = presence * gain * (1 - radius**2) / 2, presence * ring / 2
             if angle < math.tau * PASS_EDGE:
                 modes.append((2 * radius * math.cos(angle), -(radius**2), *weights))
-        modes += [(0.0, 0.0, 0.0, 0.0)] * (-len(modes) % MODES_PER_PASS)
-        self._modes = np.array(modes).reshape(-1, MODES_PER_PASS, 4)
-        self._ringing = np.zeros((len(self._modes), MODES_PER_PASS, 2))
+        self._modes = np.array(modes + [(0.0,) * 4] * (LANES - len(modes))).T.copy()
+        self._ringing = np.zeros((2, LANES))
 
     def measure(
         self, force: Float32s, strikes: Float32s, friction: Float64s, noise: Noise, floor: float
@@ -88,8 +87,7 @@ class Housing:
         # The trace of noise that stays keeps the resonators clear of slow, denormal numbers.
         noise.add(force, (friction + 1e-6) * (FRICTION_DENSITY * root_band))
         out = force.copy()
-        for modes, state in zip(self._modes, self._ringing, strict=True):
-            add_ringing(out, force, strikes, modes, state)
+        add_ringing(out, force, strikes, self._modes, self._ringing)
         noise.add(out, np.full(friction.size, floor * SENSOR_DENSITY * root_band))
         if self._integrators.size:
             out = self._integrate(out)

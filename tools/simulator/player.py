@@ -105,7 +105,9 @@ class PtyPlayer:
                 part = block[first : first + rows]
                 if self._await_reader():
                     due = time.monotonic()
-                self._write(self._frames.encode(part) if self._frames else text_lines(part))
+                self._write(
+                    self._frames.encode(part) if self._frames else text_lines(part).encode()
+                )
                 self.samples_sent += len(part)
                 due += len(part) / self._rows_per_second
                 if self._closing.wait(max(due - time.monotonic(), 0)):
@@ -142,9 +144,9 @@ class PtyPlayer:
                 self._poll.poll(100)
 
 
-def text_lines(samples: Floats) -> bytes:
+def text_lines(samples: Floats, first_format: str = "%.7g") -> str:
     """A line for each sample, its channels separated by commas."""
-    line = b",".join([b"%.7g"] * samples.shape[1]) + b"\n"
+    line = first_format + ",%.7g" * (samples.shape[1] - 1) + "\n"
     return (line * len(samples)) % tuple(samples.ravel().tolist())
 
 
