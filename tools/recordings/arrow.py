@@ -1,0 +1,44 @@
+"""Arrow columns as NumPy arrays. Arrow's own conversion would import pandas, which is slow."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow
+
+from gearwarden.models.arrays import Float64s
+
+_PER_SECOND = {"s": 1.0, "ms": 1e3, "us": 1e6, "ns": 1e9}
+
+
+def to_floats(column: Any) -> Float64s:
+    """Numbers as they are, times in seconds, and NaN for nulls."""
+    divisor = _PER_SECOND.get(getattr(column.type, "unit", ""), 1.0)
+    if pyarrow.types.is_temporal(column.type):
+        column = column.cast(pyarrow.int64())
+    if column.type != pyarrow.float64():
+        column = column.cast(pyarrow.float64(), safe=False)
+    parts = [_chunk_to_floats(chunk) for chunk in getattr(column, "chunks", [column]) if len(chunk)]
+    values = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0), *parts])
+    return values if divisor == 1 else values / divisor
+
+
+def iso_times(column: Any) -> Float64s | None:
+    """Unix seconds, if every cell of the text column is an ISO 8601 time."""
+    for zone in (None, "UTC"):
+        try:
+            # A failing cast is slow, so try it on one cell first.
+            column.slice(0, 1).cast(pyarrow.timestamp("ns", zone))
+            return to_floats(column.cast(pyarrow.timestamp("ns", zone)))
+        except pyarrow.ArrowInvalid:
+            continue
+    return None
+
+
+def _chunk_to_floats(chunk: Any) -> Float64s:
+    validity, data = chunk.buffers()
+    rows = slice(chunk.offset, chunk.offset + len(chunk))
+    values = np.frombuffer(data, np.float64, rows.stop)[rows]
+    if not chunk.null_count:
+        return values
+    present = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows]
+    return np.where(present, values, np.nan)

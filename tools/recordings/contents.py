@@ -1,0 +1,99 @@
+"""What every file format is reduced to: described columns, and a way to stream them."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from gearwarden.models.arrays import Floats
+from gearwarden.models.errors import InputError
+
+MAX_COLUMNS = 10_000
+BLOCK_VALUES = 1 << 19  # in one streamed block: large enough to hide Python, small for the cache
+
+# "date" columns read as Unix seconds, "clock" columns as seconds since midnight.
+Kind = Literal["number", "date", "clock", "text"]
+
+_log = logging.getLogger(__name__)
+_noted: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str | None = None  # None where the file names none
+    unit: str | None = None
+    kind: Kind = "number"
+    label: str | None = None  # in full: with its unit, group or struct
+    samples: int | None = None  # None until the file has been read
+    sample_rate: float | None = None
+    start_time: float | None = None
+    time_column: int | None = None  # in formats where each group of signals has its own
+    ambiguous: bool = False  # dates whose day and month cannot be told apart
+
+
+@dataclass(frozen=True)
+class Contents:
+    path: Path
+    format: str
+    columns: Sequence[Column]
+    # Blocks of shape (rows, chosen columns), with NaN for what is missing.
+    read: Callable[[Sequence[int]], Iterator[Floats]]
+    # The cells of every row as they were written, in formats that can hold text.
+    cells: Callable[[], Iterator[Sequence[str | float]]] | None = None
+
+    def title(self, position: int) -> str:
+        column = self.columns[position]
+        return column.label or column.name or f"column {position + 1}"
+
+    def first_block(self, positions: Sequence[int]) -> Floats:
+        for block in self.read(positions):
+            if len(block):
+                return block
+        raise InputError(f"{self.path}: holds no samples")
+
+
+class DamagedRecording(InputError):
+    """The fault lies in this one file, not in the machine file or in its neighbours."""
+
+
+@contextmanager
+def reading(path: Path, what: str) -> Iterator[None]:
+    """Name the file when a format's library gives up on it, as each does in its own way."""
+    try:
+        yield
+    except (InputError, ImportError):
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise InputError(f"{path}: {error.strerror}") from error
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise DamagedRecording(f"{path}: damaged, or not {what}: {cause}") from error
+
+
+def side_by_side(series: Sequence[Any], what: str, path: Path) -> Iterator[Floats]:
+    """Stream sliceable one-dimensional series together, as far as the shortest goes."""
+    rows = min(len(one) for one in series)
+    step = max(1, BLOCK_VALUES // len(series))
+    for start in range(0, rows, step):
+        stop = min(rows, start + step)
+        block = np.empty((stop - start, len(series)))
+        with reading(path, what):
+            for position, one in enumerate(series):
+                block[:, position] = one[start:stop]
+        yield block
+
+
+def note(path: Path, message: str) -> None:
+    """Tell the user once, however many files of a folder it is true of."""
+    if message not in _noted:
+        _noted.add(message)
+        _log.warning("%s: %s", path, message)
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(repr(name[:80]) for name in names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown

@@ -1,0 +1,109 @@
+"""Dates and times in cells and in file names. A time with no zone is taken as UTC."""
+
+import re
+from datetime import UTC, datetime
+from functools import lru_cache
+from pathlib import Path
+
+from gearwarden.tools.recordings.cells import Cell
+
+FIRST_TIME = 631_152_000.0  # 1990
+LAST_TIME = 4_102_444_800.0  # 2100
+
+_CLOCK = (
+    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,:]\d+)?))?\s*(?P<half>[ap]m)?"
+    r"\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?"
+)
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_DATE = (
+    r"(?:[a-z]{3,9},? )??(?P<date>\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
+    r"|(?P<first>\d{1,2})(?P<mark>[-/.])(?P<middle>\d{1,2})[-/.](?:\d{4}|\d\d)"
+    rf"|\d{{1,2}}\.?[- /]?{_MONTH}[- /]?(?:\d{{4}}|\d\d)|{_MONTH} \d{{1,2}},? \d{{4}})"
+)
+_MOMENT = re.compile(rf"{_DATE}(?:(?:t|_|,?\s+){_CLOCK})?", re.IGNORECASE)
+_TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
+_IN_NAME = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)"
+    r"(?:[-_.T ]{0,3}(\d\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(\.\d{1,9}|\d{3})?)?)?(?!\d)"
+    r"(?:(?<=\d\d)\+(\d\d):?(\d\d)(?!\d))?"
+)
+_UNIX_IN_NAME = re.compile(r"(?<!\d)(1[2-9]\d{8}|2[01]\d{8})(\d{3}|\.\d+)?(?!\d)")
+
+
+def is_date(cell: Cell) -> bool:
+    return isinstance(cell, str) and bool(_MOMENT.fullmatch(cell.strip()))
+
+
+def is_clock(cell: Cell) -> bool:
+    return isinstance(cell, str) and bool(_TIME_OF_DAY.fullmatch(cell.strip()))
+
+
+def day_comes_first(cell: Cell) -> bool | None:
+    """What this date shows about the order of day and month; None if it reads both ways."""
+    found = _MOMENT.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    if not found:
+        return None
+    if not found["first"]:
+        return False
+    if int(found["middle"]) > 12:
+        return False
+    return True if int(found["first"]) > 12 or found["mark"] == "." else None
+
+
+def parse_date(text: str, day_first: bool) -> float:
+    """Unix seconds. Raises ValueError."""
+    found = _MOMENT.fullmatch(text.strip())
+    if not found:
+        raise ValueError
+    midnight = _midnight(found["date"], day_first and bool(found["first"]))
+    return midnight + (_seconds(found) if found["hour"] else 0.0)
+
+
+def parse_clock(text: str) -> float:
+    """Seconds since midnight. Raises ValueError."""
+    found = _TIME_OF_DAY.fullmatch(text.strip())
+    if not found:
+        raise ValueError
+    return _seconds(found)
+
+
+@lru_cache(maxsize=256)
+def _midnight(date: str, day_first: bool) -> float:
+    from dateutil import parser
+
+    return parser.parse(date, dayfirst=day_first).replace(tzinfo=UTC).timestamp()
+
+
+def _seconds(found: re.Match[str]) -> float:
+    hour = int(found["hour"])
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
+    second = float((found["second"] or "0").replace(",", ".").replace(":", "."))
+    zone = int(found["zone_hours"] or 0) * 3600 + int(found["zone_minutes"] or 0) * 60
+    return (
+        hour * 3600 + int(found["minute"]) * 60 + second + (zone if found["sign"] == "-" else -zone)
+    )
+
+
+def unix_time(moment: datetime) -> float | None:
+    """None for the dates, such as 1904 and 1970, that instruments write when they have none."""
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return seconds if FIRST_TIME <= seconds <= LAST_TIME else None
+
+
+def time_in_name(path: Path) -> float | None:
+    """Reads 20260105-143000, 2026-01-05T14_30, 2004.02.12.10.32.39, 1767623400 and the like."""
+    for found in _IN_NAME.finditer(path.name):
+        year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
+        try:
+            moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+        except ValueError:
+            continue
+        zone = int(found[8] or 0) * 3600 + int(found[9] or 0) * 60
+        return moment.timestamp() + _fraction(found[7]) - zone
+    unix = _UNIX_IN_NAME.search(path.name)
+    return int(unix[1]) + _fraction(unix[2]) if unix else None
+
+
+def _fraction(digits: str | None) -> float:
+    return float("0." + digits.lstrip(".")) if digits else 0.0

@@ -1,0 +1,76 @@
+"""Turns the files and folders that a user names into a list of recordings."""
+
+import logging
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from gearwarden.models.errors import InputError
+from gearwarden.tools.recordings.contents import listing
+from gearwarden.tools.recordings.formats import READER_OF_SUFFIX
+
+MAX_DEPTH = 8
+
+_log = logging.getLogger(__name__)
+# Notes and licences bear these suffixes as often as data does.
+_DOUBTFUL = ("", ".txt", ".log")
+_ROW_OF_NUMBERS = re.compile(rb"^[^a-df-su-yA-DF-SU-Y]*\d[^a-df-su-yA-DF-SU-Y]*$|\d[,;\t] ?[-\d]")
+
+
+def list_recordings(paths: Iterable[Path | str]) -> list[Path]:
+    """Files stay in the order given; a folder's files come in natural order (2 before 10)."""
+    recordings = []
+    for path in map(Path, paths):
+        if path.is_dir():
+            found = _in_folder(path, MAX_DEPTH)
+            if not found:
+                raise InputError(f"{path}: holds no recordings")
+            recordings += found
+        elif path.exists():
+            recordings.append(path)
+        else:
+            raise InputError(f"{path}: no such file or folder")
+    return recordings
+
+
+def _in_folder(folder: Path, depth: int) -> list[Path]:
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if not entry.name.startswith((".", "~$", "__MACOSX"))]
+    entries.sort(key=lambda entry: _natural(entry.name))
+    files = [Path(entry.path) for entry in entries if not entry.is_dir()]
+    shapes = Counter(_without_digits(file) for file in files)
+    found = [file for file in files if _is_recording(file, shapes[_without_digits(file)] > 2)]
+    # A subfolder beside recordings is usually something else, such as "faulty" or "old".
+    if not found and depth:
+        inner = (Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
+        return [file for subfolder in inner for file in _in_folder(subfolder, depth - 1)]
+    taken = {file.name for file in found}
+    if left := [entry.name for entry in entries if entry.name not in taken]:
+        _log.info("%s: left out %s", folder, listing(left, 5))
+    return found
+
+
+def _is_recording(file: Path, is_in_series: bool) -> bool:
+    suffix = file.suffix.lower()
+    if suffix[1:].isdigit():  # named by its time or its number
+        return True
+    if suffix not in _DOUBTFUL:
+        return suffix in READER_OF_SUFFIX
+    if is_in_series:  # then a damaged one must be reported, not passed over
+        return True
+    if not file.is_file():
+        return False
+    with file.open("rb") as stream:
+        lines = stream.read(1 << 16).splitlines()[-20:]
+    return 2 * sum(bool(_ROW_OF_NUMBERS.search(line[:200])) for line in lines) > len(lines)
+
+
+def _without_digits(file: Path) -> str:
+    return re.sub(r"\d+", "0", file.name)
+
+
+def _natural(name: str) -> tuple[list[str | int], str]:
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name

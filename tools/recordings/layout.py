@@ -1,0 +1,304 @@
+"""Finds the table in rows of cells: titles above it, its header, its units and its data."""
+
+import math
+import re
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from gearwarden.firmware_bridge.units import find_unit
+from gearwarden.models.errors import InputError
+from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.tools.recordings import cells, dates
+from gearwarden.tools.recordings.cells import Cell, is_blank, is_missing, is_number
+from gearwarden.tools.recordings.contents import MAX_COLUMNS, Column, DamagedRecording, Kind
+from gearwarden.tools.recordings.labels import clean_unit, split_label
+
+HEAD_ROWS = 540  # what is looked at; titles may take 500 of them
+BODY_ROWS = 24
+
+Row = Sequence[Cell]
+
+_SUMMARY = re.compile(
+    r"\W*((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|min(imum)?|max(imum)?|"
+    r"std ?(dev)?|count)\W*",
+    re.IGNORECASE,
+)
+_STATED_RATE = re.compile(
+    r"(?:\bsampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|\bscan rate|\bfs\b|^\W*rate|abtastrate)"
+    r"[\s_(\[]*(k?hz|k?s/s|sps)?[\s)\]:=]*(\d+(?:[.,]\d+)*(?:e\+?\d+)?)\s*([a-z/]*)",
+    re.IGNORECASE,
+)
+_RATE_UNITS = {"": 1, "hz": 1, "s/s": 1, "sps": 1, "samples/s": 1, "khz": 1e3, "ks/s": 1e3}
+_STATED_UNIT = re.compile(r"\W*units?[\s:=]+(\S+)\s*", re.IGNORECASE)
+
+
+@dataclass
+class Layout:
+    path: Path
+    first_row: int  # of the data, from 0
+    width: int  # cells in a usual row
+    columns: list[Column]
+    decimals: list[str | None]
+    day_first: bool = False
+    row_word: str = "line"
+
+    def numbers(self, row: Row, row_number: int, positions: Sequence[int]) -> list[float]:
+        """The chosen cells of one row. The error names the cell that is no number."""
+        values = []
+        for position in positions:
+            cell = row[position] if position < len(row) else ""
+            try:
+                values.append(self.value(cell, position))
+            except ValueError as error:
+                raise self._refusal(cell, position, row_number, error) from None
+        return values
+
+    def value(self, cell: Cell, position: int) -> float:
+        kind = self.columns[position].kind
+        if kind not in ("date", "clock"):
+            return cells.parse_number(cell, self.decimals[position])
+        if is_missing(cell):
+            return math.nan
+        if kind == "clock":
+            return dates.parse_clock(str(cell))
+        return dates.parse_date(str(cell), self.day_first)
+
+    def settle_day_order(self, rows: Iterable[Row], settings: RecordingSettings) -> None:
+        """Decide what 01/02/2026 means. If nothing tells, use only the time between rows."""
+        position = next((i for i, c in enumerate(self.columns) if c.kind == "date"), None)
+        if position is None or settings.day_first is not None:
+            self.day_first = bool(settings.day_first)
+            return
+        first = last = ""
+        for row in rows:
+            if position < len(row) and dates.is_date(row[position]):
+                last = str(row[position])
+                first = first or last
+                if (shown := dates.day_comes_first(last)) is not None:
+                    self.day_first = shown
+                    return
+        readings = {
+            order: (dates.parse_date(first, order), dates.parse_date(last, order))
+            for order in (False, True)
+        }
+        self.day_first = min(readings, key=lambda o: abs(readings[o][1] - readings[o][0]))
+        if readings[True] != readings[False]:
+            self.columns[position] = replace(self.columns[position], ambiguous=True)
+
+    def _refusal(self, cell: Cell, position: int, row_number: int, error: ValueError) -> InputError:
+        column = self.columns[position]
+        place = f"{self.path}, {self.row_word} {row_number}, column {column.name or position + 1!r}"
+        shown = repr(str(cell).strip()[:40])
+        if isinstance(error, cells.AmbiguousNumber):
+            return InputError(
+                f"{place}: the comma in {shown} could mark decimals or thousands; "
+                'set decimal = "," or "." under [recording]'
+            )
+        wanted = {"date": "a date", "clock": "a time of day"}.get(column.kind, "a number")
+        return DamagedRecording(f"{place}: {shown} is not {wanted}")
+
+
+def is_filler(row: Row) -> bool:
+    """An empty row, a comment or a code fence."""
+    first = next((cell for cell in row if not is_blank(cell)), None)
+    if isinstance(first, str):
+        return first.lstrip().startswith(("#", "```", "//")) and not is_missing(first)
+    return first is None
+
+
+def is_footer(row: Row, width: int) -> bool:
+    """Whether a row at the very end is a total or a remark, not data."""
+    filled = [cell for cell in row if not is_blank(cell)]
+    if is_filler(row) or _SUMMARY.fullmatch(str(filled[0])):
+        return True
+    return width > 1 and len(filled) == 1 and _kind(filled[0]) == "text"
+
+
+def find_layout(
+    path: Path, rows: Sequence[Row], settings: RecordingSettings, usual_decimal: str | None = None
+) -> Layout:
+    """`rows` are the first HEAD_ROWS of the file, or all of them."""
+    body = _body(rows)
+    if not body:
+        raise DamagedRecording(f"{path}: holds no rows of numbers")
+    width = Counter(len(row) for row in reversed(body)).most_common(1)[0][0]
+    if width > MAX_COLUMNS:
+        raise InputError(f"{path}: has {width:,} columns; the limit is {MAX_COLUMNS:,}")
+    body = [row for row in body if len(row) == width]
+    kinds = [_column_kind(column) for column in zip(*body, strict=True)]
+    valued = [i for i, kind in enumerate(kinds) if kind not in ("text", None)]
+    if not valued:
+        raise DamagedRecording(f"{path}: holds no column of numbers")
+    first_row = 1 if _numbers_the_columns(rows) else _find_data(path, rows, valued)
+    heading = _find_heading(rows, first_row, valued)
+    names, units = _names_and_units([_texts(rows[i]) for i in heading], valued)
+    names = [name.lstrip("#% ") if i == 0 else name for i, name in enumerate(names)]
+    if names and len(names) <= valued[-1]:
+        if any("." in cell for row in body for cell in _texts(row)):
+            names = []  # a title, then
+        else:
+            raise InputError(
+                f"{path}, line {first_row + 1}: has {width} values under {len(names)} names; "
+                "if commas mark its decimals, save it with semicolons between the columns"
+            )
+
+    preamble = [" ".join(_texts(row)) for row in rows[:first_row]]
+    rate, common_unit = _stated_rate(preamble), _stated_unit(preamble)
+    sample = [row for row in rows[first_row : first_row + BODY_ROWS] if len(row) == width] + body
+    marks = [cells.decimal_mark(column) for column in zip(*sample, strict=True)]
+    usual = next((mark for mark in marks if mark), None)
+    if usual is None and not any("." in str(row[i]) for row in sample for i in valued):
+        usual = usual_decimal
+    columns = []
+    for position in range(max(width, len(names))):
+        label = names[position] if position < len(names) else ""
+        name, unit = split_label(label)
+        if position < len(units) and clean_unit(units[position]):
+            name, unit = (name if unit and find_unit(unit) else label), clean_unit(units[position])
+        kind = (kinds[position] if position < width else None) or "number"
+        if label or position in valued or kind == "text" or position < max(valued):
+            columns.append(Column(name or None, unit or common_unit, kind, label, sample_rate=rate))
+        else:
+            columns.append(Column(kind="text"))
+    marks += [None] * (len(columns) - width)
+    decimals = [settings.decimal or mark or usual for mark in marks]
+    return Layout(path, first_row, width, columns, decimals)
+
+
+def _body(rows: Sequence[Row]) -> list[Row]:
+    """The last few rows that hold a number: the likeliest to be data."""
+    body: list[Row] = []
+    for row in reversed(rows):
+        if any(map(is_number, row)) and not is_footer(row, len(row)):
+            body.append(row)
+            if len(body) == BODY_ROWS:
+                break
+    return body[::-1]
+
+
+def _kind(cell: Cell) -> Kind | None:
+    if is_number(cell):
+        return "number"
+    if is_missing(cell):
+        return None
+    return "date" if dates.is_date(cell) else "clock" if dates.is_clock(cell) else "text"
+
+
+def _column_kind(column: Sequence[Cell]) -> Kind | None:
+    kinds = Counter(kind for cell in reversed(column) if (kind := _kind(cell)))
+    return kinds.most_common(1)[0][0] if kinds else None
+
+
+def _texts(row: Row) -> list[str]:
+    return [cell.strip() if isinstance(cell, str) else f"{cell:.12g}" for cell in row]
+
+
+class _Shape(NamedTuple):
+    """What one row has in the columns that hold values further down."""
+
+    values: int
+    words: int
+    is_full: bool
+    is_heading: bool
+
+    @property
+    def is_clean(self) -> bool:
+        return self.is_full and self.values > 0 and not self.words
+
+
+def _shape(row: Row, valued: list[int]) -> _Shape:
+    found = [row[i] for i in valued if i < len(row)]
+    kinds = [_kind(cell) for cell in found]
+    words = kinds.count("text")
+    values = len(kinds) - words - kinds.count(None)
+    filled = sum(not is_blank(cell) for cell in found)
+    is_heading = not values and words > 0 and 2 * filled >= len(valued)
+    return _Shape(values, words, len(found) == len(valued), is_heading)
+
+
+def _find_data(path: Path, rows: Sequence[Row], valued: list[int]) -> int:
+    """Where the data starts. Metadata such as "Rate,12800" looks like data, but not for long."""
+    shaped = ((i, _shape(row, valued)) for i, row in enumerate(rows) if not is_filler(row))
+    ahead = deque(islice(shaped, 5))
+    under_heading = False
+    while ahead:
+        index, shape = ahead[0]
+        # A row with one bad cell still counts, so that the cell gets reported.
+        plausible = shape.values > (0 if under_heading else shape.words)
+        if plausible and (shape.is_full or under_heading):
+            following = [later for _, later in ahead if later.values or len(valued) > 1]
+            clean = sum(later.is_clean for later in following)
+            headed = any(a.is_heading and b.values for a, b in pairwise(following))
+            if 2 * clean >= len(following) - 1 and not headed:
+                return index
+        under_heading = shape.is_heading
+        ahead.popleft()
+        ahead.extend(islice(shaped, 1))
+    raise DamagedRecording(f"{path}: holds no table of numbers")
+
+
+def _find_heading(rows: Sequence[Row], first_row: int, valued: list[int]) -> list[int]:
+    """The rows of names and units above the data."""
+    heading: list[int] = []
+    for index in reversed(range(first_row)):
+        row = rows[index]
+        shape = _shape(row, valued)
+        sparse_units = not heading and not shape.values and _has_unit(_texts(row))
+        is_remark = is_filler(row) and not shape.is_full
+        if (shape.is_heading or sparse_units) and not is_remark:
+            heading.insert(0, index)
+        elif heading or not is_filler(row):
+            break
+    return heading
+
+
+def _numbers_the_columns(rows: Sequence[Row]) -> bool:
+    """Whether the first row is 0,1,2..., as pandas writes it over columns with no names."""
+    counting = [str(i) for i in range(len(rows[0]))]
+    return len(rows[0]) > 1 and _texts(rows[0]) == counting and "." in "".join(_texts(rows[-1]))
+
+
+def _has_unit(texts: list[str]) -> bool:
+    return any(find_unit(text) or text[:1] + text[-1:] in ("[]", "()") for text in texts)
+
+
+def _names_and_units(heading: list[list[str]], valued: list[int]) -> tuple[list[str], list[str]]:
+    for names, units in reversed(list(pairwise(heading))):
+        named = [names[i] for i in valued if i < len(names) and names[i]]
+        if len(set(named)) < max(1, len(valued) - 1):
+            continue  # group names, which span columns
+        stated = [unit for unit in units if unit]
+        if _has_unit(units) or len(set(stated)) < len(stated):
+            return names, units
+    if not heading:
+        return [], []
+    last = heading[-1]
+    if len(heading) == 1 and len(last) > 1 and len(set(last)) == 1 and find_unit(last[0]):
+        return [], last
+    if len(heading) > 1:  # a name that spans both rows stands in the upper one
+        upper = heading[-2]
+        last = [name or (upper[i] if i < len(upper) else "") for i, name in enumerate(last)]
+    return last, []
+
+
+def _stated_rate(preamble: list[str]) -> float | None:
+    for line in preamble:
+        found = _STATED_RATE.search(line[:1000])
+        scale = found and _RATE_UNITS.get((found[1] or found[3]).lower())
+        if found and scale:
+            # Nobody samples at 12.800 Hz, so without "kHz" that is twelve thousand.
+            mark = ("," if "," in found[2] else ".") if scale > 1 else "."
+            try:
+                return cells.parse_number(found[2], mark) * scale or None
+            except ValueError:
+                continue
+    return None
+
+
+def _stated_unit(preamble: list[str]) -> str | None:
+    stated = (_STATED_UNIT.fullmatch(line[:1000]) for line in preamble)
+    return next((found[1] for found in stated if found and find_unit(found[1])), None)

@@ -1,0 +1,271 @@
+"""Delimited text. Clean blocks go through a fast parser, and the rest cell by cell."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gearwarden.models.arrays import Float64s
+from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.tools.recordings import cells
+from gearwarden.tools.recordings.contents import Contents, DamagedRecording, note, reading
+from gearwarden.tools.recordings.grid import open_grid
+from gearwarden.tools.recordings.layout import (
+    HEAD_ROWS,
+    Layout,
+    find_layout,
+    is_filler,
+    is_footer,
+)
+
+BLOCK_CHARACTERS = 1 << 22
+MAX_LINE = 1 << 20
+SPACES = " "
+
+_WHAT = "delimited text"
+_DELIMITERS = "\t;|,"
+_SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: [(\[][^\s()\[\]]*[)\]])?')
+_TWO_NUMBERS = re.compile(r"\s*\d+\s+[+-]?\d+\s*")
+
+
+def open_text(path: Path, settings: RecordingSettings) -> Contents:
+    with reading(path, _WHAT), _open(path, settings) as file:
+        head: list[str] = []
+        size = 0
+        while len(head) < HEAD_ROWS and size < BLOCK_CHARACTERS and (line := _line(file, path)):
+            head.append(line)
+            size += len(line)
+        if not head:
+            raise DamagedRecording(f"{path}: is empty")
+        if any("\0" in line for line in head[:5]):
+            raise DamagedRecording(
+                f"{path}: is neither UTF-8 text nor a known kind of recording; if it is text, "
+                "save it as UTF-8 or set its encoding under [recording]"
+            )
+        delimiter = _find_delimiter(head, settings)
+        rows = [_split(line, delimiter) for line in head]
+        if len(head) < HEAD_ROWS and size < BLOCK_CHARACTERS and _has_channels_in_rows(rows):
+            note(path, "is far wider than long, so each line is read as one channel")
+            filled = [row for row in rows if not is_filler(row)]
+            if len(set(map(len, filled))) > 1:
+                raise DamagedRecording(f"{path}: its lines differ in length")
+            return open_grid(path, _WHAT, list(zip(*filled, strict=True)), settings, "place")
+        layout = find_layout(path, rows, settings, "," if delimiter == ";" else None)
+        text = _Text(path, settings, delimiter, layout, layout.width)
+        layout.settle_day_order(text.cells(), settings)
+    return Contents(path, _WHAT, layout.columns, text.read, text.cells)
+
+
+def _has_channels_in_rows(rows: list[list[str]]) -> bool:
+    """As MATLAB and Fortran users often save a matrix. No plant logs so much so briefly."""
+    is_wide = len(rows[0]) >= max(200, 4 * len(rows))
+    return is_wide and all(map(cells.is_number, rows[0][1:20]))
+
+
+def _open(path: Path, settings: RecordingSettings) -> io.TextIOWrapper:
+    return path.open(encoding=settings.encoding, errors="replace")
+
+
+def _line(file: io.TextIOWrapper, path: Path) -> str:
+    line = file.readline(MAX_LINE)
+    if len(line) == MAX_LINE:
+        raise DamagedRecording(
+            f"{path}: has a line of over {MAX_LINE:,} characters; a recording has a row for "
+            "each sample and a column for each channel"
+        )
+    return line
+
+
+def _split(line: str, delimiter: str) -> list[str]:
+    if delimiter == SPACES:
+        plain = '"' not in line and "(" not in line and "[" not in line
+        return line.split() if plain else [c.strip('"') for c in _SPACED_CELL.findall(line)]
+    if '"' not in line:
+        return line.rstrip("\n").split(delimiter)
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def _find_delimiter(head: list[str], settings: RecordingSettings) -> str:
+    lines = list(islice((line for line in reversed(head) if re.search(r"\d", line)), 12))
+    for delimiter in _DELIMITERS:
+        rows = [_split(line, delimiter) for line in lines if delimiter in line]
+        rows = [row for row in rows if len(row) > 1 and any(map(cells.is_number, row))]
+        if not rows or 2 * len(rows) < len(lines):
+            continue
+        if delimiter == "," and _commas_mark_decimals(head, rows, settings):
+            break
+        return delimiter
+    return SPACES
+
+
+def _commas_mark_decimals(
+    head: list[str], rows: list[list[str]], settings: RecordingSettings
+) -> bool:
+    """Whether lines such as "0,123" or "0,12 0,34" only look as if commas separate them."""
+    if any(_TWO_NUMBERS.fullmatch(cell) for cell in rows[0]):
+        return True
+    if Counter(map(len, rows)).most_common(1)[0][0] != 2:
+        return False
+    if not all(re.fullmatch(r"\s*[+-]?\d+,\d+([eE][+-]?\d+)?\s*", ",".join(row)) for row in rows):
+        return False
+    words = [line for line in head[:50] if re.search(r"[^\W\deE]", line)]
+    if words:
+        return "," not in words[-1]
+    return settings.decimal == "," or any(re.search(r",0\d|^-0,", line) for line in head)
+
+
+@dataclass(frozen=True)
+class _Text:
+    path: Path
+    settings: RecordingSettings
+    delimiter: str
+    layout: Layout
+    width: int
+
+    def read(self, positions: Sequence[int]) -> Iterator[Float64s]:
+        with reading(self.path, _WHAT):
+            for line_number, block in self._blocks():
+                try:
+                    yield self._parse_quickly(block, positions)
+                except ValueError:
+                    rows = [
+                        self.layout.numbers(row, number, positions)
+                        for number, row in self._rows(block, line_number)
+                    ]
+                    yield np.array(rows, dtype=np.float64).reshape(-1, len(positions))
+
+    def cells(self) -> Iterator[list[str]]:
+        with reading(self.path, _WHAT):
+            for line_number, block in self._blocks():
+                yield from (row for _, row in self._rows(block, line_number))
+
+    def _blocks(self) -> Iterator[tuple[int, str]]:
+        """Whole lines of data, with the number of the first."""
+        with _open(self.path, self.settings) as file:
+            for _ in range(self.layout.first_row):
+                _line(file, self.path)
+            line_number = self.layout.first_row + 1
+            block = self._next_block(file)
+            while block:
+                following = self._next_block(file)
+                if len(following) < 10_000:  # keep any footer in one piece
+                    block, following = self._without_footer(block + following), ""
+                if block:
+                    yield line_number, block
+                if following:
+                    line_number += int(np.count_nonzero(_bytes(block) == ord("\n")))
+                block = following
+
+    def _next_block(self, file: io.TextIOWrapper) -> str:
+        block = file.read(BLOCK_CHARACTERS) + _line(file, self.path)
+        if '"' in block and block.count('"') % 2:  # a quoted cell runs on to the next line
+            for line in islice(iter(lambda: _line(file, self.path), ""), 100):
+                block += line
+                if line.count('"') % 2:
+                    break
+        return block
+
+    def _without_footer(self, block: str) -> str:
+        end = len(block)
+        while end:
+            start = block.rfind("\n", 0, end - 1) + 1
+            row = _split(block[start:end], self.delimiter)
+            if not is_footer(row, self.width):
+                if block[end - 1] == "\n" or len(row) >= self._fewest_cells():
+                    break
+                note(self.path, "its last line was cut short, and is left out")
+            end = start
+        return block[:end]
+
+    def _fewest_cells(self) -> int:
+        """Remarks at the end of a row may be left off; its values may not."""
+        columns = self.layout.columns[: self.width]
+        return 1 + max(i for i, column in enumerate(columns) if column.kind != "text")
+
+    def _rows(self, block: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
+        fewest, most = self._fewest_cells(), max(self.width, len(self.layout.columns))
+        lines = io.StringIO(block)
+        if self.delimiter == SPACES:
+            numbered = ((i, _split(line, SPACES)) for i, line in enumerate(lines))
+        else:
+            reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
+            numbered = ((reader.line_num - 1, row) for row in reader)
+        for offset, row in numbered:
+            if is_filler(row):
+                continue
+            if len(row) < fewest or (len(row) > most and "".join(row[most:]).strip()):
+                raise DamagedRecording(
+                    f"{self.path}, line {first_line + offset}: has {len(row)} cells where other "
+                    f"lines have {self.width}"
+                )
+            yield first_line + offset, row
+
+    def _parse_quickly(self, block: str, positions: Sequence[int]) -> Float64s:
+        """Raises ValueError at anything out of the ordinary."""
+        columns = self.layout.columns
+        marks = {self.layout.decimals[i] or "." for i in positions if columns[i].kind == "number"}
+        if len(marks) > 1 or max(positions) >= self.width or "#" in block:
+            raise ValueError
+        decimal = marks.pop() if marks else "."
+        if self.delimiter != SPACES:
+            values = self._parse_with_arrow(block, positions, decimal)
+        elif decimal == "." and all(column.kind == "number" for column in columns):
+            values = np.loadtxt(io.StringIO(block), ndmin=2)
+            if values.shape[1] != self.width:
+                raise ValueError
+            values = values[:, positions]
+        else:
+            raise ValueError
+        if np.isnan(values[:, 0]).any() and np.isnan(values).all(axis=1).any():
+            raise ValueError  # perhaps a row of bare separators
+        return values
+
+    def _parse_with_arrow(self, block: str, positions: Sequence[int], decimal: str) -> Float64s:
+        import pyarrow
+        from pyarrow import csv as arrow_csv
+
+        from gearwarden.tools.recordings.arrow import to_floats
+
+        wanted = list(dict.fromkeys(positions))
+        is_number = {i: self.layout.columns[i].kind == "number" for i in wanted}
+        table = arrow_csv.read_csv(
+            pyarrow.BufferReader(block.encode()),
+            arrow_csv.ReadOptions(
+                column_names=[str(i) for i in range(self.width)],
+                use_threads=False,
+                block_size=8 * BLOCK_CHARACTERS,
+            ),
+            arrow_csv.ParseOptions(delimiter=self.delimiter),
+            arrow_csv.ConvertOptions(
+                include_columns=[str(i) for i in wanted],
+                column_types={str(i): "float64" if is_number[i] else "string" for i in wanted},
+                decimal_point=decimal,
+                null_values=cells.MISSING_SPELLINGS,
+            ),
+        )
+        values = np.empty((table.num_rows, len(positions)))
+        for place, position in enumerate(positions):
+            column = table.column(str(position))
+            values[:, place] = (
+                to_floats(column) if is_number[position] else self._times(column, position)
+            )
+        return values
+
+    def _times(self, column: Any, position: int) -> Any:
+        from gearwarden.tools.recordings.arrow import iso_times
+
+        times = iso_times(column) if len(column) > 5000 else None
+        if times is None:
+            return [self.layout.value(cell, position) for cell in column.to_pylist()]
+        return times
+
+
+def _bytes(text: str) -> Any:
+    return np.frombuffer(text.encode(), np.uint8)

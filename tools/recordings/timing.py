@@ -1,0 +1,262 @@
+"""Finds a file's time column, and works out its unit, its start and the rate it shows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gearwarden.firmware_bridge.units import find_unit
+from gearwarden.models.arrays import Float64s, Floats
+from gearwarden.models.errors import InputError
+from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.tools.recordings.contents import Column, Contents, DamagedRecording, note
+from gearwarden.tools.recordings.dates import FIRST_TIME, LAST_TIME, time_in_name
+from gearwarden.tools.recordings.labels import folded, split_suffix
+from gearwarden.tools.recordings.matching import column_titles, find_column
+from gearwarden.tools.recordings.pace import measure_pace, roundest, waveform_gaps, without_blanks
+
+# Read as seconds, a column of milliseconds shows a rate below this, and vibration never does.
+SLOWEST_BELIEVABLE_RATE = 60.0
+MOST_DOUBT = 0.02
+
+_TIME_NAME = re.compile(
+    r"(elapsed|relative|rel|absolute|abs|unix|epoch|sample|local|utc)?"
+    r"(t|ts|times?|timestamps?|datetime|date|datum|zeit|zeitstempel|temps|tiempo|tempo|elapsed|"
+    r"epoch|seconds|secs?|ms|millis|milliseconds|micros|microseconds)(utc|elapsed)?"
+)
+_FREQUENCY_NAME = re.compile(r"f|freq.*|hz|orders?")
+_DENSITY_UNIT = re.compile(r"/\s*(√|sqrt)?\(?hz", re.IGNORECASE)
+_SCALES = (1.0, 1e-3, 1e-6, 1e-9)
+_SPREADSHEET_EPOCH = -25569 * 86400.0
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Seconds are the sum of the columns (a date and a time of day), scaled and offset."""
+
+    positions: tuple[int, ...]
+    scale: float | None = 1.0  # None while the unit is unknown
+    offset: float = 0.0
+    is_absolute: bool = False
+
+    def seconds(self, block: Floats) -> Float64s:
+        """From the last columns of a block."""
+        raw = block[:, -1].astype(np.float64)
+        if len(self.positions) == 2:
+            raw += block[:, -2]
+        return raw * (self.scale or 1.0) + self.offset
+
+
+class Timing(NamedTuple):
+    rate: float | None  # as the file states or shows it
+    start: float | None  # Unix seconds
+    clock: Clock | None = None
+    origin: float = 0.0  # what the clock reads at `start`
+    is_reversed: bool = False
+
+    def unix_times(self, seconds: Float64s) -> Float64s | None:
+        if self.start is None or (self.clock and not self.clock.scale):
+            return None
+        return seconds + (self.start - self.origin)
+
+
+def find_timing(
+    contents: Contents,
+    positions: Sequence[int],
+    clock_columns: tuple[int, ...],
+    settings: RecordingSettings,
+    expected: Sequence[float],
+    is_waveform: bool,
+) -> Timing:
+    """How the chosen columns lie in time. `expected` rates settle what the file leaves open."""
+    first = contents.columns[positions[0]]
+    _require_one_pace(contents, positions)
+    start = first.start_time if first.start_time is not None else time_in_name(contents.path)
+    if first.time_column is not None and settings.time_column is not False:
+        clock_columns = (first.time_column,)
+    # A channel named "T" is not the time.
+    is_channel = bool(set(clock_columns) & set(positions))
+    found = clock_columns and not is_channel and _read_clock(contents, clock_columns, settings)
+    if not found:
+        return Timing(first.sample_rate, start)
+    clock, times = found
+    if not is_waveform:
+        times = without_blanks(times)
+        if clock.is_absolute:
+            clock, start = replace(clock, scale=clock.scale or 1.0), float(times[0])
+        steps = np.diff(times)
+        is_reversed = bool(np.sum(steps < 0) > np.sum(steps > 0))
+        return Timing(None, start, clock, float(times[0]), is_reversed)
+    known = [first.sample_rate, *expected] if first.sample_rate else expected
+    usable, rate = _waveform_rate(contents, clock, times, known)
+    origin = float(times[0]) * (usable.scale or 1.0 if usable and not clock.scale else 1.0)
+    return Timing(rate, origin if (usable or clock).is_absolute else start, usable, origin)
+
+
+def _require_one_pace(contents: Contents, positions: Sequence[int]) -> None:
+    def pace_of(position: int) -> str:
+        column = contents.columns[position]
+        if column.sample_rate:
+            return f"is sampled at {column.sample_rate:,.6g} Hz"
+        return f"has {column.samples or 0:,} samples"
+
+    for position in positions[1:]:
+        if pace_of(position) != pace_of(positions[0]):
+            raise InputError(
+                f"{contents.path}: {contents.title(positions[0])!r} {pace_of(positions[0])} but "
+                f"{contents.title(position)!r} {pace_of(position)}; a machine's channels must "
+                "be sampled together"
+            )
+
+
+def time_columns(
+    contents: Contents, settings: RecordingSettings, is_waveform: bool
+) -> tuple[int, ...]:
+    columns, chosen = contents.columns, settings.time_column
+    if chosen is False:
+        return ()
+    if isinstance(chosen, str) and (match := find_column(contents, chosen)):
+        return (match.position,)
+    has_own_rate = any(column.sample_rate for column in columns) and contents.cells is None
+    if chosen is not True and not has_own_rate:
+        if isinstance(chosen, str) or chosen > len(columns):
+            raise InputError(
+                f"{contents.path}: has no time_column {chosen!r}; "
+                f"it has {column_titles(contents) or f'{len(columns)} columns'}"
+            )
+        return (chosen - 1,)
+    date, of_day = (
+        [i for i, column in enumerate(columns) if column.kind == kind][:1]
+        for kind in ("date", "clock")
+    )
+    counted = [i for i, column in enumerate(columns) if _is_time(column)][:1]
+    if counted and is_waveform:  # finer than any dates beside it
+        return tuple(counted)
+    if date and of_day and contents.first_block(date)[0, 0] % 86400:
+        of_day = []  # the dates have their own
+    return tuple(date + of_day or counted)
+
+
+def _read_clock(
+    contents: Contents, positions: tuple[int, ...], settings: RecordingSettings
+) -> tuple[Clock, Float64s] | None:
+    """The clock and its first readings; None if the column is empty."""
+    column = contents.columns[positions[0]]
+    raw = Clock(positions).seconds(contents.first_block(positions))
+    known = raw[np.isfinite(raw)]
+    if not len(known):
+        return None
+    if column.kind != "number":
+        if column.ambiguous:
+            note(
+                contents.path,
+                "its dates could have the day or the month first, so results carry no date; "
+                "set day_first = true or false under [recording]",
+            )
+        return Clock(positions, is_absolute=column.kind == "date" and not column.ambiguous), raw
+    scale = _seconds_in(_time_unit(column)) or _seconds_in(settings.time_unit)
+    for candidate in [scale] if scale else _SCALES:
+        if FIRST_TIME <= known[0] * candidate <= LAST_TIME:
+            # A free-running count of microseconds passes through this range as well.
+            if scale or len(known) < 3 or np.median(np.diff(known)) < 0.1 or candidate < 1:
+                return Clock(positions, candidate, is_absolute=True), raw * candidate
+            return Clock(positions, None, is_absolute=True), raw
+    serial = known[0] * 86400 + _SPREADSHEET_EPOCH
+    if not scale and "dat" in folded(column.name or "") and FIRST_TIME <= serial <= LAST_TIME:
+        clock = Clock(positions, 86400.0, _SPREADSHEET_EPOCH, is_absolute=True)
+        return clock, raw * 86400 + _SPREADSHEET_EPOCH
+    return Clock(positions, scale), raw * (scale or 1.0)
+
+
+def _waveform_rate(
+    contents: Contents, clock: Clock, times: Float64s, expected: Sequence[float]
+) -> tuple[Clock | None, float]:
+    """The rate that the stamps show. `expected` rates settle what the stamps leave open."""
+    title = contents.title(clock.positions[0])
+    place = f"{contents.path}: time column {title!r}"
+    require_times(contents, clock, times, 0)
+    if len(times) > 2 and np.mean(np.diff(times) < 0) > 0.5:
+        raise InputError(f"{place} runs backwards; sort the rows oldest first")
+    pace = measure_pace(times, waveform_gaps(times))
+    overall = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else 0.0
+    for rate in expected:
+        for scale in (1.0,) if clock.scale else _SCALES:
+            if pace and abs(pace.rate / scale / rate - 1) <= max(pace.doubt, 1e-3):
+                return _scaled(clock, scale), rate
+        if pace is None or (not clock.scale and pace == (1.0, 0.0)):
+            return None, rate  # the column stands still, or merely counts the samples
+    for rate in expected:
+        if pace and abs(overall / rate - 1) < MOST_DOUBT and pace.rate > 1.5 * rate:
+            return None, rate  # stamped in bursts on arrival, with nothing missing overall
+    if pace is None or pace.doubt > 5 * MOST_DOUBT:
+        raise InputError(
+            f"{place} is too coarse or uneven to give a rate; put sample_rate in the machine "
+            "file, with time_column = false under [recording]"
+        )
+    if not clock.scale:
+        near = [s for rate in expected for s in _SCALES if 1 / 9 < pace.rate / s / rate < 9]
+        if not near and pace.rate < SLOWEST_BELIEVABLE_RATE:
+            raise InputError(
+                f"{place} has no unit, and steps by {1 / pace.rate:.4g}; name it "
+                f'"{title} (s)" or "{title} (ms)", or set time_unit under [recording]'
+            )
+        scale = near[0] if near and pace.rate < SLOWEST_BELIEVABLE_RATE else 1.0
+        clock, pace = _scaled(clock, scale), pace._replace(rate=pace.rate / scale)
+    return clock, roundest(pace.rate, min(pace.doubt, 1e-3))
+
+
+def require_times(contents: Contents, clock: Clock, times: Float64s, rows_before: int) -> None:
+    missing = np.flatnonzero(~np.isfinite(times))
+    if len(missing) > len(times) // 2:
+        raise DamagedRecording(
+            f"{contents.path}: time column {contents.title(clock.positions[0])!r} is empty "
+            f"at sample {rows_before + missing[0] + 1:,} and most others"
+        )
+    times[:] = without_blanks(times)
+
+
+def refuse_spectrum(contents: Contents) -> None:
+    columns = contents.columns
+    density = next((c for c in columns if _DENSITY_UNIT.search(c.unit or "")), None)
+    axis = next((i for i, column in enumerate(columns) if _is_frequency(column)), None)
+    if axis is None or any(_is_time(c) or c.kind in ("date", "clock") for c in columns):
+        return
+    values = contents.first_block([axis])[:, 0]
+    if density or (len(values) > 8 and np.mean(np.diff(values) > 0) > 0.98):
+        raise InputError(
+            f"{contents.path}: is a spectrum (it runs along {contents.title(axis)!r}), "
+            "not a recording; export the time signal instead"
+        )
+
+
+def _scaled(clock: Clock, scale: float) -> Clock:
+    if clock.scale:
+        return clock
+    return replace(clock, scale=scale, is_absolute=clock.is_absolute and scale == 1)
+
+
+def _time_unit(column: Column) -> str | None:
+    name = column.name or ""
+    return column.unit or split_suffix(name)[1] or (name if len(name) > 1 else None)
+
+
+def _seconds_in(unit: str | None) -> float | None:
+    found = find_unit(unit) if unit else None
+    return found.scale if found and found.quantity == "time" else None
+
+
+def _is_time(column: Column) -> bool:
+    if column.kind != "number" or not column.name:
+        return False
+    if column.unit and find_unit(column.unit) and not _seconds_in(column.unit):
+        return False  # T (°C)
+    name, suffix = split_suffix(column.name)
+    name = name if _seconds_in(suffix) else column.name
+    return bool(_TIME_NAME.fullmatch(folded(name)))
+
+
+def _is_frequency(column: Column) -> bool:
+    name = folded(split_suffix(column.name or "")[0])
+    return column.kind == "number" and bool(_FREQUENCY_NAME.fullmatch(name))

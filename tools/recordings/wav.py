@@ -1,0 +1,85 @@
+"""WAV and FLAC files, through libsndfile."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+import soundfile
+
+from gearwarden.agent.waveform_file import read_description
+from gearwarden.models.arrays import Floats
+from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.tools.recordings.contents import (
+    BLOCK_VALUES,
+    Column,
+    Contents,
+    DamagedRecording,
+    note,
+    reading,
+)
+
+_WHAT = "a WAV file"
+# What programs that write to a pipe put where the size belongs.
+_UNKNOWN_SIZE = 0x7FFF0000
+
+
+def open_wav(path: Path, settings: RecordingSettings) -> Contents:
+    with reading(path, _WHAT), path.open("rb", buffering=0) as file:
+        _refuse_if_cut_short(path, file)
+        described = read_description(file)
+        with _sound(file) as sound:
+            count, frames, rate = sound.channels, sound.frames, float(sound.samplerate)
+            encoding, container = sound.subtype, sound.format
+        if described:
+            rate, start = described.sample_rate, described.start_time
+            columns = [
+                Column(name, unit or None, samples=frames, sample_rate=rate, start_time=start)
+                for name, unit, _ in zip(
+                    described.names, described.units, range(count), strict=True
+                )
+            ]
+        else:
+            columns = [Column(samples=frames, sample_rate=rate)] * count
+    is_integer = encoding not in ("FLOAT", "DOUBLE")
+    dtype = "float64" if encoding in ("DOUBLE", "PCM_32") else "float32"
+
+    def read(positions: Sequence[int]) -> Iterator[Floats]:
+        if is_integer and not settings.full_scale:
+            note(
+                path,
+                "an integer WAV file has no scale, so its full range is read as ±1; "
+                "for true levels set full_scale under [recording]",
+            )
+        step = max(1, BLOCK_VALUES // count)
+        with reading(path, _WHAT), path.open("rb", buffering=0) as file, _sound(file) as sound:
+            for done in range(0, frames, step):
+                wanted = min(step, frames - done)
+                block = sound.read(wanted, dtype, always_2d=True)
+                if len(block) < wanted:
+                    raise DamagedRecording(f"{path}: cut short after sample {done + len(block):,}")
+                if list(positions) != list(range(count)):
+                    block = block.take(positions, axis=1)
+                if is_integer and settings.full_scale:
+                    block *= settings.full_scale
+                yield block
+
+    return Contents(path, f"{container} ({encoding})", columns, read)
+
+
+def _sound(file: BinaryIO) -> soundfile.SoundFile:
+    file.seek(0)
+    # libsndfile closes the descriptor even when it fails, so it gets one of its own.
+    return soundfile.SoundFile(os.dup(file.fileno()))
+
+
+def _refuse_if_cut_short(path: Path, file: BinaryIO) -> None:
+    """libsndfile reads what is left of a truncated file without a word."""
+    head = file.read(8)
+    size = os.fstat(file.fileno()).st_size
+    if not size:
+        raise DamagedRecording(f"{path}: is empty")
+    stated = int.from_bytes(head[4:], "little")
+    # Some writers count the header twice; so little is never worth refusing.
+    if head[:4] == b"RIFF" and size + 64 < stated < _UNKNOWN_SIZE:
+        raise DamagedRecording(f"{path}: cut short: it has {size:,} of its {stated + 8:,} bytes")
