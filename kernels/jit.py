@@ -1,12 +1,19 @@
-"""How every kernel is compiled.
+"""How every kernel is compiled and cached.
 
-A kernel calls only kernels of its own file: numba's cache does not notice a change in another.
+A kernel calls only kernels of its own file and the primitives of lanes.py: the cache does not
+notice a change anywhere else.
 """
 
+import contextlib
+import pickle
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -14,14 +21,45 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Sums may be reordered and fused, which lets loops use vector instructions. "nnan" and "ninf"
 # are left out, so NaN and infinity keep their meaning.
 FASTMATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
+
 _OPTIONS = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SHARED_SOURCES = [
+    zlib.crc32(Path(__file__).with_name(name).read_bytes()) for name in ("jit.py", "lanes.py")
+]
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Division by zero gives NaN or infinity."""
-    return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile at every start
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def inline_kernel(function: Function) -> Function:
     """A small helper, merged into the kernels that call it. From Python it runs uncompiled."""
     return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """numba's cache, made lighter to load and safe against a power cut or a full disk."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler, and SciPy with it: half of the start-up
+        # time and a third of the memory. Machine code needs only the allocator.
+        rtsys.initialize(context)
+        try:
+            compiled = self._load_overload(signature, context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+        # Two processes that compile different types at once can overwrite each other's file.
+        return compiled if compiled and compiled.signature.args == signature else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+            super().save_overload(signature, compiled)
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return (*super()._index_key(signature, codegen), *_SHARED_SOURCES)

@@ -4,8 +4,6 @@ These are LLVM's portable vectors: one AVX register on x86-64, two NEON register
 exist only inside kernels. `+ - * /` and `abs` work lane by lane, and a plain number beside lanes
 takes their precision. Positions count elements of a C-contiguous array as if it were flat, and
 are not checked.
-
-Cached kernels keep the code that they were compiled with: delete `__pycache__` after a change here.
 """
 
 import operator
@@ -178,14 +176,6 @@ def times_power_of_two(_: Any, lanes: Any, whole: Any) -> Any:
         return builder.fmul(args[0], builder.bitcast(bits, args[0].type))
 
     return (lanes(lanes, whole), write) if lanes.dtype == whole.dtype == types.float32 else None
-
-
-@_primitive
-def nearest_whole(_: Any, lanes: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "rint", args[0])
-
-    return lanes(lanes), write
 
 
 def _common_type(left: Any, right: Any) -> Any:

@@ -10,7 +10,6 @@ from gearwarden.kernels.lanes import (
     Lanes,
     lane,
     load,
-    nearest_whole,
     repeat,
     store,
     times_power_of_two,
@@ -21,6 +20,7 @@ from gearwarden.kernels.signals import Float32s, Float64s, aligned
 
 _TILE = 8 * LANES
 _ABSENT = -1e37  # the exponent of the vectors that pad the last tile
+_ROUNDER = 1.5 * 2**23  # float32 holds no fraction at this size
 _FAR = 1e30  # a squared length beside which the support vectors no longer matter
 
 
@@ -91,7 +91,7 @@ def _four(array: Float32s, at: int) -> tuple[Lanes, Lanes, Lanes, Lanes]:
 def _power_of_two(exponent: Lanes) -> Lanes:
     """2**exponent for exponents up to 0, within 2e-7 of its size or 1e-30."""
     exponent = where_less(exponent, -100, -100, exponent)
-    whole = nearest_whole(exponent)
+    whole = (exponent + _ROUNDER) - _ROUNDER
     part = exponent - whole
     # A minimax fit from -1/2 to 1/2.
     high = 0.0555071328 + part * (0.00967554174 + part * 0.0013276472)
