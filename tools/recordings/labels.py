@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from gearwarden.firmware_bridge.units import find_unit
+from gearwarden.kernels.units import find_unit
 
 _NO_UNIT = {"", "-", "1", "none", "n/a", "unit", "units", "eu", "a.u.", "unitless"}
 _BRACKETED = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")

@@ -9,7 +9,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
-from gearwarden.firmware_bridge.units import find_unit
+from gearwarden.kernels.units import find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import cells, dates

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gearwarden.firmware_bridge.units import conversion, find_unit
+from gearwarden.kernels.units import conversion, find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Channel, Machine
 from gearwarden.tools.recordings.contents import Column, Contents, listing

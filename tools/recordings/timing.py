@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gearwarden.firmware_bridge.units import find_unit
+from gearwarden.kernels.units import find_unit
 from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
