@@ -1,0 +1,165 @@
+"""Squared envelopes of frequency bands, and their spectra.
+
+A band is cut from one transform of the signal and turned back at its own low rate, so that a
+narrow band costs little (Ho and Randall, 2000).
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from rocket_fft import c2c, c2r, good_size, r2c
+
+from gearwarden.kernels.jit import kernel
+
+Floats = NDArray[np.floating[Any]]
+Singles = NDArray[np.float32]
+Spectrum = NDArray[np.complex64]
+
+
+def transform(x: Floats) -> Spectrum:
+    """The one-sided Fourier transform of each row less its mean, divided by the row's length."""
+    if x.ndim != 2 or x.shape[1] < 2:
+        raise ValueError("the signal must have the shape (channels, samples)")
+    return _transform(np.ascontiguousarray(x, np.float32))
+
+
+def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Singles:
+    """Amplitudes of the first `lines` lines of each row's squared envelope; line 0 is its mean.
+
+    The band is from bin `low` up to bin `high` of the row's transform. Lines are one bin apart.
+    """
+    spectrum = transform(x)
+    _check_bands(np.array([[low, high]]), spectrum.shape[1], lines)
+    return _envelope_amplitudes(spectrum, low, high, lines)
+
+
+def band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], points: int) -> Singles:
+    """Each band's squared envelope over its mean, less one, low-passed to `points` samples.
+
+    `spectrum` is one row of `transform`, and each row of `bands` a range of its bins.
+    """
+    _check_bands(bands, len(spectrum), points // 2)
+    return _band_envelopes(spectrum, bands, points)
+
+
+def add_power_spectra(
+    total: Singles, weights: Singles, envelopes: Singles, segment: int, step: float
+) -> None:
+    """Add each row's power spectra over half-overlapping Hann segments to a weighted sum.
+
+    The columns of `total` lie `step` cycles per sample apart. In `total / weights`, a cosine of
+    amplitude 2 peaks at 1. A segment weighs the inverse of its variance, so that a knock
+    cannot drown the others.
+    """
+    fits = len(total) == len(weights) == len(envelopes) and 2 <= segment <= envelopes.shape[1]
+    if not (fits and step > 0):
+        raise ValueError("the segment or the spectra do not fit the envelopes")
+    _add_power_spectra(total, weights, envelopes, segment, step)
+
+
+def _check_bands(bands: NDArray[np.int64], bins: int, lines: int) -> None:
+    if lines < 1 or bands.min() < 0 or bands.max() > bins or (bands[:, 0] >= bands[:, 1]).any():
+        raise ValueError(f"a band must be a range within the {bins} bins, with a line or more")
+
+
+@kernel
+def _transform(x: Singles) -> Spectrum:
+    rows, length = x.shape
+    spectrum = np.empty((rows, length // 2 + 1), np.complex64)
+    axis = np.zeros(1, np.int64)
+    for row in range(rows):
+        r2c(x[row], spectrum[row], axis, True, np.float32(1 / length), 1)  # type: ignore[arg-type]
+        spectrum[row, 0] = 0
+    return spectrum
+
+
+@kernel
+def _envelope_lines(band: Spectrum, lines: Spectrum) -> None:
+    """Fill `lines` with the Fourier coefficients of the band's squared envelope."""
+    kept = min(len(lines), len(band))
+    # With this much padding, no line that is kept is an alias.
+    size = 2 * good_size(max((len(band) + kept + 1) // 2, kept), True)
+    analytic = np.zeros(size, np.complex64)
+    for i in range(len(band)):
+        analytic[i] = band[i]
+    axis = np.zeros(1, np.int64)
+    c2c(analytic, analytic, axis, False, np.float32(2), 1)  # type: ignore[arg-type]
+    parts = analytic.view(np.float32)
+    power = np.empty(size, np.float32)
+    for i in range(size):
+        power[i] = parts[2 * i] * parts[2 * i] + parts[2 * i + 1] * parts[2 * i + 1]
+    r2c(power, analytic[: size // 2 + 1], axis, True, np.float32(1 / size), 1)  # type: ignore[arg-type]
+    for i in range(kept):
+        lines[i] = analytic[i]
+    for i in range(kept, len(lines)):
+        lines[i] = 0
+
+
+@kernel
+def _envelope_amplitudes(spectrum: Spectrum, low: int, high: int, count: int) -> Singles:
+    amplitudes = np.empty((len(spectrum), count), np.float32)
+    lines = np.empty(count, np.complex64)
+    for row in range(len(spectrum)):
+        _envelope_lines(spectrum[row, low:high], lines)
+        for i in range(count):
+            real, imaginary = np.float64(lines[i].real), np.float64(lines[i].imag)
+            amplitudes[row, i] = 2 * np.sqrt(real * real + imaginary * imaginary)
+        amplitudes[row, 0] /= 2
+    return amplitudes
+
+
+@kernel
+def _band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], points: int) -> Singles:
+    envelopes = np.zeros((len(bands), points), np.float32)
+    lines = np.empty(points // 2 + 1, np.complex64)
+    axis = np.zeros(1, np.int64)
+    for band in range(len(bands)):
+        _envelope_lines(spectrum[bands[band, 0] : bands[band, 1]], lines)
+        mean = lines[0].real
+        if mean > 0:
+            lines[0] = 0
+            c2r(lines, envelopes[band], axis, False, np.float32(1 / mean), 1)  # type: ignore[arg-type]
+    return envelopes
+
+
+@kernel
+def _add_power_spectra(
+    total: Singles, weights: Singles, envelopes: Singles, segment: int, step: float
+) -> None:
+    rows, points = envelopes.shape
+    count = 1 + int(2 * (points - segment) / segment + 0.5)
+    size = 2 * good_size(segment, True)  # padded, so that a line between two bins loses little
+    window = np.empty(segment, np.float32)
+    for i in range(segment):
+        window[i] = (1 - np.cos(2 * np.pi * (i + 0.5) / segment)) / segment
+    frames = np.zeros((rows, size), np.float32)
+    spectra = np.empty((rows, size // 2 + 1), np.complex64)
+    power = np.zeros((rows, size // 2 + 1), np.float32)
+    shares = np.empty(rows, np.float32)
+    axis = np.ones(1, np.int64)
+    for k in range(count):
+        start = k * (points - segment) // max(count - 1, 1)
+        for row in range(rows):
+            source, frame = envelopes[row, start:], frames[row]
+            mean = np.float32(0)
+            for i in range(segment):
+                mean += source[i] * window[i]
+            energy = np.float32(0)
+            for i in range(segment):
+                frame[i] = (source[i] - mean) * window[i]
+                energy += frame[i] * frame[i]
+            shares[row] = 1 / energy if energy > 1e-20 else 0
+            weights[row] += shares[row]
+        r2c(frames, spectra, axis, True, np.float32(1), 1)  # type: ignore[arg-type]
+        for row in range(rows):
+            parts, sums, share = spectra[row].view(np.float32), power[row], shares[row]
+            for i in range(len(sums)):
+                real, imaginary = parts[2 * i], parts[2 * i + 1]
+                sums[i] += share * (real * real + imaginary * imaginary)
+    for row in range(rows):
+        for column in range(total.shape[1]):
+            place = min(column * step * size, size // 2 - 1)
+            below = int(place)
+            rise = power[row, below + 1] - power[row, below]
+            total[row, column] += power[row, below] + (place - below) * rise

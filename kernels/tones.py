@@ -1,0 +1,201 @@
+"""Lines in a spectrum: the floor beneath them, and families of them. Places are in bins."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gearwarden.kernels.jit import inline_kernel, kernel
+
+Singles = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+# Of the values in noise, 4% exceed twice their mean amplitude; lines do so by far.
+_CLIP = np.float32(2)
+_PASSES = 4
+# Speed is read from lines of at least this amplitude over the floor.
+_LINE = np.float32(2)
+
+
+@kernel
+def prominence(amplitudes: Singles, block: int) -> Singles:
+    """Each value over the mean amplitude of the noise within about `block` bins of it."""
+    rows, bins = amplitudes.shape
+    blocks = max(1, bins // max(block, 1))
+    ratios = np.empty((rows, bins), np.float32)
+    gains = np.empty(blocks, np.float32)
+    for row in range(rows):
+        for k in range(blocks):
+            floor = _clipped_mean(amplitudes[row, k * bins // blocks : (k + 1) * bins // blocks])
+            gains[k] = 1 / floor if floor > 1e-30 else 0
+        # From the middle of one block to the middle of the next, the gain changes evenly.
+        for k in range(-1, blocks):
+            start = max(0, (2 * k + 1) * bins // (2 * blocks))
+            stop = min(bins, (2 * k + 3) * bins // (2 * blocks))
+            gain = gains[max(k, 0)]
+            slope = (gains[min(k + 1, blocks - 1)] - gain) / np.float32(max(stop - start, 1))
+            source, target = amplitudes[row, start:stop], ratios[row, start:stop]
+            for i in range(len(source)):
+                target[i] = source[i] * (gain + slope * np.float32(np.int32(i)))
+    return ratios
+
+
+@inline_kernel
+def _clipped_mean(values: Singles) -> np.float32:
+    limit = np.float32(np.inf)
+    for _ in range(_PASSES):
+        total = np.float32(0)
+        for i in range(len(values)):
+            total += values[i] if values[i] < limit else limit
+        limit = _CLIP * total / np.float32(len(values))
+    return limit / _CLIP
+
+
+@kernel
+def comb_scores(ratios: Singles, orders: Doubles, speeds: Doubles) -> Doubles:
+    """For each row and speed, the summed log height of the lines at `orders` times that speed."""
+    rows, bins = ratios.shape
+    scores = np.empty((rows, len(speeds)))
+    for row in range(rows):
+        for k in range(len(speeds)):
+            product = 1.0
+            for order in orders:
+                place = order * speeds[k]
+                if 0 <= place < bins - 1:
+                    product *= max(_between(ratios[row], place) / _LINE, 1.0)
+            scores[row, k] = np.log(product)
+    return scores
+
+
+@inline_kernel
+def _between(values: Singles, place: float) -> float:
+    below = int(place)
+    return float(values[below] + (place - below) * (values[below + 1] - values[below]))
+
+
+@inline_kernel
+def _summit(values: Singles, place: float) -> tuple[int, float]:
+    """The highest bin within one of `place`, and where its peak lies; NaN if it is on a slope."""
+    if not 1.5 <= place < len(values) - 2.5:
+        return 0, np.nan
+    nearest = top = int(place + 0.5)
+    for i in (nearest - 1, nearest + 1):
+        if values[i] > values[top]:
+            top = i
+    if values[top] < values[top - 1] or values[top] < values[top + 1]:
+        return top, np.nan
+    # The top of a Hann peak is close to a parabola in the logarithm.
+    left = np.log(values[top] / (values[top - 1] + 1e-20))
+    right = np.log(values[top] / (values[top + 1] + 1e-20))
+    return top, top + 0.5 * (left - right) / (left + right)
+
+
+@kernel
+def fit_comb(ratios: Singles, orders: Doubles, speeds: Doubles, heights: Doubles) -> float:
+    """The speed near the best of `speeds` that fits the peaks at `orders` times it.
+
+    The rows are averaged. Fills `heights` with the ratio of each peak that fits, or 0.
+    """
+    mean = np.zeros((1, ratios.shape[1]), np.float32)
+    line = mean[0]
+    for row in ratios:
+        for i in range(len(line)):
+            line[i] += row[i] / np.float32(len(ratios))
+    scores = comb_scores(mean, orders, speeds)[0]
+    best = 0
+    for k in range(len(speeds)):
+        if scores[k] > scores[best]:
+            best = k
+    speed = float(speeds[best])
+    for tolerance in (0.75, 0.4):
+        moment = weight = 0.0
+        for k in range(len(orders)):
+            top, peak = _summit(line, orders[k] * speed)
+            heights[k] = line[top] if abs(peak - orders[k] * speed) <= tolerance else 0.0
+            if heights[k] > _LINE:
+                # Beyond some height the peak's shape, and not the noise, limits the precision.
+                trust = min(heights[k] - _LINE, 10.0) ** 2
+                moment += trust * orders[k] * peak
+                weight += trust * orders[k] ** 2
+        if weight > 0:
+            speed = moment / weight
+    return speed
+
+
+@kernel
+def best_path(scores: Doubles, cost: float) -> NDArray[np.int64]:
+    """The column in each row that gives the best total, less `cost` for each column moved."""
+    rows, columns = scores.shape
+    totals = np.zeros(columns)
+    came_from = np.empty((rows, columns), np.int64)
+    for row in range(rows):
+        origins = came_from[row]
+        for k in range(columns):
+            origins[k] = k
+        # With a cost that is linear in the distance, one sweep each way finds every best move.
+        for k in range(1, columns):
+            if totals[k - 1] - cost > totals[k]:
+                totals[k], origins[k] = totals[k - 1] - cost, origins[k - 1]
+        for k in range(columns - 2, -1, -1):
+            if totals[k + 1] - cost > totals[k]:
+                totals[k], origins[k] = totals[k + 1] - cost, origins[k + 1]
+        for k in range(columns):
+            totals[k] += scores[row, k]
+    path = np.zeros(rows, np.int64)
+    for k in range(columns):
+        if totals[k] > totals[path[rows - 1]]:
+            path[rows - 1] = k
+    for row in range(rows - 1, 0, -1):
+        path[row - 1] = came_from[row, path[row]]
+    return path
+
+
+@kernel
+def erase_peaks(ratios: Singles, places: Doubles, tolerances: Doubles) -> None:
+    """Level to 1, in every row, each peak whose top lies within its tolerance of a place."""
+    for values in ratios:
+        for k in range(len(places)):
+            first = max(1, int(places[k] - tolerances[k]))
+            for top in range(first, min(len(values) - 1, int(places[k] + tolerances[k]) + 2)):
+                left, right = values[top] - values[top - 1], values[top] - values[top + 1]
+                if values[top] <= 1 or left < 0 or right < 0:
+                    continue
+                if abs(top + 0.5 * (left - right) / (left + right) - places[k]) <= tolerances[k]:
+                    _level(values, top)
+
+
+@inline_kernel
+def _level(values: Singles, top: int) -> None:
+    start = stop = top
+    while start > 0 and 1 < values[start - 1] <= values[start]:
+        start -= 1
+    while stop < len(values) - 1 and 1 < values[stop + 1] <= values[stop]:
+        stop += 1
+    for i in range(start, stop + 1):
+        values[i] = 1
+
+
+@kernel
+def best_family(ratios: Singles, low: float, high: float, heights: Doubles) -> Doubles:
+    """For each row, the fundamental from `low` to `high` whose harmonics stand highest.
+
+    Fills `heights` (rows, harmonics) with their ratios. They count by their product, so that
+    one tall line does not outweigh a family.
+    """
+    rows, harmonics = heights.shape
+    steps = 1 + int(2 * harmonics * (high - low))
+    places = np.empty(rows)
+    for row in range(rows):
+        best = -1.0
+        places[row] = low
+        for k in range(steps + 1):
+            place = low + (high - low) * k / steps
+            product = 1.0
+            for harmonic in range(1, harmonics + 1):
+                if 0 <= harmonic * place < ratios.shape[1] - 1:
+                    product *= max(_between(ratios[row], harmonic * place), 1.0)
+            if product > best:
+                best, places[row] = product, place
+        for harmonic in range(1, harmonics + 1):
+            place = harmonic * places[row]
+            inside = 0 <= place < ratios.shape[1] - 1
+            heights[row, harmonic - 1] = _between(ratios[row], place) if inside else 1.0
+    return places

@@ -1,0 +1,83 @@
+"""Names the failing part from a few seconds of signal, or from several snapshots."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gearwarden.models.diagnosis.bearings import WORDS, examine_bearings
+from gearwarden.models.diagnosis.envelopes import SEGMENT_TURNS
+from gearwarden.models.diagnosis.gears import examine_gears, wheels
+from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
+from gearwarden.models.diagnosis.shafts import PATTERNS, examine_shafts
+from gearwarden.models.diagnosis.tracking import Tracked, track
+from gearwarden.models.machine import Machine
+
+__all__ = ["Diagnosis", "Finding", "Stretch", "diagnose", "wanted_seconds"]
+
+SHORTEST_WANTED, LONGEST_WANTED = 2.0, 20.0
+# Resonances and unbalance change the lines too much for a baseline from further away to count.
+BASELINE_SPEED_RANGE = 0.15
+
+
+def wanted_seconds(machine: Machine, rpm: float | None) -> float:
+    """How much unbroken signal a diagnosis needs to resolve the slowest shaft's lines."""
+    rpm = rpm or machine.rpm
+    if not rpm:
+        return SHORTEST_WANTED
+    slowest = min(machine.shaft_orders().values())
+    seconds = SEGMENT_TURNS * max(2, 0.75 / slowest) * 60 / rpm
+    return min(max(seconds, SHORTEST_WANTED), LONGEST_WANTED)
+
+
+def diagnose(
+    machine: Machine,
+    stretches: list[Stretch],
+    rate: float,
+    baseline: Mapping[str, float] | None = None,
+    *,
+    curves: bool = False,
+) -> Diagnosis:
+    """The stretches' evidence is averaged.
+
+    `baseline` holds the `metrics` of the healthy machine. NA4* and distributed gear wear need
+    it, and it lets faults of the rotor be named while they are still small.
+    """
+    diagnosis = Diagnosis(strengths=dict.fromkeys(_candidates(machine), 0.0))
+    diagnosis.curves = [] if curves else None
+    tracked = _track_all(machine, stretches, rate)
+    if not tracked:
+        known = machine.rpm or any(s.rpm or s.turns is not None for s in stretches)
+        diagnosis.limits.append(
+            "No part was examined: the signal is too short, or the machine is not running steadily."
+            if known
+            else "No part was examined: the speed is not known. Give `rpm` in the machine file."
+        )
+        return diagnosis
+    diagnosis.rpm = diagnosis.metrics["rpm"] = float(np.median([s.rpm for s in tracked]))
+    diagnosis.speed_from = tracked[0].speed_from
+    baseline = baseline or {}
+    if abs(baseline.get("rpm", diagnosis.rpm) / diagnosis.rpm - 1) > BASELINE_SPEED_RANGE:
+        baseline = {}
+    examine_bearings(machine, tracked, diagnosis)
+    examine_gears(machine, tracked, baseline, diagnosis)
+    examine_shafts(machine, tracked, baseline, diagnosis)
+    diagnosis.findings.sort(key=lambda finding: -finding.strength)
+    return diagnosis
+
+
+def _track_all(machine: Machine, stretches: list[Stretch], rate: float) -> list[Tracked]:
+    """Lines add up only if the stretches agree on the speed, so the majority's kind is kept."""
+    tracked = [found for stretch in stretches if (found := track(machine, stretch, rate))]
+    measured = [stretch for stretch in tracked if stretch.speed_from != "nominal"]
+    if 2 * len(measured) > len(tracked):
+        return measured
+    return [stretch for stretch in tracked if stretch.speed_from == "nominal"]
+
+
+def _candidates(machine: Machine) -> list[str]:
+    return [
+        *(f"{fault}:{bearing.name}" for bearing in machine.bearings for fault in WORDS),
+        *(f"gear_local:{wheel.name}" for wheel in wheels(machine)),
+        *(f"gear_distributed:{pair.name}" for pair in machine.gear_pairs),
+        *(f"{fault}:{shaft}" for shaft in machine.shaft_orders() for fault in PATTERNS),
+    ]

@@ -1,0 +1,126 @@
+"""Envelope spectra of a bank of bands, in orders of one shaft, averaged over stretches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from rocket_fft import good_size
+
+from gearwarden.kernels.envelope import add_power_spectra, band_envelopes
+from gearwarden.kernels.tones import prominence
+from gearwarden.models.arrays import Float32s, Float64s
+from gearwarden.models.diagnosis.tracking import Tracked
+from gearwarden.models.speed import FLOOR_BINS
+
+# Finer resolution would only split the lines, which slip smears by about a thousandth.
+SEGMENT_TURNS = 32
+POINTS_PER_BIN = 2
+USABLE = 0.9  # of the spectrum; an anti-alias filter takes the rest
+# A band's envelope holds nothing as fast as the band is wide.
+HIGHEST_IN_BAND = 0.75
+LEVELS = 6
+BANDS_PER_LEVEL = 7
+# Tones are cut down to this ratio over the floor, or their beats would pass for impacts.
+TONE_LIMIT = 3.0
+
+
+@dataclass(frozen=True)
+class EnvelopeSpectra:
+    """A row for each channel and band; columns are `step` orders of the shaft apart."""
+
+    step: float
+    ratios: Float32s  # power over the floor, 1 in noise
+    depths: Float32s  # power as a share of that of an endless train of sharp impacts
+    averages: float  # how many independent spectra the mean is worth
+    channels: NDArray[np.int64]
+    bands: Float64s  # each row's edges, in orders of the input shaft
+
+
+def envelope_spectra(
+    stretches: list[Tracked], highest_orders: dict[float, float]
+) -> dict[float, EnvelopeSpectra]:
+    """Spectra for each shaft (by its order), up to the given order of that shaft."""
+    width = USABLE / 2 * min(stretch.per_turn for stretch in stretches)
+    tops = {
+        shaft: min(shaft * order, HIGHEST_IN_BAND * width)
+        for shaft, order in highest_orders.items()
+    }
+    bands = _bank(width, min(tops.values()))
+    typical = float(np.median([stretch.turns for stretch in stretches]))
+    channels = len(stretches[0].samples)
+    sums = {shaft: _Sum(shaft, top, bands, channels, typical) for shaft, top in tops.items()}
+    for stretch in stretches:
+        if stretch.turns < 0.7 * typical:
+            continue  # its lines would be broader than the others'
+        bins = np.rint(bands * stretch.turns).astype(np.int64)
+        bins[:, 1] = np.maximum(bins[:, 1], bins[:, 0] + 1)
+        points = 2 * good_size(int(1.05 * max(tops.values()) * stretch.turns) + 2, True)
+        for channel, spectrum in enumerate(_whitened(stretch)):
+            envelopes = band_envelopes(spectrum, bins, points)
+            for total in sums.values():
+                total.add(channel, envelopes, stretch.turns)
+    return {shaft: total.spectra() for shaft, total in sums.items()}
+
+
+def _bank(width: float, top: float) -> Float64s:
+    """Half-overlapping bands of halving widths. Like resonances, they widen with frequency."""
+    widths = [width / 2**level for level in range(LEVELS)]
+    return np.array(
+        [
+            (k * size / 2, k * size / 2 + size)
+            for level, size in enumerate(widths)
+            for k in range(min(BANDS_PER_LEVEL, 2 ** (level + 1) - 1))
+            if not level or HIGHEST_IN_BAND * size >= top
+        ]
+    )
+
+
+def _whitened(stretch: Tracked) -> NDArray[np.complex64]:
+    amplitudes = np.abs(stretch.spectrum)
+    ratios = prominence(amplitudes, max(FLOOR_BINS, int(2 * stretch.turns)))
+    gains = np.minimum(ratios, np.float32(TONE_LIMIT)) / np.maximum(amplitudes, np.float32(1e-30))
+    return np.asarray(stretch.spectrum * gains)
+
+
+class _Sum:
+    def __init__(
+        self, shaft: float, top: float, bands: Float64s, channels: int, input_turns: float
+    ) -> None:
+        self._shaft = shaft
+        widths = bands[:, 1] - bands[:, 0]
+        self._bands = bands[HIGHEST_IN_BAND * widths >= top * (1 - 1e-9)]  # the first few
+        self._segment_turns = min(SEGMENT_TURNS / shaft, input_turns)
+        self._step = 1 / (POINTS_PER_BIN * self._segment_turns)
+        columns = max(int(top / self._step), 2)
+        self._total = np.zeros((channels, len(self._bands), columns), np.float32)
+        self._weights = np.zeros((channels, len(self._bands)), np.float32)
+        self._averages = 0.0
+
+    def add(self, channel: int, envelopes: Float32s, input_turns: float) -> None:
+        points = envelopes.shape[1]
+        segments = max(1.0, input_turns / self._segment_turns)
+        add_power_spectra(
+            self._total[channel],
+            self._weights[channel],
+            envelopes[: len(self._bands)],
+            max(2, int(points / segments)),
+            self._step * input_turns / points,
+        )
+        if channel == 0:
+            # Hann segments that overlap by half are nearly independent.
+            self._averages += 1 + 1.8 * (segments - 1) * (segments >= 1.25)
+
+    def spectra(self) -> EnvelopeSpectra:
+        channels, bands, columns = self._total.shape
+        depths = (self._total / np.maximum(self._weights, 1e-30)[..., None]).reshape(-1, columns)
+        # The floor is a mean of amplitudes, whose square falls short of the mean power.
+        shortfall = 1 - 1 / (4 * self._averages) + 1 / (32 * self._averages**2)
+        ratios = prominence(np.sqrt(depths), POINTS_PER_BIN * FLOOR_BINS) ** 2
+        return EnvelopeSpectra(
+            self._step / self._shaft,
+            ratios * np.float32(shortfall),
+            depths,
+            self._averages,
+            np.repeat(np.arange(channels), bands),
+            np.tile(self._bands, (channels, 1)),
+        )

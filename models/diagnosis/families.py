@@ -1,0 +1,96 @@
+"""Families of harmonics in envelope spectra, and whether one is a train of impacts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gearwarden.kernels.tones import best_family, erase_peaks
+from gearwarden.models.arrays import Float64s
+from gearwarden.models.diagnosis.envelopes import POINTS_PER_BIN, EnvelopeSpectra
+
+# Evidence is minus the natural log of a bound on the chance that noise makes the line.
+LINE_EVIDENCE = 4.0
+# For the lines beside the tallest. With the tallest, noise gets there in under 1e-9 of tries.
+FAMILY_EVIDENCE = 16.0
+FEWEST_BINS = 2.5  # between harmonics, for a Hann window to part them
+SAME_LINE_BINS = 0.4
+
+
+@dataclass(frozen=True)
+class Family:
+    order: float  # of the fundamental, per turn of the spectra's shaft
+    row: int
+    ratios: Float64s
+    lines: int  # how many harmonics stand out
+    significant: bool
+    depth: float  # of the modulation by the harmonics beside the tallest; sharp impacts give 1
+    strength: float  # dB: the harmonics' mean height over the floor, in the best band
+
+
+def evidence(ratios: Float64s, averages: float) -> Float64s:
+    """Chernoff's bound for a mean of exponentially distributed powers."""
+    above = np.maximum(ratios, 1)
+    return np.asarray(averages * (above - 1 - np.log(above)))
+
+
+def find_family(
+    spectra: EnvelopeSpectra,
+    order: float,
+    tolerance: float,
+    harmonics: int,
+    fewest_lines: int,
+    rows: NDArray[np.int64],
+) -> Family | None:
+    """The best family near `order` in these rows; None if the spectra cannot hold one."""
+    centre = order / spectra.step
+    columns = spectra.ratios.shape[1]
+    if centre < FEWEST_BINS * POINTS_PER_BIN or fewest_lines * centre >= columns:
+        return None
+    # Looking a little further tells a family in range from the flank of one outside it.
+    reach = tolerance * centre + 0.2
+    ratios = np.empty((len(spectra.ratios), harmonics))
+    places = best_family(spectra.ratios, centre - reach - 0.5, centre + reach + 0.5, ratios)
+    ratios, places = np.maximum(ratios[rows], 1), places[rows]
+
+    weights = evidence(ratios, spectra.averages)
+    standing = weights >= LINE_EVIDENCE
+    beside = weights.sum(axis=1) - weights.max(axis=1)
+    significant = standing[:, 0] & (standing.sum(axis=1) >= fewest_lines)
+    significant &= (beside >= FAMILY_EVIDENCE) & (np.abs(places - centre) <= reach)
+
+    at = np.rint(places[:, None] * np.arange(1, harmonics + 1)).astype(np.int64)
+    powers = spectra.depths[rows[:, None], at.clip(max=columns - 1)] * (1 - 1 / ratios) * standing
+    depths = np.sqrt((powers.sum(axis=1) - powers.max(axis=1)).clip(0) / (harmonics - 1))
+    heights = 10 * np.log10(ratios).mean(axis=1)
+    best = int((depths * significant if significant.any() else heights).argmax())
+    return Family(
+        float(places[best] * spectra.step),
+        int(rows[best]),
+        ratios[best],
+        int(standing[best].sum()),
+        bool(significant[best]),
+        float(depths[best]),
+        float(heights.max()),
+    )
+
+
+def stands_out(spectra: EnvelopeSpectra, row: int, orders: Float64s) -> bool:
+    """Whether there is a line at each of these orders."""
+    ratios = spectra.ratios[row]
+    heights = np.interp(orders / spectra.step, np.arange(len(ratios)), ratios, 0, 0)
+    return bool((evidence(heights, spectra.averages) >= LINE_EVIDENCE).all())
+
+
+def erase(spectra: EnvelopeSpectra, orders: Float64s, doubt: float = 5e-4) -> None:
+    """Take out the peaks at these orders, which may be off by the share `doubt`."""
+    places = orders / spectra.step
+    places = places[(places > 0) & (places < spectra.ratios.shape[1])]
+    erase_peaks(spectra.ratios, places, SAME_LINE_BINS * POINTS_PER_BIN + doubt * places)
+
+
+def harmonics_of(order: float, spectra: EnvelopeSpectra) -> Float64s:
+    """Every multiple of `order` in the spectra; none if they lie too close to be parted."""
+    if order < FEWEST_BINS * POINTS_PER_BIN * spectra.step:
+        return np.empty(0)
+    return np.arange(order, spectra.step * spectra.ratios.shape[1], order)
