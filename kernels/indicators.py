@@ -12,10 +12,13 @@ from gearwarden.kernels.jit import inline_kernel, kernel
 from gearwarden.kernels.lanes import (
     LANES,
     Lanes,
-    lane,
+    greatest,
+    lane_numbers,
     load,
+    load_first,
     repeat,
     root,
+    sign_bits,
     store,
     total,
     where_less,
@@ -48,7 +51,11 @@ FREQUENCY_INDICATORS = (
 )
 
 _BLOCK = 1024
+# For nine signs in a row, written as bits: how often they change.
+_CHANGES = np.array([((signs ^ signs >> 1) & 0xFF).bit_count() for signs in range(512)], np.uint8)
 _SMALLEST_PEAK = 1e-37  # whose reciprocal still fits float32
+
+Six = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]  # running sums
 
 
 def time_indicators(x: Floats) -> Float64s:
@@ -73,12 +80,52 @@ def frequency_indicators(psd: Floats, bin_hz: float) -> Float64s:
     return out
 
 
-@inline_kernel
-def _lane_numbers(like: Floats) -> Lanes:
-    numbers = np.empty(LANES, like.dtype)
-    for number in range(LANES):
-        numbers[number] = number
-    return load(numbers, 0)
+@kernel
+def _time_indicators(x: Floats, out: Float64s) -> None:
+    samples = x.shape[1]
+    rest = samples % LANES
+    zero = repeat(0, x)
+    for row in range(len(x)):
+        start, base = row * samples, x[row, 0]
+        end = start + samples - rest
+        shift, peak = _mean_and_peak(x, row)
+        out[row, 0] = base + shift
+        if not math.isfinite(shift):
+            _spoil(out, row)
+        if not (math.isfinite(shift) and peak > _SMALLEST_PEAK):
+            continue
+
+        scale, offset = 1 / peak, -shift / peak
+        signs, crossings = (sign_bits(zero * scale + offset) & 1) << LANES, 0
+        totals = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for block in range(start, end + 1, _BLOCK):
+            sums = (zero, zero, zero, zero, zero, zero)
+            for at in range(block, min(end, block + _BLOCK), LANES):
+                value = (load(x, at) - base) * scale + offset
+                sums = _add_powers(sums, value)
+                signs = sign_bits(value) << 1 | signs >> LANES
+                crossings += _CHANGES[np.uint64(signs)]
+            if end < block + _BLOCK:
+                # Lanes past the end repeat the last sample, so that they cross nothing.
+                value = (load_first(x, end, rest, x[row, samples - 1]) - base) * scale + offset
+                sums = _add_powers(sums, where_less(lane_numbers(x), rest, value, 0))
+                crossings += _CHANGES[np.uint64(sign_bits(value) << 1 | signs >> LANES)]
+            totals = _add_totals(totals, sums)
+
+        roots, sizes, squares, cubes, fourths, sixths = totals
+        per_square = 1 / squares
+        per_variance = (samples - 1) * per_square
+        deviation = math.sqrt(squares / (samples - 1))
+        crest = math.sqrt(samples * per_square)
+        out[row, 1] = deviation * peak
+        out[row, 2] = cubes * per_square * per_variance * deviation
+        out[row, 3] = fourths * per_square * per_variance
+        out[row, 4] = crest
+        out[row, 5] = (samples / roots) ** 2
+        out[row, 6] = squares * crest / sizes
+        out[row, 7] = samples / sizes
+        out[row, 8] = crossings / (samples - 1)
+        out[row, 9] = sixths * per_square * per_variance**2
 
 
 @inline_kernel
@@ -86,157 +133,87 @@ def _mean_and_peak(x: Floats, row: int) -> tuple[float, float]:
     """A row's mean less its first sample, and its greatest distance from the mean."""
     samples = x.shape[1]
     start, base = row * samples, x[row, 0]
-    whole = samples - samples % (2 * LANES)
-    low = high = other_low = other_high = repeat(0, x)
+    rest = samples % (2 * LANES)
+    end = start + samples - rest
+    sums = low = high = load_first(x, end, rest, base) - base
+    other_sums = other_low = other_high = load_first(x, end + LANES, rest - LANES, base) - base
     shift = 0.0
-    for block in range(0, whole, _BLOCK):
-        sums = other_sums = repeat(0, x)
-        for at in range(start + block, start + min(whole, block + _BLOCK), 2 * LANES):
+    for block in range(start, end + 1, _BLOCK):
+        for at in range(block, min(end, block + _BLOCK), 2 * LANES):
             value, other = load(x, at) - base, load(x, at + LANES) - base
-            sums += value
-            other_sums += other
-            low, high = where_less(low, value, low, value), where_less(value, high, high, value)
-            other_low = where_less(other_low, other, other_low, other)
-            other_high = where_less(other, other_high, other_high, other)
+            sums, other_sums = sums + value, other_sums + other
+            low, other_low = _lower(low, value), _lower(other_low, other)
+            high, other_high = _higher(high, value), _higher(other_high, other)
         shift += total(sums + other_sums)
-    low = where_less(low, other_low, low, other_low)
-    high = where_less(other_high, high, high, other_high)
-    lowest = highest = 0.0
-    for at in range(LANES):
-        lowest, highest = min(lowest, lane(low, at)), max(highest, lane(high, at))
-    for at in range(whole, samples):
-        sample = np.float64(x[row, at] - base)
-        shift += sample
-        lowest, highest = min(lowest, sample), max(highest, sample)
+        sums = other_sums = repeat(0, x)
     shift /= samples
-    return shift, max(highest - shift, shift - lowest)
+    return shift, greatest(
+        _higher(_higher(high, other_high) - shift, shift - _lower(low, other_low))
+    )
 
 
-@kernel
-def _time_indicators(x: Floats, out: Float64s) -> None:
-    samples = x.shape[1]
-    # Whole lanes cover samples 1 to `whole`, each beside the one before it; the rest go singly.
-    whole = samples - (samples - 1) % LANES
-    for row in range(len(x)):
-        start, base = row * samples, x[row, 0]
-        shift, peak = _mean_and_peak(x, row)
-        if not math.isfinite(shift):
-            for column in range(out.shape[1]):
-                out[row, column] = np.nan
-            continue
-        out[row, 0] = base + shift
-        if peak < _SMALLEST_PEAK:
-            continue
-        scale = 1 / peak
-        sum_root = sum1 = sum2 = sum3 = sum4 = sum6 = crossings = 0.0
-        for block in range(1, whole, _BLOCK):
-            roots = firsts = seconds = thirds = fourths = sixths = changes = repeat(0, x)
-            for at in range(start + block, start + min(whole, block + _BLOCK), LANES):
-                value = (load(x, at) - base - shift) * scale
-                before = load(x, at - 1) - base - shift
-                square = value * value
-                cube = square * value
-                firsts += abs(value)
-                roots += root(abs(value))
-                seconds += square
-                thirds += cube
-                fourths += square * square
-                sixths += cube * cube
-                changes += where_less(value * before, 0, 1, 0)
-            sum_root += total(roots)
-            sum1 += total(firsts)
-            sum2 += total(seconds)
-            sum3 += total(thirds)
-            sum4 += total(fourths)
-            sum6 += total(sixths)
-            crossings += total(changes)
-        for at in range(whole, samples + 1):
-            single = (x[row, at if at < samples else 0] - base - shift) * scale
-            sum_root += math.sqrt(abs(single))
-            sum1 += abs(single)
-            sum2 += single**2
-            sum3 += single**3
-            sum4 += single**4
-            sum6 += single**6
-            crossings += at < samples and single * (x[row, at - 1] - base - shift) < 0
-        variance, rms = sum2 / (samples - 1), math.sqrt(sum2 / samples)
-        deviation = math.sqrt(variance)
-        out[row, 1] = deviation * peak
-        out[row, 2] = sum3 / (sum2 * deviation)
-        out[row, 3] = sum4 / (sum2 * variance)
-        out[row, 4] = 1 / rms
-        out[row, 5] = (samples / sum_root) ** 2
-        out[row, 6] = rms * samples / sum1
-        out[row, 7] = samples / sum1
-        out[row, 8] = crossings / (samples - 1)
-        out[row, 9] = sum6 / (sum2 * variance**2)
+@inline_kernel
+def _add_powers(sums: Six, value: Lanes) -> Six:
+    size, square = abs(value), value * value
+    cube = square * value
+    return (
+        sums[0] + root(size),
+        sums[1] + size,
+        sums[2] + square,
+        sums[3] + cube,
+        sums[4] + square * square,
+        sums[5] + cube * cube,
+    )
 
 
 @kernel
 def _frequency_indicators(psd: Floats, bin_hz: float, out: Float64s) -> None:
+    # Until the end, frequencies are counted in bins and amplitudes are √psd.
     lines = psd.shape[1] - 1
-    whole = lines - lines % LANES
-    amplitudes = np.empty(lines, psd.dtype)
-    numbers = _lane_numbers(psd)
+    rest = lines % LANES
+    end = lines - rest
+    zero, numbers = repeat(0, psd), lane_numbers(psd)
+    amplitudes = np.empty(end + LANES, psd.dtype)
     for row in range(len(psd)):
-        # Frequencies are counted in bins, and amplitudes are √psd, until the end.
+        start = row * (lines + 1) + 1
+        last = root(load_first(psd, start + end, rest, 0))
+        weights, moments = last, last * (numbers + (end + 1))
         weight = moment = 0.0
-        for block in range(0, whole, _BLOCK):
-            weights = moments = repeat(0, psd)
+        for block in range(0, end + 1, _BLOCK):
             bins = numbers + (block + 1)
-            for at in range(block, min(whole, block + _BLOCK), LANES):
-                amplitude = root(load(psd, row * (lines + 1) + at + 1))
+            for at in range(block, min(end, block + _BLOCK), LANES):
+                amplitude = root(load(psd, start + at))
                 store(amplitudes, at, amplitude)
-                weights += amplitude
-                moments += amplitude * bins
-                bins += LANES
-            weight += total(weights)
-            moment += total(moments)
-        for at in range(whole, lines):
-            amplitudes[at] = math.sqrt(psd[row, at + 1])
-            weight += amplitudes[at]
-            moment += amplitudes[at] * (at + 1)
+                weights, moments, bins = (
+                    weights + amplitude,
+                    moments + amplitude * bins,
+                    bins + LANES,
+                )
+            weight, moment = weight + total(weights), moment + total(moments)
+            weights = moments = zero
         if not math.isfinite(weight):
-            for column in range(out.shape[1]):
-                out[row, column] = np.nan
+            _spoil(out, row)
         if not 0 < weight < np.inf:
             continue
 
         centre, scale = moment / weight, lines / weight
-        height2 = height3 = height4 = spread2 = spread3 = spread4 = 0.0
-        for block in range(0, whole, _BLOCK):
-            heights2 = heights3 = heights4 = spreads2 = spreads3 = spreads4 = repeat(0, psd)
+        totals = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        for block in range(0, end + 1, _BLOCK):
+            sums = (zero, zero, zero, zero, zero, zero)
             bins = numbers + (block + 1)
-            for at in range(block, min(whole, block + _BLOCK), LANES):
-                relative = load(amplitudes, at) * scale
-                height, distance = relative - 1, bins - centre
-                square, spread = height * height, distance * distance * relative
-                heights2 += square
-                heights3 += square * height
-                heights4 += square * square
-                spreads2 += spread
-                spreads3 += spread * distance
-                spreads4 += spread * (distance * distance)
+            for at in range(block, min(end, block + _BLOCK), LANES):
+                share = load(amplitudes, at) * scale
+                sums = _add_moments(sums, share, share - 1, bins - centre)
                 bins += LANES
-            height2 += total(heights2)
-            height3 += total(heights3)
-            height4 += total(heights4)
-            spread2 += total(spreads2)
-            spread3 += total(spreads3)
-            spread4 += total(spreads4)
-        for at in range(whole, lines):
-            share, offset = amplitudes[at] * scale, at + 1 - centre
-            height2 += (share - 1) ** 2
-            height3 += (share - 1) ** 3
-            height4 += (share - 1) ** 4
-            spread2 += share * offset**2
-            spread3 += share * offset**3
-            spread4 += share * offset**4
+            if end < block + _BLOCK:
+                height = where_less(numbers, rest, last * scale - 1, 0)
+                sums = _add_moments(sums, last * scale, height, bins - centre)
+            totals = _add_totals(totals, sums)
 
-        variance = height2 / lines
-        if variance > 1e-10:  # lines of one height differ by rounding alone
-            out[row, 0] = height3 / (height2 * math.sqrt(variance))
-            out[row, 1] = height4 / (height2 * variance)
+        height2, height3, height4, spread2, spread3, spread4 = totals
+        if height2 > 1e-10 * lines:  # less is the rounding of lines of one height
+            out[row, 0] = height3 / height2 * math.sqrt(lines / height2)
+            out[row, 1] = height4 / height2 * (lines / height2)
         spread2, spread3, spread4 = spread2 / lines, spread3 / lines, spread4 / lines
         mean2 = centre**2 + spread2
         mean3 = centre**3 + 3 * centre * spread2 + spread3
@@ -250,3 +227,48 @@ def _frequency_indicators(psd: Floats, bin_hz: float, out: Float64s) -> None:
         out[row, 7] = amplitude_sum * mean2 * bin_hz**2
         out[row, 8] = amplitude_sum * mean3 * bin_hz**3
         out[row, 9] = amplitude_sum * mean4 * bin_hz**4
+
+
+@inline_kernel
+def _add_moments(sums: Six, share: Lanes, height: Lanes, distance: Lanes) -> Six:
+    """Powers 2 to 4 of a line's height above the mean, and of its distance from the centre."""
+    height2, distance2 = height * height, distance * distance
+    spread = distance2 * share
+    return (
+        sums[0] + height2,
+        sums[1] + height2 * height,
+        sums[2] + height2 * height2,
+        sums[3] + spread,
+        sums[4] + spread * distance,
+        sums[5] + spread * distance2,
+    )
+
+
+@inline_kernel
+def _add_totals(
+    totals: tuple[float, ...], sums: Six
+) -> tuple[float, float, float, float, float, float]:
+    return (
+        totals[0] + total(sums[0]),
+        totals[1] + total(sums[1]),
+        totals[2] + total(sums[2]),
+        totals[3] + total(sums[3]),
+        totals[4] + total(sums[4]),
+        totals[5] + total(sums[5]),
+    )
+
+
+@inline_kernel
+def _lower(a: Lanes, b: Lanes) -> Lanes:
+    return where_less(a, b, a, b)
+
+
+@inline_kernel
+def _higher(a: Lanes, b: Lanes) -> Lanes:
+    return where_less(b, a, a, b)
+
+
+@inline_kernel
+def _spoil(out: Float64s, row: int) -> None:
+    for column in range(out.shape[1]):
+        out[row, column] = np.nan

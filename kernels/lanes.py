@@ -63,12 +63,12 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(builder.gep(data, [position], inbounds=True), vector.as_pointer())
 
 
-def _call(builder: Any, name: str, *vectors: Any) -> Any:
-    vector = vectors[0].type
-    kind = ir.FunctionType(vector, [vector] * len(vectors))
-    suffix = f"v{LANES}{vector.element.intrinsic_name}"
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}")
-    return builder.call(function, vectors)
+def _call(builder: Any, name: str, operands: Any, more_types: str = "") -> Any:
+    """An LLVM intrinsic whose result is like its last operand."""
+    vector = operands[-1].type
+    kind = ir.FunctionType(vector, [operand.type for operand in operands])
+    name = f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}{more_types}"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
 @_primitive
@@ -79,6 +79,32 @@ def load(_: Any, array: Any, position: Any) -> Any:
         return builder.load(_address(context, builder, signature, args), align=1)
 
     return (_LanesType(array.dtype)(array, position), write) if array.layout == "C" else None
+
+
+@_primitive
+def load_first(_: Any, array: Any, position: Any, count: Any, filler: Any) -> Any:
+    """As `load`, but only `count` elements are read, and the other lanes hold `filler`."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = signature.return_type
+        count = _widen(context, builder, args[2], signature.args[2], lanes)
+        wanted = builder.fcmp_ordered("<", count.type([float(n) for n in range(LANES)]), count)
+        filler = _widen(context, builder, args[3], signature.args[3], lanes)
+        operands = [_address(context, builder, signature, args), _INT32(1), wanted, filler]
+        return _call(builder, "masked.load", operands, ".p0")
+
+    lanes = _LanesType(array.dtype)
+    return (lanes(array, position, count, filler), write) if array.layout == "C" else None
+
+
+@_primitive
+def lane_numbers(_: Any, like: Any) -> Any:
+    """0 to 7, with the precision of the array or lanes `like`."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_value_type(signature.return_type)([float(n) for n in range(LANES)])
+
+    return _LanesType(like.dtype)(like), write
 
 
 @_primitive
@@ -100,33 +126,52 @@ def repeat(_: Any, number: Any, like: Any) -> Any:
     return _LanesType(like.dtype)(number, like), write
 
 
+def _fold(context: Any, builder: Any, signature: Any, vector: Any, join: Any) -> Any:
+    for step in (4, 2, 1):
+        vector = join(vector, _shuffle(builder, vector, vector, [n ^ step for n in range(LANES)]))
+    first = builder.extract_element(vector, _INT32(0))
+    return context.cast(builder, first, signature.args[0].dtype, types.float64)
+
+
 @_primitive
 def total(_: Any, lanes: Any) -> Any:
     """The sum of the lanes, as float64."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = args[0]
-        for step in (4, 2, 1):
-            turned = _shuffle(builder, vector, vector, [lane ^ step for lane in range(LANES)])
-            vector = builder.fadd(vector, turned)
-        first = builder.extract_element(vector, _INT32(0))
-        return context.cast(builder, first, lanes.dtype, types.float64)
+        return _fold(context, builder, signature, args[0], builder.fadd)
 
     return types.float64(lanes), write
 
 
 @_primitive
-def lane(_: Any, lanes: Any, position: Any) -> Any:
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.extract_element(*args)
+def greatest(_: Any, lanes: Any) -> Any:
+    """The highest of the lanes, as float64. A NaN may be passed over."""
 
-    return lanes.dtype(lanes, position), write
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def higher(a: Any, b: Any) -> Any:
+            return builder.select(builder.fcmp_ordered("<", b, a), a, b)
+
+        return _fold(context, builder, signature, args[0], higher)
+
+    return types.float64(lanes), write
+
+
+@_primitive
+def sign_bits(_: Any, lanes: Any) -> Any:
+    """An integer whose bit n is the sign of lane n."""
+
+    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        integers = ir.VectorType(ir.IntType(lanes.dtype.bitwidth), LANES)
+        signs = builder.icmp_signed("<", builder.bitcast(args[0], integers), integers(None))
+        return builder.zext(builder.bitcast(signs, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(lanes), write
 
 
 @_primitive
 def root(_: Any, lanes: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _call(builder, "sqrt", args[0])
+        return _call(builder, "sqrt", args)
 
     return lanes(lanes), write
 
@@ -206,4 +251,4 @@ for _name in ("add", "sub", "mul", "truediv"):
         _define_arithmetic(getattr(operator, _prefix + _name), "f" + _name[-3:])
 
 type_callable(abs)(lambda _: lambda lanes: lanes if isinstance(lanes, _LanesType) else None)
-lower_builtin(abs, _LanesType)(lambda _, builder, __, args: _call(builder, "fabs", args[0]))
+lower_builtin(abs, _LanesType)(lambda _, builder, __, args: _call(builder, "fabs", args))

@@ -8,7 +8,7 @@ from gearwarden.kernels.jit import inline_kernel, kernel
 from gearwarden.kernels.lanes import (
     LANES,
     Lanes,
-    lane,
+    greatest,
     load,
     repeat,
     store,
@@ -72,9 +72,7 @@ def rbf_distances(rows: Float64s, tiles: Float32s, gamma: float, out: Float64s) 
                 store(exponents, place, exponent)
                 highest = where_less(exponent, highest, highest, exponent)
                 place += LANES
-        top = lane(highest, 0)
-        for position in range(1, LANES):
-            top = max(top, lane(highest, position))
+        top = greatest(highest)
         sums = repeat(0, tiles)
         for at in range(0, padded, LANES):
             sums += _power_of_two(load(exponents, at) - top)

@@ -1,17 +1,15 @@
 """Welch's power spectral density, and the power in bands and at lines of it."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from gearwarden.kernels import segment_power
+from gearwarden.kernels import any_length_power, segment_power
 from gearwarden.kernels.jit import kernel
 from gearwarden.kernels.signals import Float64s, Floats, as_channels
-
-_BATCH_SAMPLES = 1 << 16
 
 
 def welch(x: Floats, rate: float, segment: int, overlap: int | None = None) -> Floats:
@@ -32,10 +30,8 @@ def welch(x: Floats, rate: float, segment: int, overlap: int | None = None) -> F
         raise ValueError(f"the sample rate must be positive, not {rate}")
     count = (samples - segment) // hop + 1
     psd = np.zeros((channels, segment // 2 + 1), x.dtype)
-    if segment_power.suits(segment):
-        segment_power.add_power(x, hop, count, 1 / (rate * count), *_plan(segment, x.dtype), psd)
-    else:
-        psd += _power_of_any_length(x, segment, hop) / (rate * count)
+    add_power, plan = _method(segment, x.dtype)
+    add_power(x, hop, count, 1 / (rate * count), *plan, psd)
     return psd
 
 
@@ -69,32 +65,14 @@ def line_powers(
     return out
 
 
-def _unit_hann(segment: int) -> Float64s:
-    taper = np.hanning(segment + 1)[:-1] if segment > 1 else np.ones(1)
-    return np.asarray(taper / np.linalg.norm(taper))
-
-
 @lru_cache(maxsize=16)
-def _plan(segment: int, dtype: np.dtype[Any]) -> segment_power.Plan:
-    return segment_power.make_plan(_unit_hann(segment), dtype)
-
-
-def _power_of_any_length(x: Floats, segment: int, hop: int) -> Float64s:
-    taper = _unit_hann(segment)
-    segments = sliding_window_view(x, segment, axis=1)[:, ::hop]
-    power = np.zeros((len(x), segment // 2 + 1))
-    batch = _BATCH_SAMPLES // segment + 1
-    with np.errstate(invalid="ignore"):
-        for first in range(0, segments.shape[1], batch):
-            centred = segments[:, first : first + batch].astype(np.float64)
-            centred -= centred[:, :, :1].copy()
-            centred -= centred.mean(axis=2, keepdims=True)
-            centred *= taper
-            parts = np.fft.rfft(centred).view(np.float64)
-            squares = np.einsum("csk,csk->ck", parts, parts)
-            power += squares[:, ::2] + squares[:, 1::2]
-    power[:, 1 : (segment + 1) // 2] *= 2
-    return power
+def _method(segment: int, dtype: np.dtype[Any]) -> tuple[Callable[..., None], tuple[Any, ...]]:
+    """The kernel for this length, and its tables."""
+    taper = np.hanning(segment + 1)[:-1] if segment > 1 else np.ones(1)
+    taper /= np.sqrt(np.square(taper).sum())
+    if segment_power.suits(segment):
+        return segment_power.add_power, segment_power.make_plan(taper, dtype)
+    return any_length_power.add_power, (taper.astype(dtype),)
 
 
 @kernel
