@@ -1,0 +1,71 @@
+"""Telemetry machines for tests, and the SKAB protocol."""
+
+import numpy as np
+
+from gearwarden.models.events import SEVERITY_LEVEL
+from gearwarden.models.machine import Channel, Machine
+from gearwarden.models.telemetry.settings import TelemetrySettings
+from gearwarden.tools.training.telemetry import fit_telemetry
+
+MOTOR = {"current": "A", "voltage": "V", "temperature": "°C", "humidity": "%", "vibration": "mm/s"}
+SKAB = {
+    "Accelerometer1RMS": "g",
+    "Accelerometer2RMS": "g",
+    "Current": "A",
+    "Pressure": "bar",
+    "Temperature": "°C",
+    "Thermocouple": "°C",
+    "Voltage": "V",
+    "Volume Flow RateRMS": "l/min",
+}
+SKAB_TRAINING_ROWS = 400
+
+
+def telemetry_machine(units=MOTOR, high=None, **settings):
+    channels = [Channel(name, unit, high=(high or {}).get(name)) for name, unit in units.items()]
+    return Machine("motor", tuple(channels), "telemetry", telemetry=TelemetrySettings(**settings))
+
+
+def machine_file(path, units, extra=""):
+    channels = (f'[[channel]]\nname = "{name}"\nunit = "{unit}"\n' for name, unit in units.items())
+    path.write_text(f'name = "motor"\nkind = "telemetry"\n{"".join(channels)}{extra}', "utf-8")
+    return path
+
+
+def skab_files(folder):
+    return [path for path in sorted(folder.glob("*/*.csv")) if path.parent.name != "anomaly-free"]
+
+
+def read_skab(path):
+    """The eight channels, then the authors' labels where there are any."""
+    return np.genfromtxt(path, delimiter=";", skip_header=1)[:, 1:]
+
+
+def confusion(anomalous, truth):
+    """True and false positives, false and true negatives."""
+    anomalous, truth = np.asarray(anomalous, bool), np.asarray(truth, bool)
+    pairs = (anomalous, truth), (anomalous, ~truth), (~anomalous, truth), (~anomalous, ~truth)
+    return np.array([np.sum(said & real) for said, real in pairs])
+
+
+def f1_and_false_alarms(counts):
+    hits, false, missed, quiet = counts
+    return 2 * hits / (2 * hits + false + missed), false / (false + quiet)
+
+
+def motor(count, seed=0):
+    """A steady, healthy motor, in the order of MOTOR."""
+    noise = np.random.default_rng(seed).normal(size=(count, 5))
+    return [10, 230, 60, 45, 2] + noise * [0.1, 1, 0.3, 1, 0.04]
+
+
+def judged(machine, training, rows):
+    """0, 1 for info or 2 for warning for each row, and the last row's condition."""
+    judge = fit_telemetry(machine, training).start(machine)
+    conditions = [judge.judge(row)[1] for row in rows]
+    levels = [SEVERITY_LEVEL[one.severity] if one else 0 for one in conditions]
+    return np.array(levels), conditions[-1]
+
+
+def called_out(levels):
+    return bool((np.convolve(levels == 2, np.ones(5)) == 5).any())

@@ -1,0 +1,61 @@
+"""What each slow channel measures, which decides how much change matters and which way."""
+
+from typing import Literal, get_args
+
+from gearwarden.kernels.units import find_unit
+from gearwarden.models.errors import InputError
+from gearwarden.models.machine import Channel
+from gearwarden.models.telemetry.settings import TelemetrySettings
+
+Quantity = Literal["drive", "vibration", "temperature", "ambient", "humidity", "other"]
+
+_BY_UNIT: dict[str, Quantity] = {
+    "temperature": "temperature",
+    **dict.fromkeys(("current", "power", "torque", "frequency"), "drive"),
+    **dict.fromkeys(("acceleration", "velocity"), "vibration"),
+    **dict.fromkeys(("voltage", "pressure", "flow"), "other"),
+}
+_BY_WORD: dict[str, Quantity] = {
+    **dict.fromkeys(("temp", "thermo"), "temperature"),
+    "humid": "humidity",
+    **dict.fromkeys(("vib", "accel"), "vibration"),
+    **dict.fromkeys(("current", "power", "torque", "speed", "rpm"), "drive"),
+}
+_ROOM_WORDS = ("ambient", "room", "outdoor")
+
+
+def quantities(channels: list[Channel], settings: TelemetrySettings) -> list[Quantity]:
+    """As [telemetry] lists it; else by its role, its unit, or a word in its name."""
+    stated: dict[str, Quantity] = {}
+    for quantity in get_args(Quantity):
+        for name in getattr(settings, quantity):
+            if name not in (channel.name for channel in channels):
+                raise InputError(f"[telemetry] {quantity}: {name!r} is not a slow channel")
+            if stated.setdefault(name, quantity) != quantity:
+                raise InputError(f"[telemetry] lists {name!r} as {stated[name]} and as {quantity}")
+    return [stated.get(channel.name) or _apparent(channel) for channel in channels]
+
+
+def degrees_per_kelvin(channel: Channel) -> float:
+    """A temperature with no unit is judged in degrees of its own scale."""
+    unit = find_unit(channel.unit)
+    return 1 / unit.scale if unit and unit.quantity == "temperature" else 1.0
+
+
+def _apparent(channel: Channel) -> Quantity:
+    if channel.role in ("speed", "load"):
+        return "drive"
+    if "rh" in channel.unit.lower():
+        return "humidity"
+    name, unit = channel.name.lower(), find_unit(channel.unit)
+    named: Quantity = next(
+        (quantity for word, quantity in _BY_WORD.items() if word in name), "other"
+    )
+    quantity = _BY_UNIT.get(unit.quantity, named) if unit else named
+    if quantity == "vibration" and named == "drive":  # a belt's speed in m/s
+        return "drive"
+    if any(word in name for word in _ROOM_WORDS) and (
+        quantity == "temperature" or not channel.unit
+    ):
+        return "humidity" if quantity == "humidity" else "ambient"
+    return quantity
