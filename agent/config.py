@@ -1,0 +1,95 @@
+"""The agent file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from gearwarden.agent.messages import GATEWAY
+from gearwarden.agent.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
+from gearwarden.firmware_bridge.config import SourceConfig
+from gearwarden.models.errors import InputError
+from gearwarden.models.machine import Machine, load_machine
+from gearwarden.models.toml_file import Settings, load_toml
+
+# The device's name is also its user name at the broker, whose access rules match it literally.
+DEVICE_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}(?!\n)$"
+
+Period = Annotated[float, Meta(ge=1, le=7 * 86400)]
+CaptureSeconds = Annotated[float, Meta(ge=0, le=60)]
+Megabytes = Annotated[float, Meta(ge=0.01, le=1e6)]
+
+
+class MonitorConfig(Settings, frozen=True):
+    machine: str
+    source: SourceConfig
+    model: str | None = None
+    # Running time over which a baseline is gathered when there is no model; 0 never learns.
+    baseline_hours: Annotated[float, Meta(ge=0, le=2400)] = 48.0
+    capture_before: CaptureSeconds = 2.0
+    capture_after: CaptureSeconds = 2.0
+
+
+class ReportSettings(Settings, frozen=True):
+    heartbeat_seconds: Period = 300.0
+    trend_seconds: Period = 300.0
+    spectra_seconds: Period = 7200.0
+
+
+class StorageSettings(Settings, frozen=True):
+    outbox_mb: Megabytes = 64.0
+    captures_mb: Megabytes = 200.0  # for each machine
+    trends_mb: Megabytes = 100.0  # for each machine
+
+
+class AgentConfig(Settings, frozen=True):
+    device: Annotated[str, Meta(pattern=DEVICE_PATTERN)]
+    monitors: Annotated[tuple[MonitorConfig, ...], Meta(min_length=1, max_length=256)] = field(
+        name="monitor"
+    )
+    state_dir: str = "state"
+    trusted_keys: tuple[str, ...] = ()  # public key files; with none, remote changes are off
+    mqtt: MqttSettings | None = None
+    report: ReportSettings = ReportSettings()
+    storage: StorageSettings = StorageSettings()
+
+
+def load_agent(path: Path) -> AgentConfig:
+    """Read an agent file. Every path in the result is absolute."""
+    config = load_toml(path, AgentConfig)
+    folder = path.absolute().parent
+
+    def located(name: str) -> str:
+        return name if name.startswith(CREDENTIAL) else str(folder / Path(name).expanduser())
+
+    def located_monitor(monitor: MonitorConfig) -> MonitorConfig:
+        source = monitor.source
+        port = getattr(source, "port", None)
+        if isinstance(port, str):
+            source = replace(source, port=located(port))
+        model = monitor.model and located(monitor.model)
+        return replace(monitor, machine=located(monitor.machine), model=model, source=source)
+
+    files = {key: located(name) for key in FILE_KEYS if (name := getattr(config.mqtt, key, None))}
+    return replace(
+        config,
+        state_dir=located(config.state_dir),
+        trusted_keys=tuple(map(located, config.trusted_keys)),
+        monitors=tuple(map(located_monitor, config.monitors)),
+        mqtt=config.mqtt and replace(config.mqtt, **files),
+    )
+
+
+def load_machines(config: AgentConfig) -> list[Machine]:
+    """The machine of each monitor. Their names must differ, since topics are made of them."""
+    machines: dict[str, Machine] = {}
+    for monitor in config.monitors:
+        machine = load_machine(Path(monitor.machine))
+        if machine.name in machines or machine.name == GATEWAY:
+            raise InputError(
+                f"{monitor.machine}: the name {machine.name!r} is already in use on this device; "
+                "give each monitor a machine file with a name of its own"
+            )
+        machines[machine.name] = machine
+    return list(machines.values())
