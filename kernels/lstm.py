@@ -1,42 +1,74 @@
-"""One LSTM layer and a two-class softmax (Hochreiter and Schmidhuber, with a forget gate).
+"""One LSTM layer, with a forget gate, and a two-class softmax.
 
     i, f, o = σ(W·[x, h] + b)     g = tanh(W·[x, h] + b)     c = f·c + i·g     h = o·tanh(c)
 
-Units lie in vector lanes, so a single sequence wastes none. Several sequences take each step
-together, which keeps the processor busy while one waits for its own last result.
+A full batch has a sequence in each vector lane. That would waste most lanes on the few sequences
+that are left over, so those run one at a time with their units in the lanes.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import inline_kernel, kernel
-from gearwarden.kernels.lanes import LANES, Lanes, load, store, where_less
+from gearwarden.kernels.lanes import LANES, Lanes, load, repeat, store, where_less
 
 Float32s = NDArray[np.float32]
 
 GATES = 4  # input, forget, cell, output
-GROUP = 2 * LANES  # units whose gates fill eight registers
-COLUMNS = GATES * GROUP
-TOGETHER = 16
-CACHE_LINE = 64
+PAIR = 2 * LANES  # four gates of two vectors each are enough sums to keep the processor busy
 
 
-def pack_weights(weights: Float32s, bias: Float32s) -> Float32s:
-    """Lay out (gates, units, inputs + units) weights and (gates, units) biases for the kernel.
+class Packed(NamedTuple):
+    by_unit: Float32s  # (units, 1 + inputs + units, GATES), bias first
+    by_lane: Float32s  # (units / PAIR, 1 + inputs + units, GATES, PAIR)
 
-    The result is (groups, 1 + inputs + units, COLUMNS), bias first.
-    """
+
+def pack_weights(weights: Float32s, bias: Float32s) -> Packed:
+    """Lay out (gates, units, inputs + units) weights and (gates, units) biases for the kernel."""
     rows = np.concatenate([bias[:, :, None], weights], axis=2)
     rows[[0, 1, 3]] /= 2  # σ(x) = (1 + tanh(x / 2)) / 2
-    rows = np.pad(rows, ((0, 0), (0, -rows.shape[1] % GROUP), (0, 0)))
-    grouped = rows.reshape(GATES, -1, GROUP, rows.shape[2]).transpose(1, 3, 0, 2)
-    # A load that straddles two cache lines costs double.
-    spare = np.empty(grouped.size + CACHE_LINE, np.float32)
-    packed = spare[-spare.ctypes.data % CACHE_LINE // spare.itemsize :][: grouped.size]
-    packed[:] = grouped.ravel()
-    return packed.reshape(len(grouped), -1, COLUMNS)
+    padded = np.pad(rows, ((0, 0), (0, -rows.shape[1] % PAIR), (0, 0)))
+    grouped = padded.reshape(GATES, -1, PAIR, rows.shape[2])
+    return Packed(rows.transpose(1, 2, 0).copy(), grouped.transpose(1, 3, 0, 2).copy())
+
+
+def lstm_probabilities(sequences: Float32s, weights: Packed, head: Float32s) -> Float32s:
+    """P(class 1) of each (steps, inputs) sequence.
+
+    `head` is class 1's dense weights less class 0's, then the same of their biases.
+    """
+    return _probabilities(sequences, weights.by_unit, weights.by_lane, head)
+
+
+@kernel
+def _probabilities(
+    sequences: Float32s, by_unit: Float32s, by_lane: Float32s, head: Float32s
+) -> Float32s:
+    count, _, inputs = sequences.shape
+    units, probabilities = len(by_unit), np.empty(count, np.float32)
+    # [x, h], c and the gates' sums. In a batch, each value is a row with a column per sequence.
+    known = np.empty((inputs + units) * PAIR, np.float32)
+    cells = np.empty(units * PAIR, np.float32)
+    sums = np.empty(GATES * units * PAIR, np.float32)
+    first = 0
+    while first < count:
+        known.fill(0)
+        cells.fill(0)
+        together = PAIR if count - first >= PAIR else 1
+        if together == PAIR:
+            _run_batch(sequences, first, by_unit, known, cells, sums)
+        else:
+            _run_one(sequences, first, by_lane, known, cells, sums)
+        for column in range(together):
+            logit = np.float64(head[units])
+            for unit in range(units):
+                logit += head[unit] * known[(inputs + unit) * together + column]
+            probabilities[first + column] = 1 / (1 + math.exp(-logit))
+        first += together
+    return probabilities
 
 
 @inline_kernel
@@ -51,74 +83,74 @@ def _tanh(x: Lanes) -> Lanes:
 
 
 @inline_kernel
-def _sum_gates(packed: Float32s, group: int, known: Float32s, row: int, gates: Float32s) -> None:
-    """The gates of one group of units, from a sequence's [x, h] in a row of `known`."""
-    at = group * packed.shape[1] * COLUMNS
-    s0, s1 = load(packed, at), load(packed, at + LANES)
-    s2, s3 = load(packed, at + 2 * LANES), load(packed, at + 3 * LANES)
-    s4, s5 = load(packed, at + 4 * LANES), load(packed, at + 5 * LANES)
-    s6, s7 = load(packed, at + 6 * LANES), load(packed, at + 7 * LANES)
-    for k in range(packed.shape[1] - 1):
-        at += COLUMNS
-        value = known[row, k]
-        s0 += value * load(packed, at)
-        s1 += value * load(packed, at + LANES)
-        s2 += value * load(packed, at + 2 * LANES)
-        s3 += value * load(packed, at + 3 * LANES)
-        s4 += value * load(packed, at + 4 * LANES)
-        s5 += value * load(packed, at + 5 * LANES)
-        s6 += value * load(packed, at + 6 * LANES)
-        s7 += value * load(packed, at + 7 * LANES)
-    at = (row * packed.shape[0] + group) * COLUMNS
-    store(gates, at, s0)
-    store(gates, at + LANES, s1)
-    store(gates, at + 2 * LANES, s2)
-    store(gates, at + 3 * LANES, s3)
-    store(gates, at + 4 * LANES, s4)
-    store(gates, at + 5 * LANES, s5)
-    store(gates, at + 6 * LANES, s6)
-    store(gates, at + 7 * LANES, s7)
+def _store_sums(sums: Float32s, vector: int, i: Lanes, f: Lanes, g: Lanes, o: Lanes) -> None:
+    at = vector * GATES * LANES
+    store(sums, at, i)
+    store(sums, at + LANES, f)
+    store(sums, at + 2 * LANES, g)
+    store(sums, at + 3 * LANES, o)
+
+
+@inline_kernel
+def _advance(sums: Float32s, vectors: int, cells: Float32s, known: Float32s, hidden: int) -> None:
+    """From the gates' sums, the new c and h. Two short loops let the slow divisions overlap."""
+    for vector in range(vectors):
+        at = vector * GATES * LANES
+        admit = 0.5 * _tanh(load(sums, at)) + 0.5
+        keep = 0.5 * _tanh(load(sums, at + LANES)) + 0.5
+        news = _tanh(load(sums, at + 2 * LANES))
+        store(cells, vector * LANES, keep * load(cells, vector * LANES) + admit * news)
+    for vector in range(vectors):
+        show = 0.5 * _tanh(load(sums, (vector * GATES + 3) * LANES)) + 0.5
+        store(known, hidden + vector * LANES, show * _tanh(load(cells, vector * LANES)))
 
 
 @kernel
-def lstm_probabilities(sequences: Float32s, packed: Float32s, head: Float32s) -> Float32s:
-    """P(class 1) of each (steps, inputs) sequence.
+def _run_batch(
+    sequences: Float32s, first: int, w: Float32s, known: Float32s, cells: Float32s, sums: Float32s
+) -> None:
+    _, steps, inputs = sequences.shape
+    for step in range(steps):
+        for k in range(inputs):
+            for column in range(PAIR):
+                known[k * PAIR + column] = sequences[first + column, step, k]
+        for unit in range(len(w)):
+            i0 = i1 = repeat(w[unit, 0, 0], w)
+            f0 = f1 = repeat(w[unit, 0, 1], w)
+            g0 = g1 = repeat(w[unit, 0, 2], w)
+            o0 = o1 = repeat(w[unit, 0, 3], w)
+            for k in range(1, w.shape[1]):
+                low, high = load(known, k * PAIR - PAIR), load(known, k * PAIR - LANES)
+                i0, i1 = i0 + w[unit, k, 0] * low, i1 + w[unit, k, 0] * high
+                f0, f1 = f0 + w[unit, k, 1] * low, f1 + w[unit, k, 1] * high
+                g0, g1 = g0 + w[unit, k, 2] * low, g1 + w[unit, k, 2] * high
+                o0, o1 = o0 + w[unit, k, 3] * low, o1 + w[unit, k, 3] * high
+            _store_sums(sums, 2 * unit, i0, f0, g0, o0)
+            _store_sums(sums, 2 * unit + 1, i1, f1, g1, o1)
+        _advance(sums, 2 * len(w), cells, known, inputs * PAIR)
 
-    `head` is class 1's dense weights less class 0's, then the same of their biases.
-    """
-    count, steps, inputs = sequences.shape
-    groups, units = packed.shape[0], head.size - 1
-    width = inputs + groups * GROUP
-    probabilities = np.empty(count, np.float32)
-    known = np.empty((TOGETHER, width), np.float32)
-    cells = np.empty(TOGETHER * groups * GROUP, np.float32)
-    gates = np.empty(TOGETHER * groups * COLUMNS, np.float32)
-    for first in range(0, count, TOGETHER):
-        rows = min(TOGETHER, count - first)
-        known.fill(0)
-        cells.fill(0)
-        for step in range(steps):
-            for row in range(rows):
-                for k in range(inputs):
-                    known[row, k] = sequences[first + row, step, k]
-                for group in range(groups):
-                    _sum_gates(packed, group, known, row, gates)
-            # Short loops of independent work let the slow divisions overlap.
-            for vector in range(rows * groups * COLUMNS // LANES):
-                store(gates, vector * LANES, _tanh(load(gates, vector * LANES)))
-            for row in range(rows):
-                for vector in range(2 * groups):
-                    cell = row * groups * GROUP + vector * LANES
-                    at = (row * groups + vector // 2) * COLUMNS + vector % 2 * LANES
-                    admit = 0.5 * load(gates, at) + 0.5
-                    keep = 0.5 * load(gates, at + GROUP) + 0.5
-                    show = 0.5 * load(gates, at + 3 * GROUP) + 0.5
-                    state = keep * load(cells, cell) + admit * load(gates, at + 2 * GROUP)
-                    store(cells, cell, state)
-                    store(known, row * width + inputs + vector * LANES, show * _tanh(state))
-        for row in range(rows):
-            logit = np.float64(head[units])
-            for unit in range(units):
-                logit += head[unit] * known[row, inputs + unit]
-            probabilities[first + row] = 1 / (1 + math.exp(-logit))
-    return probabilities
+
+@kernel
+def _run_one(
+    sequences: Float32s, which: int, w: Float32s, known: Float32s, cells: Float32s, sums: Float32s
+) -> None:
+    _, steps, inputs = sequences.shape
+    for step in range(steps):
+        for k in range(inputs):
+            known[k] = sequences[which, step, k]
+        for group in range(len(w)):
+            row = group * w.shape[1] * GATES * PAIR
+            i0, i1 = load(w, row), load(w, row + LANES)
+            f0, f1 = load(w, row + 2 * LANES), load(w, row + 3 * LANES)
+            g0, g1 = load(w, row + 4 * LANES), load(w, row + 5 * LANES)
+            o0, o1 = load(w, row + 6 * LANES), load(w, row + 7 * LANES)
+            for k in range(w.shape[1] - 1):
+                row += GATES * PAIR
+                x = known[k]
+                i0, i1 = i0 + x * load(w, row), i1 + x * load(w, row + LANES)
+                f0, f1 = f0 + x * load(w, row + 2 * LANES), f1 + x * load(w, row + 3 * LANES)
+                g0, g1 = g0 + x * load(w, row + 4 * LANES), g1 + x * load(w, row + 5 * LANES)
+                o0, o1 = o0 + x * load(w, row + 6 * LANES), o1 + x * load(w, row + 7 * LANES)
+            _store_sums(sums, 2 * group, i0, f0, g0, o0)
+            _store_sums(sums, 2 * group + 1, i1, f1, g1, o1)
+        _advance(sums, 2 * len(w), cells, known, inputs)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 FILE_SECONDS, SNAPSHOT_SECONDS, TELEMETRY_SECONDS = 60.0, 2.0, 4 * 3600.0
 ENDLESS_DUTY_SECONDS = 365 * 86400.0
 MAX_DUTY_CHANGES = 200_000
+FAULT_NUMBERS = ("severity", "onset", "growth", "repaired")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -108,7 +109,8 @@ def _play(args: argparse.Namespace, machine: "Machine") -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the link is removed
     wire = "frames" if args.frames else "text"
     with PtyPlayer(blocks, names, units, rate, wire=wire, speed=args.speed, link=args.pty) as port:
-        print(f"{port.port}: serial-{wire} at {rate:g} Hz; plays once it is opened", flush=True)
+        source = "serial-binary" if args.frames else "serial-text"
+        print(f"{port.port}: {source} at {rate:g} Hz; plays once it is opened", flush=True)
         port.wait()
     print(f"{port.port}: sent {port.samples_sent:,} samples")
 
@@ -175,8 +177,9 @@ def _fault(text: str) -> "Fault":
         raise InputError(f"--fault {text}: {kind!r} is not one of {', '.join(FAULT_KINDS)}")
     keys = {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
     try:
-        return msgspec.convert(keys | {"kind": kind}, Fault, strict=False)
-    except msgspec.ValidationError as error:
+        numbers = {key: float(keys[key]) for key in FAULT_NUMBERS if key in keys}
+        return msgspec.convert({**keys, **numbers, "kind": kind}, Fault)
+    except (ValueError, msgspec.ValidationError) as error:
         raise InputError(f"--fault {text}: {error}") from error
 
 

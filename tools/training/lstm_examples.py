@@ -1,0 +1,83 @@
+"""The windows that a sequence classifier learns from, in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gearwarden.models.arrays import Float32s
+from gearwarden.models.lstm.model import centred
+from gearwarden.models.machine import Machine
+from gearwarden.models.shaft import ShaftMeter
+from gearwarden.models.windows import Window, Windower, window_length
+from gearwarden.tools.recordings.stream import list_recordings, open_recording
+
+MAX_VALUES = 1 << 24  # of one class
+MIN_KEPT = 20
+TIME_BLOCKS = 10
+HELD_OUT_BLOCKS = (2, 7)
+MIN_WINDOWS = 4  # the fewest of which one falls into a held-out block
+# A window this far below the loud healthy ones is a stopped machine, which belongs to no class.
+STOPPED_SHARE = 0.1
+
+
+def read_windows(
+    machine: Machine, rate: float, paths: Sequence[Path], rows: list[int], skip: float = 0.0
+) -> Float32s:
+    """(windows, samples, channels) in order of time; an even spread where there are too many."""
+    length = window_length(machine, rate)
+    most = max(MAX_VALUES // (length * len(rows)), MIN_KEPT)
+    channels = [machine.indices("waveform")[row] for row in rows]
+    kept: list[Float32s] = []
+    stride = 1
+    for number, window in enumerate(_selected_windows(machine, rate, paths, skip)):
+        if number % stride == 0:
+            kept.append(centred(window.samples, channels))
+            if len(kept) > most:
+                kept, stride = kept[::2], 2 * stride
+    finite = [window for window in kept if np.isfinite(window).all()]
+    return np.array(finite, np.float32).reshape(-1, length, len(rows))
+
+
+def running(windows: Float32s, healthy: Float32s) -> Float32s:
+    if not len(healthy):
+        return windows
+    loud = np.quantile(healthy.std(axis=1), 0.9, axis=0)
+    return windows[(windows.std(axis=1) > STOPPED_SHARE * loud).any(axis=1)]
+
+
+def split_in_time(windows: Float32s) -> tuple[Float32s, Float32s]:
+    """Windows to learn from, and two unbroken blocks of time to validate on."""
+    blocks = (2 * np.arange(len(windows)) + 1) * TIME_BLOCKS // (2 * len(windows))
+    held_out = np.isin(blocks, HELD_OUT_BLOCKS)
+    return windows[~held_out], windows[held_out]
+
+
+def spread(items: Float32s, most: int) -> Float32s:
+    """At most so many, evenly spaced."""
+    count = min(most, len(items))
+    return items[np.arange(count) * len(items) // count]
+
+
+def _selected_windows(
+    machine: Machine, rate: float, paths: Sequence[Path], skip: float
+) -> Iterator[Window]:
+    length = window_length(machine, rate)
+    windower, shaft = Windower(len(machine.channels), length), ShaftMeter(machine, rate)
+    loads, point = machine.indices("load"), machine.operating_point
+    seconds = 0.0
+    for path in list_recordings(paths):
+        windower.mark_gap()
+        for chunk in open_recording(path, machine, rate).chunks():
+            if chunk.gap:
+                windower.mark_gap()
+            for _, window in windower.feed(chunk.samples):
+                seconds += length / rate
+                rpm = shaft.rpm(window) if point.rpm else None
+                load = window.samples[loads[0]].mean() + window.offsets[loads[0]] if loads else None
+                if seconds > skip and _within(rpm, point.rpm) and _within(load, point.load):
+                    yield window
+
+
+def _within(value: float | None, span: tuple[float, float] | None) -> bool:
+    return value is None or span is None or span[0] <= value <= span[1]
