@@ -8,6 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from gearwarden.models.arrays import Float64s
+
 # Plain dictionaries build a hundred times faster than plotly's validating classes.
 Figure = dict[str, Any]
 
@@ -23,6 +25,17 @@ _TEMPLATE_KEYS = ("hovertemplate", "texttemplate")
 
 def plotly_script() -> Traversable:
     return files("plotly") / "package_data" / "plotly.min.js"
+
+
+def axis(title: str, **options: Any) -> dict[str, Any]:
+    return {"title": {"text": title}, **options}
+
+
+def rounded(values: Float64s) -> Float64s:
+    """To five significant digits, which makes the JSON a third of the size."""
+    with np.errstate(all="ignore"):
+        scale = 10.0 ** (4 - np.floor(np.log10(np.abs(values))).clip(-15, 4))
+        return np.asarray(np.round(values * scale) / scale)
 
 
 def drawable(figure: Any) -> Figure:
@@ -46,5 +59,5 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, np.ndarray) and value.dtype.kind in "OU":
         return _as_text(value.tolist())
     if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
+        return [item if type(item) in (int, float) else _as_text(item) for item in value]
     return value
