@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gearwarden.agent.messages import GATEWAY
 from gearwarden.agent.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
+from gearwarden.agent.sparkplug_settings import SparkplugSettings
 from gearwarden.firmware_bridge.config import SourceConfig
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Machine, load_machine
@@ -53,6 +54,7 @@ class AgentConfig(Settings, frozen=True):
     mqtt: MqttSettings | None = None
     report: ReportSettings = ReportSettings()
     storage: StorageSettings = StorageSettings()
+    sparkplug: SparkplugSettings | None = None
 
 
 def load_agent(path: Path) -> AgentConfig:

@@ -5,6 +5,7 @@ from typing import Protocol
 
 from gearwarden.agent.config import AgentConfig
 from gearwarden.agent.messages import Description, State, Trend
+from gearwarden.models.errors import InputError
 from gearwarden.models.events import Event
 from gearwarden.models.machine import Machine
 
@@ -22,4 +23,10 @@ class Listener(Protocol):
 
 def make_listeners(config: AgentConfig, machines: Sequence[Machine]) -> list[Listener]:
     listeners: list[Listener] = []
+    if config.sparkplug:
+        from gearwarden.agent.sparkplug import SparkplugListener
+
+        if not config.mqtt:
+            raise InputError("the agent file has [sparkplug], which needs [mqtt] for its broker")
+        listeners.append(SparkplugListener(config.sparkplug, config.mqtt, config.device))
     return listeners
