@@ -14,6 +14,7 @@ SEVERITY_LEVEL: dict[Severity, int] = {"info": 1, "warning": 2, "danger": 3}
 
 
 class Event(Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
     id: str  # unique, and the same when sent again
     # "update" gives new words for an alarm whose severity has not risen.
     event: Literal["raise", "update", "clear", "acknowledge", "shelve", "unshelve"]
@@ -28,6 +29,7 @@ class Event(Struct, frozen=True, kw_only=True):
     evidence: dict[str, Any] = {}
     recording: str | None = None
     device: str | None = None
+    store: str | None = None  # the device's database, within which `sequence` rises
     sequence: int | None = None  # a device's own order, which no clock jump disturbs
     clock_synced: bool | None = None
 

@@ -109,6 +109,12 @@ class OperatingPoint(Settings, frozen=True):
     rpm: Range | None = None
     load: Range | None = None
 
+    def holds(self, rpm: float | None, load: float | None) -> bool:
+        return all(
+            span is None or (value is not None and min(span) <= value <= max(span))
+            for value, span in ((rpm, self.rpm), (load, self.load))
+        )
+
 
 class Machine(Settings, frozen=True):
     name: Name

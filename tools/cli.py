@@ -23,6 +23,7 @@ COMMANDS = {
     "inspect": "diagnose one recording, with no baseline",
     "report": "write one self-contained HTML report on recordings",
     "evaluate": "measure detection delay and run lengths on labelled recordings",
+    "export": "write a model's LSTM as a .tflite file",
     "simulate": "write a simulated recording, or play one into a pseudo-terminal",
     "run": "monitor machines and publish their alarms",
     "console": "serve the fleet's web console",
@@ -46,6 +47,7 @@ COMMANDS = {
 EXTRAS = {
     "modbus": ["pymodbus"],
     "audio": ["sounddevice"],
+    "mcc": ["daqhats"],
     "ni": ["nidaqmx"],
     "litert": ["ai_edge_litert", "flatbuffers"],
     "lstm": ["jax", "optax"],

@@ -1,0 +1,49 @@
+"""Comparing band levels, in dB and shaped (channels, columns), with a baseline's."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.signals import Float64s
+
+
+@kernel
+def regime_fits(
+    levels: Float64s, alive: NDArray[np.bool_], bands: int, typical: Float64s, ceiling: Float64s
+) -> Float64s:
+    """For each regime, the misfit of the first `bands` columns and their greatest excess.
+
+    Damage adds vibration and seldom takes it away. So a level above the regime's counts half
+    and at most 3 dB, which keeps a fault from being matched to a louder regime.
+    """
+    fits = np.empty((len(typical), 2))
+    for regime in range(len(typical)):
+        misfit, excess, count = 0.0, -np.inf, 0
+        for channel in range(len(levels)):
+            if alive[channel]:
+                count += bands
+                for band in range(bands):
+                    shift = levels[channel, band] - typical[regime, channel, band]
+                    misfit += min(shift / 2, 3.0) if shift > 0 else -shift
+                    excess = max(excess, levels[channel, band] - ceiling[regime, channel, band])
+        fits[regime, 0] = misfit / max(count, 1)
+        fits[regime, 1] = excess
+    return fits
+
+
+@kernel
+def recent_median(history: Float64s, count: int) -> Float64s:
+    """The median along the first axis of `history[:count]`; of an even count, the lower one."""
+    _, channels, columns = history.shape
+    median = np.empty((channels, columns))
+    ordered = np.empty(count)
+    for channel in range(channels):
+        for column in range(columns):
+            for i in range(count):
+                value, j = history[i, channel, column], i
+                while j and ordered[j - 1] > value:
+                    ordered[j] = ordered[j - 1]
+                    j -= 1
+                ordered[j] = value
+            median[channel, column] = ordered[(count - 1) // 2]
+    return median

@@ -1,0 +1,141 @@
+"""Alarm state: persistence to raise, hysteresis to clear, and one event for each change."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct, field
+
+from gearwarden.models.events import SEVERITY_LEVEL, Condition, Event, Kind, iso_time
+
+_CALL_OUT = SEVERITY_LEVEL["warning"]
+_RELAPSE_FACTOR = 4
+_MOST_RELAPSES = 5
+
+
+class Rule(Struct, frozen=True):
+    """An alarm's kind, and how many steps of evidence raise it and clear it."""
+
+    kind: Kind
+    raise_after: float
+    clear_after: float
+
+
+class _Alarm(Struct):
+    active: Event | None = None
+    # Evidence for info, warning and danger: each severity must persist by itself.
+    evidence: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
+    calm: float = 0.0
+    clears: int = 0
+    faults_named: set[Any] = set()
+
+
+class AlarmBook:
+    """Set `time` and `seconds`, tell it what was seen, then `take` the events."""
+
+    def __init__(self, machine: str, origin: str, active: Iterable[Event] = ()) -> None:
+        self.time: float | None = None
+        self.seconds = 0.0
+        self._machine = machine
+        self._origin = origin
+        self._count = 0
+        self._events: list[Event] = []
+        self._alarms = {
+            event.alarm: _Alarm(event, faults_named={event.evidence.get("fault")})
+            for event in active
+        }
+
+    def observe(
+        self,
+        name: str,
+        rule: Rule,
+        condition: Condition | None,
+        weight: float = 1.0,
+        calm: float = 1.0,
+    ) -> None:
+        """One step's finding. `weight` counts towards raising, and `calm` towards clearing.
+
+        Severity never falls before the alarm clears, and an alarm that keeps coming back takes
+        longer to clear each time, so that it cannot flap.
+        """
+        alarm = self._alarms.get(name)
+        if alarm is None:
+            if condition is None:
+                return
+            alarm = self._alarms[name] = _Alarm()
+        level = SEVERITY_LEVEL[condition.severity] if condition else 0
+        for i, held in enumerate(alarm.evidence):
+            alarm.evidence[i] = (
+                min(rule.raise_after, held + weight) if i < level else max(0, held - 1)
+            )
+        if condition and alarm.evidence[level - 1] >= rule.raise_after:
+            self._assert(name, rule.kind, alarm, condition)
+        if alarm.active is None:
+            return
+        if level >= min(alarm.active.level, _CALL_OUT):
+            alarm.calm = 0.0
+            return
+        alarm.calm = alarm.calm + calm if calm else max(0.0, alarm.calm - 1)
+        if alarm.calm >= rule.clear_after * _RELAPSE_FACTOR ** min(alarm.clears, _MOST_RELAPSES):
+            self._clear(alarm, alarm.active)
+
+    def set(self, name: str, kind: Kind, condition: Condition | None) -> None:
+        """Raise or clear at once."""
+        if condition:
+            self._assert(name, kind, self._alarms.setdefault(name, _Alarm()), condition)
+        elif active := self.active_event(name):
+            self._clear(self._alarms[name], active)
+
+    def active_event(self, name: str) -> Event | None:
+        alarm = self._alarms.get(name)
+        return alarm.active if alarm else None
+
+    def active(self) -> list[Event]:
+        return [alarm.active for alarm in self._alarms.values() if alarm.active]
+
+    def take(self) -> list[Event]:
+        events, self._events = self._events, []
+        return events
+
+    def _assert(self, name: str, kind: Kind, alarm: _Alarm, condition: Condition) -> None:
+        fault = condition.evidence.get("fault")
+        level = SEVERITY_LEVEL[condition.severity]
+        if alarm.active is None or level > alarm.active.level:
+            alarm.active = self._emit("raise", name, kind, condition)
+        elif fault and fault not in alarm.faults_named:
+            renamed = Condition(alarm.active.severity, condition.message, condition.evidence)
+            alarm.active = self._emit("update", name, kind, renamed)
+        alarm.faults_named.add(fault)
+
+    def _clear(self, alarm: _Alarm, active: Event) -> None:
+        message = f"The {active.alarm.replace('_', ' ')} alarm has cleared: its cause is gone."
+        evidence = {"raised_by": active.id}
+        self._emit(
+            "clear", active.alarm, active.kind, Condition(active.severity, message, evidence)
+        )
+        alarm.active, alarm.calm = None, 0.0
+        alarm.clears += 1
+        alarm.faults_named.clear()
+
+    def _emit(self, change: Any, name: str, kind: Kind, condition: Condition) -> Event:
+        self._count += 1
+        event = Event(
+            id=f"{self._origin}-{self._count}",
+            event=change,
+            alarm=name,
+            kind=kind,
+            severity=condition.severity,
+            level=SEVERITY_LEVEL[condition.severity],
+            machine=self._machine,
+            time=None if self.time is None else iso_time(self.time),
+            seconds=round(self.seconds, 3),
+            message=condition.message,
+            evidence=condition.evidence,
+        )
+        self._events.append(event)
+        return event
+
+
+def worst(*conditions: Condition | None) -> Condition | None:
+    """The most severe, and of equals the first."""
+    found = (condition for condition in conditions if condition)
+    return max(found, key=lambda condition: SEVERITY_LEVEL[condition.severity], default=None)

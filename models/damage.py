@@ -1,0 +1,115 @@
+"""The default alarm: weighs the rise, the diagnosis and the scorers into one verdict a step."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from gearwarden.models import wording
+from gearwarden.models.alarms import AlarmBook, Rule, worst
+from gearwarden.models.arrays import Float64s
+from gearwarden.models.baseline import Baseline
+from gearwarden.models.events import Condition, Prognosis, Severity
+from gearwarden.models.features import Measurer
+from gearwarden.models.investigation import Investigator
+from gearwarden.models.operating import Situation
+from gearwarden.models.prognosis import Prognoser
+from gearwarden.models.rise import CLEAR_DB, DANGER_DB, WARNING_DB, RiseMeter, health
+from gearwarden.models.steps import Step
+
+ALARM = "vibration"
+RULE = Rule("machine", raise_after=7, clear_after=10)
+
+# A defect that diagnosis names, or that the LSTM was taught, needs this much less of a rise.
+_KNOWN_DEFECT_DB = 3.0
+# A rise in which no scorer finds anything unusual needs this much more.
+_UNREMARKED_DB = 1.0
+_LEAST_STEPS = 3  # behind a median before it counts, so that a first knock is not believed
+_MOST_WEIGHT = 3.0
+_OTHER_REGIME_CALM = 0.01
+
+
+class ScorerVerdict(Struct):
+    """What the learned scorers make of one window."""
+
+    scores: dict[str, float]
+    limits: dict[str, float]
+    votes: int | None = None  # of three methods; None where they could not be asked
+    knows_the_fault: bool = False
+
+    def context(self, situation: Situation) -> dict[str, Any]:
+        """The evidence that every machine event carries."""
+        return {
+            "rpm": situation.rpm and round(situation.rpm, 1),
+            "regime": situation.regime if situation.state == "running" else None,
+            "scores": {name: float(f"{value:.4g}") for name, value in self.scores.items()},
+            "limits": {name: float(f"{self.limits[name]:.4g}") for name in self.scores},
+        }
+
+
+class DamageJudge:
+    def __init__(self, measurer: Measurer, baseline: Baseline, book: AlarmBook) -> None:
+        self.investigator = Investigator(measurer, baseline)
+        self._meter = RiseMeter(baseline, measurer.layout)
+        self._wording = wording.Wording(measurer)
+        self._prognoser = Prognoser()
+        self._book = book
+        # A fault that shows only at full load is not cured by idling.
+        restored = book.active_event(ALARM)
+        self._shown_in: set[Any] = {restored.evidence.get("regime")} if restored else set()
+        self.rise_db: float | None = None
+        self.health: float | None = None
+        self.prognosis: Prognosis | None = None
+        self.anomalous = False
+
+    def judge(
+        self,
+        step: Step,
+        situation: Situation,
+        clipped: Float64s,
+        absolute: Condition | None,
+        scorers: ScorerVerdict,
+    ) -> None:
+        assert situation.regime is not None and situation.ceiling is not None
+        rise = self._meter.update(step, situation.regime, situation.ceiling, clipped)
+        # A step that leaps ahead of the median starts the diagnosis in time for the alarm.
+        leaps = rise.peak_db > rise.db + WARNING_DB
+        self.investigator.notice(max(0.0, rise.peak_db if leaps else rise.db))
+        confirmed = self.investigator.confirmed()
+        limit = WARNING_DB
+        if confirmed or scorers.knows_the_fault:
+            limit -= _KNOWN_DEFECT_DB
+        elif scorers.votes == 0:
+            limit += _UNREMARKED_DB
+        over = rise.db - limit
+        regime = situation.regime if situation.state == "running" else None
+
+        condition, weight = None, 1.0
+        if over > 0 or confirmed:
+            severity: Severity = "info"
+            if over > 0:
+                severity = "danger" if rise.db > DANGER_DB else "warning"
+                self._shown_in.add(regime)
+                # The larger the rise, the sooner it is believed, if it is still there.
+                lasting = rise.steps >= _LEAST_STEPS and rise.now_db > limit - CLEAR_DB
+                weight = min(_MOST_WEIGHT, 1 + over / 3) * lasting
+            finding = confirmed or next(iter(self.investigator.news), None)
+            context = scorers.context(situation)
+            condition = self._wording.rise(severity, rise, limit, situation, finding, context)
+        if absolute:
+            weight = max(weight, 1.0)
+            self._shown_in.add(regime)
+
+        calm = float(over < CLEAR_DB - WARNING_DB)
+        if self._shown_in and not self._shown_in & {regime, None}:
+            calm *= _OTHER_REGIME_CALM
+        self._book.observe(ALARM, RULE, worst(condition, absolute), weight, calm)
+        if not (condition or absolute or self._book.active_event(ALARM)):
+            self._shown_in.clear()
+
+        self.rise_db = rise.db
+        self.anomalous = over > 0 or absolute is not None
+        self.health = health(rise.db, limit)
+        if absolute:
+            self.health = min(self.health, 10.0 if absolute.severity == "danger" else 50.0)
+        if self._book.time is not None and regime is not None:
+            self.prognosis = self._prognoser.update(self._book.time, rise.db, DANGER_DB)

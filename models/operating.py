@@ -1,0 +1,256 @@
+"""Whether the machine stands, settles or runs, and which baseline applies to it now."""
+
+from collections import deque
+
+import numpy as np
+from msgspec import Struct
+
+from gearwarden.kernels.levels import regime_fits
+from gearwarden.models.arrays import Float64s, Floats
+from gearwarden.models.baseline import Baseline
+from gearwarden.models.events import OperatingState
+from gearwarden.models.features import KURTOSIS
+from gearwarden.models.machine import OperatingPoint
+from gearwarden.models.spectrum_layout import SpectrumLayout
+from gearwarden.models.steps import Step
+from gearwarden.models.tones import ToneScale, speed_ratio
+
+STOP_DROP_DB = 12.0  # under the quietest running regime: a quarter of its amplitude
+STOP_SPEED_SHARE = 0.05
+STEADY_SPEED = 0.02  # change from one step to the next
+NARROW_ALLOWANCE_DB = 3.0  # single lines and low octaves wander more than a wide band does
+UNSEEN_ALLOWANCE_DB = 4.0
+_STEADY_DB = 3.0
+_SETTLE_STEPS = 5
+_MOST_SETTLE_STEPS = 30  # a machine that never settles must still be judged
+_SAME_FIT_DB = 0.5
+_TONE_CHECK_STEPS = 16
+
+
+class Situation(Struct, frozen=True):
+    state: OperatingState
+    regime: int | None = None  # the nearest, where the state is "unseen"
+    ceiling: Float64s | None = None  # None where the machine is not judged
+    rpm: float | None = None
+    unseen_because: str = ""
+    speed_signal_lost: bool = False
+
+
+class Settler:
+    """After a start or a change of speed, waits for level and speed to hold still."""
+
+    def __init__(self) -> None:
+        self._levels: deque[float] = deque(maxlen=_SETTLE_STEPS)
+        self._waited: int | None = None
+        self._rpm: float | None = None
+
+    def stopped(self) -> None:
+        self._levels.clear()
+        self._waited, self._rpm = 0, None
+
+    def is_settling(self, level: float, rpm: float | None, after_gap: bool) -> bool:
+        before, self._rpm = self._rpm, rpm
+        if rpm and before and not after_gap and abs(rpm / before - 1) > STEADY_SPEED:
+            self._levels.clear()
+            self._waited = self._waited or 0
+        if self._waited is None:
+            return False
+        self._waited += 1
+        self._levels.append(level)
+        full = len(self._levels) == _SETTLE_STEPS
+        if full and max(self._levels) - min(self._levels) < _STEADY_DB:
+            self._waited = None
+            return False
+        return self._waited <= _MOST_SETTLE_STEPS
+
+
+class RegimeTracker:
+    def __init__(self, baseline: Baseline, layout: SpectrumLayout, point: OperatingPoint) -> None:
+        self._baseline = baseline
+        self._layout = layout
+        self._settler = Settler()
+        self._point = point
+        self._scale = ToneScale(layout.bins)
+        self._limits_hz = layout.band_limits_hz()
+        regimes = baseline.regimes
+        self._running = [i for i, regime in enumerate(regimes) if not regime.stopped]
+        self._standing = [i for i, regime in enumerate(regimes) if regime.stopped]
+        self._quietest = baseline.typical[self._running, :, 0].min(axis=0)
+        slowest = min((regimes[i].rpm or np.inf) for i in self._running)
+        self._stop_rpm = STOP_SPEED_SHARE * slowest if slowest < np.inf else 0.0
+        self._ceilings = baseline.ceiling.copy()
+        self._ceilings[:, :, layout.even.stop :] += NARROW_ALLOWANCE_DB
+        self._ceilings_without_lines = self._ceilings.copy()
+        self._ceilings_without_lines[:, :, layout.first_line :] = np.inf
+        self._tone_check: tuple[int, float, float] = (-1, 0.0, 0.0)
+        self._tone_ratio: float | None = None
+        self._tone_age = 0
+        self._widened: tuple[tuple[int, float], Float64s] | None = None
+
+    def update(self, step: Step) -> Situation:
+        if not step.alive.any():
+            flat = np.isfinite(step.levels[:, 0]).all()
+            at_rest = self._baseline.flat_at_rest or self._sensed_stop(step)
+            situation = Situation("stopped" if flat and at_rest else "unknown")
+        else:
+            situation = self._locate(step)
+        if situation.state == "stopped":
+            self._settler.stopped()
+        elif situation.ceiling is not None:
+            sensed = step.last.rpm if step.last.rpm_is_sensed else None
+            level = float(step.levels[step.alive, 0].max())
+            if self._settler.is_settling(level, sensed, step.after_gap):
+                return Situation("settling", rpm=situation.rpm)
+            if not self._point.holds(situation.rpm, step.last.load):
+                return Situation("unknown", rpm=situation.rpm)
+        return situation
+
+    def _sensed_stop(self, step: Step) -> bool:
+        return step.last.rpm_is_sensed and (step.last.rpm or 0) <= self._stop_rpm
+
+    def _locate(self, step: Step) -> Situation:
+        baseline, last = self._baseline, step.last
+        overall = np.where(step.alive, step.levels[:, 0], -np.inf)
+        bands = self._layout.even.stop
+        fits = regime_fits(step.levels, step.alive, bands, baseline.typical, baseline.ceiling)
+        misfit, excess = fits.T.tolist()
+        over_quietest = float((overall - self._quietest).max())
+        sensed_stop = self._sensed_stop(step)
+        sensed_rpm = last.rpm if last.rpm_is_sensed and not sensed_stop else None
+
+        if sensed_rpm is None:
+            best_running = min(misfit[i] for i in self._running)
+            like_a_stop = any(
+                misfit[i] < best_running and (overall - baseline.ceiling[i, :, 0]).max() < 6
+                for i in self._standing
+            )
+            if like_a_stop or (sensed_stop and over_quietest < -_STEADY_DB):
+                return Situation("stopped", rpm=last.rpm if sensed_stop else None)
+
+        candidates = [i for i in self._running if self._covers(i, sensed_rpm, last.load)]
+        if not candidates:
+            return self._outside_ranges(sensed_rpm, last.load)
+        least = min(misfit[i] for i in candidates)
+        close = (i for i in candidates if misfit[i] <= least + _SAME_FIT_DB)
+        index = min(close, key=excess.__getitem__)
+        regime = baseline.regimes[index]
+        rpm = (None if sensed_stop else last.rpm) or regime.rpm
+
+        shift = float((overall - baseline.typical[index, :, 0]).max())
+        if excess[index] > 2 or shift < -_STEADY_DB:
+            ratio = 1.0 if sensed_rpm else self._speed_ratio(step, index, excess[index], shift)
+            if ratio and ratio != 1:
+                because = f"the machine's tones lie at {ratio:.2f} times their trained frequencies"
+                rpm = regime.rpm and regime.rpm * ratio
+                return self._unseen(index, ratio, rpm, because, sensed_stop)
+            if not ratio and over_quietest < -STOP_DROP_DB and excess[index] < 0:
+                return Situation("stopped")
+            if shift < -2 * _STEADY_DB:
+                because = f"every channel is at least {-shift:.0f} dB quieter than trained"
+                return self._unseen(index, 1.0, rpm, because, sensed_stop)
+            if last.load is None and self._only_louder(step, index, excess[index]):
+                because = f"the whole spectrum is {shift:.0f} dB louder, as under a higher load"
+                return self._unseen(index, 1.0, rpm, because, sensed_stop)
+        tracked = regime.lines_tracked and last.rpm and not sensed_stop
+        ceilings = self._ceilings if tracked else self._ceilings_without_lines
+        return Situation("running", index, ceilings[index], rpm, speed_signal_lost=sensed_stop)
+
+    def _covers(self, index: int, rpm: float | None, load: float | None) -> bool:
+        regime = self._baseline.regimes[index]
+        return not (_distance(rpm, regime.rpm_range) or _distance(load, regime.load_range))
+
+    def _outside_ranges(self, rpm: float | None, load: float | None) -> Situation:
+        regimes = self._baseline.regimes
+        index = min(
+            self._running,
+            key=lambda i: (
+                _distance(rpm, regimes[i].rpm_range),
+                _distance(load, regimes[i].load_range),
+            ),
+        )
+        usual = regimes[index].rpm
+        point = [f"{rpm:.0f} rpm"] * bool(rpm) + [f"a load of {load or 0:.3g}"] * (load is not None)
+        ratio = rpm / usual if rpm and usual else 1.0
+        return self._unseen(index, ratio, rpm or usual, f"it runs at {' and '.join(point)}", False)
+
+    def _only_louder(self, step: Step, index: int, excess: float) -> bool:
+        """The spectrum kept its shape, and the signal gained no impacts."""
+        baseline, alive = self._baseline, step.alive
+        shifts = (step.levels - baseline.typical[index])[alive]
+        if shifts[:, 0].min() < _STEADY_DB:
+            return False
+        common = float(np.median(shifts[:, self._layout.even]))
+        kurtosis = step.last.indicators[alive, KURTOSIS] / baseline.kurtosis[index, alive]
+        return common > _STEADY_DB and excess - common < 2 * _STEADY_DB and kurtosis.max() < 1.5
+
+    def _speed_ratio(self, step: Step, index: int, excess: float, shift: float) -> float | None:
+        """The tone comparison is costly, so it is repeated only when the picture changes."""
+        checked, old_excess, old_shift = self._tone_check
+        self._tone_age += 1
+        changed = checked != index or abs(excess - old_excess) > 3 or abs(shift - old_shift) > 1.5
+        if changed or step.after_gap or self._tone_age >= _TONE_CHECK_STEPS:
+            profile = self._scale.profile(step.psd[step.alive])
+            self._tone_ratio = speed_ratio(self._baseline.tones[index], profile)
+            self._tone_check, self._tone_age = (index, excess, shift), 0
+        return self._tone_ratio
+
+    def _unseen(
+        self, index: int, ratio: float, rpm: float | None, because: str, signal_lost: bool
+    ) -> Situation:
+        key = (index, max(0.01, round(ratio, 2)))
+        if self._widened is None or self._widened[0] != key:
+            self._widened = key, self._widen(*key)
+        return Situation("unseen", index, self._widened[1], rpm, because, signal_lost)
+
+    def _widen(self, index: int, ratio: float) -> Float64s:
+        """A ceiling for another speed: resonances stay, tones move, forces grow as speed²."""
+        ceiling: Float64s = self._ceilings_without_lines[index].copy()
+        if ratio != 1:
+            low, high = self._limits_hz[1:].T
+            moved_into = (low[:, None] < high * ratio * 1.03) & (high[:, None] > low * ratio / 1.03)
+            bands = ceiling[:, 1 : self._layout.first_line]
+            moved = np.where(moved_into, bands[:, None, :], -np.inf).max(axis=2)
+            np.maximum(bands, moved, out=bands)
+        return np.asarray(ceiling + UNSEEN_ALLOWANCE_DB + 40 * np.log10(max(ratio, 1.0)))
+
+
+def _distance(value: float | None, span: tuple[float, float] | None) -> float:
+    if value is None or span is None:
+        return 0.0
+    return max(span[0] - value, value - span[1], 0.0)
+
+
+class UntrainedTracker:
+    """With no baseline: tells a stop from running, so that cold start learns only the latter."""
+
+    def __init__(self, layout: SpectrumLayout, nominal_rpm: float | None) -> None:
+        self._layout = layout
+        self._scale = ToneScale(layout.bins)
+        self._stop_rpm = STOP_SPEED_SHARE * (nominal_rpm or 0)
+        self._recent: deque[float] = deque(maxlen=_MOST_SETTLE_STEPS)
+        self._loudest = -np.inf
+
+    def update(self, step: Step) -> Situation:
+        last = step.last
+        if last.rpm_is_sensed and (last.rpm or 0) <= self._stop_rpm:
+            return Situation("stopped", rpm=last.rpm)
+        if not step.alive.any():
+            return Situation("unknown")
+        levels = step.levels[step.alive]
+        self._recent.append(float(levels[:, 0].max()))
+        if len(self._recent) == self._recent.maxlen:
+            self._loudest = max(self._loudest, min(self._recent))
+        stopped = not last.rpm and (
+            self._recent[-1] < self._loudest - STOP_DROP_DB
+            or is_bare_noise(levels[:, self._layout.even], self._scale, step.psd[step.alive])
+        )
+        return Situation("stopped" if stopped else "running", rpm=last.rpm)
+
+
+def is_bare_noise(bands: Float64s, scale: ToneScale, psd: Floats) -> bool:
+    """A level spectrum with no tone is a sensor's own noise; a running machine shapes it."""
+    low, high = np.percentile(bands, [10, 90], axis=1)
+    if (high - low).max() > 2 * _STEADY_DB:
+        return False
+    # Chance alone lifts a few points of a single spectrum, but not far.
+    return bool(scale.profile(psd).max() < 10)

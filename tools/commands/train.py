@@ -1,0 +1,59 @@
+"""`gearwarden train`."""
+
+import argparse
+from pathlib import Path
+
+from gearwarden.models.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("machine", type=Path, metavar="MACHINE.toml")
+    parser.add_argument(
+        "healthy", type=Path, nargs="+", metavar="HEALTHY", help="files or folders, in time order"
+    )
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="MODEL.gwm")
+    parser.add_argument(
+        "--faulty",
+        type=Path,
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="RECORDING",
+        help="recordings of known damage, from which the LSTM learns",
+    )
+    parser.add_argument(
+        "--lstm",
+        type=Path,
+        metavar="FILE",
+        help="use the LSTM of a similar machine's model, or your own .tflite classifier",
+    )
+    parser.add_argument(
+        "--plots", type=Path, metavar="FILE.html", help="chart the clusters of telemetry channels"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    from gearwarden.models.bundle import bundle_version, decode_bundle, encode_bundle
+    from gearwarden.models.machine import load_machine
+    from gearwarden.tools.outputs import check_output, replacing
+    from gearwarden.tools.training.summary import describe
+    from gearwarden.tools.training.train import train
+
+    machine = load_machine(args.machine)
+    inputs = [args.machine, *args.healthy, *args.faulty]
+    check_output(args.output, inputs)
+    if args.plots:
+        from gearwarden.tools.training.telemetry_plots import write_telemetry_plots
+
+        check_output(args.plots, inputs)
+        if not machine.slow_indices():
+            raise InputError(f"{args.machine}: --plots charts telemetry channels; there are none")
+    data = encode_bundle(train(machine, args.healthy, args.faulty, args.lstm))
+    model = decode_bundle(data, str(args.output))
+    with replacing(args.output) as draft:
+        draft.write_bytes(data)
+    if args.plots and model.telemetry:
+        write_telemetry_plots(args.plots, machine, model.telemetry)
+    print(*describe(model), sep="\n")
+    print(f"Wrote {args.output} ({len(data) / 1e3:,.0f} kB, version {bundle_version(data)}).")
+    return 0

@@ -1,0 +1,56 @@
+"""Recordings through the agent's own pipeline."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from gearwarden.models.errors import InputError
+from gearwarden.models.events import Reading
+from gearwarden.models.machine import Machine
+from gearwarden.models.model import Model
+from gearwarden.models.pipeline import Pipeline
+from gearwarden.tools.history import read_history
+from gearwarden.tools.recordings.stream import DamagedRecording
+
+log = logging.getLogger(__name__)
+
+
+def score_recordings(
+    model: Model,
+    paths: Sequence[Path],
+    machine: Machine | None = None,
+    on_damage: Callable[[DamagedRecording], None] | None = None,
+) -> Iterator[tuple[Path, Reading]]:
+    """One history: alarm state carries from file to file, and windows do not.
+
+    `machine` stands in for the model's own machine file, as the agent's does.
+    """
+    machine = model.fitted_to(machine or model.machine, None)
+    # The same call gives the same ids; another history gives others.
+    call = "\n".join([machine.name, *map(str, paths)]).encode(errors="replace")
+    origin = hashlib.sha256(call).hexdigest()[:12]
+    pipeline = Pipeline(machine, model, model.sample_rate, origin=origin)
+    unjudged: dict[Path, None] = {}
+    judged = False
+    for path, first, chunk in read_history(machine, model.sample_rate, paths, "scoring", on_damage):
+        if first:
+            pipeline.begin_recording()
+            unjudged[path] = None
+        time = chunk.time if chunk.times is None else chunk.times
+        for reading in pipeline.feed(chunk.samples, time, chunk.gap):
+            judged = True
+            unjudged.pop(path, None)
+            reading.events = [structs.replace(e, recording=str(path)) for e in reading.events]
+            yield path, reading
+    if unjudged:
+        more = f" and {len(unjudged) - 1} more" if len(unjudged) > 1 else ""
+        message = (
+            f"{next(iter(unjudged))}{more}: not judged, since no unbroken stretch fills the "
+            f"model's window of {machine.window_seconds():g} s"
+        )
+        if not judged:
+            raise InputError(message)
+        log.warning(message)

@@ -1,0 +1,132 @@
+"""The healthy levels of each regime."""
+
+import numpy as np
+from msgspec import structs
+from scipy.ndimage import median_filter
+
+from gearwarden.models.arrays import Float32s, Float64s, Int64s
+from gearwarden.models.baseline import Baseline, Regime
+from gearwarden.models.errors import InputError
+from gearwarden.models.model import RATE_TOLERANCE
+from gearwarden.models.operating import STOP_DROP_DB, is_bare_noise
+from gearwarden.models.rise import SMOOTHING_STEPS
+from gearwarden.models.spectrum_layout import SpectrumLayout, decibels
+from gearwarden.models.tones import ToneScale, speed_ratio
+from gearwarden.tools.training.observations import Observation, Observations
+from gearwarden.tools.training.regimes import LEAST_STEPS, label_regimes, sensed_stops
+
+_SURE_STOP_DB = 20.0  # a gap that no change of speed or load between neighbours explains
+_LOAD_MARGIN = 0.05
+_TRACKED_SHARE = 0.8
+
+
+def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
+    """The baseline, and the regime of each step."""
+    steps, layout, machine = found.steps, found.measurer.layout, found.measurer.machine
+    levels = np.array([step.levels for step in steps])
+    levels = median_filter(levels, size=(SMOOTHING_STEPS, 1, 1), mode="mirror")
+    standing = sensed_stops(steps, machine.rpm)
+    labels = label_regimes(steps, levels[:, :, layout.even].reshape(len(steps), -1), standing)
+    masks = [labels == label for label in range(labels.max() + 1)]
+    if all(standing[mask].all() for mask in masks):
+        raise InputError(
+            f"{machine.name}: the recordings hold no {LEAST_STEPS} windows of running at one speed "
+            "and load. Record the machine for longer while it runs"
+        )
+    members = [[steps[i] for i in np.flatnonzero(mask)] for mask in masks]
+    spectra = [np.mean([s.psd for s in group if s.psd is not None], axis=0) for group in members]
+    floor, typical, ceiling = np.stack(
+        [np.percentile(levels[mask], [1, 50, 99], axis=0) for mask in masks], axis=1
+    ).astype(float)
+    scale = ToneScale(layout.bins)
+    tones = np.array([scale.profile(psd) for psd in spectra])
+    if any(step.rpm_is_sensed for step in steps):
+        stopped = [bool(standing[mask].all()) for mask in masks]
+    else:
+        stopped = _stops_by_level(typical, spectra, layout)
+    highest_load = max(abs(step.load or 0) for step in steps)
+    regimes = [_regime(*pair, highest_load) for pair in zip(members, stopped, strict=True)]
+    means = np.array([step.means for step in steps])
+    diagnoses = [step.diagnosis for step in steps if step.diagnosis]
+    strengths: dict[str, float] = {}
+    for diagnosis in diagnoses:
+        for key, strength in diagnosis.strengths.items():
+            strengths[key] = max(strength, strengths.get(key, strength))
+    baseline = Baseline(
+        regimes=tuple(_with_speeds(regimes, tones, machine.rpm)),
+        typical=np.ascontiguousarray(typical),
+        ceiling=ceiling + np.array([_speed_allowance(psd, layout) for psd in spectra]),
+        floor=np.ascontiguousarray(floor),
+        kurtosis=np.array([np.percentile([s.kurtosis for s in g], 90, axis=0) for g in members]),
+        tones=tones,
+        bias=np.ascontiguousarray(np.percentile(means, [0.5, 99.5], axis=0).T),
+        clipped=np.percentile([step.clipped for step in steps], 90, axis=0),
+        flat_at_rest=found.left_out["flat"] >= max(LEAST_STEPS, 0.05 * len(steps)),
+        strengths={key: value for key, value in strengths.items() if np.isfinite(value)},
+        named=tuple(sorted({f.key for diagnosis in diagnoses for f in diagnosis.findings})),
+    )
+    return baseline, labels
+
+
+def _speed_allowance(psd: Float32s, layout: SpectrumLayout) -> Float64s:
+    """How much each band would gain if a slightly other speed moved a tone into it."""
+    bins = np.arange(layout.bins + 1)
+    below = np.pad(np.cumsum(psd, axis=1, dtype=float), ((0, 0), (1, 0)))
+    levels = []
+    for ratio in 1 + RATE_TOLERANCE * np.array([0, -1, -0.5, 0.5, 1]):
+        moved = np.diff([np.interp((bins - 0.5) / ratio + 0.5, bins, row) for row in below])
+        levels.append(decibels(layout.powers(np.maximum(moved, 0), None)))
+    return np.asarray(np.max(levels, axis=0) - levels[0])
+
+
+def _stops_by_level(
+    typical: Float64s, spectra: list[Float32s], layout: SpectrumLayout
+) -> list[bool]:
+    """A stop is far quieter than running, and either featureless or beyond a wide gap."""
+    overall = typical[:, :, 0]
+    scale = ToneScale(layout.bins)
+    stopped = []
+    for i, psd in enumerate(spectra):
+        drops = (overall[i + 1 :] - overall[i]).max(axis=1)
+        featureless = is_bare_noise(typical[i, :, layout.even], scale, psd)
+        stopped.append(
+            bool(len(drops))
+            and bool(drops.min() >= _SURE_STOP_DB or (featureless and drops.max() >= STOP_DROP_DB))
+        )
+    return stopped
+
+
+def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Regime:
+    speeds = [step.rpm for step in steps if step.rpm]
+    sensed = [step.rpm for step in steps if step.rpm and step.rpm_is_sensed]
+    loads = [step.load for step in steps if step.load is not None]
+    tracked = len(speeds) >= _TRACKED_SHARE * len(steps)
+    measured: dict[str, list[float]] = {}
+    for step in steps:
+        for name, value in step.diagnosis.metrics.items() if step.diagnosis else ():
+            if np.isfinite(value):
+                measured.setdefault(name, []).append(value)
+    margin = _LOAD_MARGIN * highest_load
+    return Regime(
+        stopped=stopped,
+        steps=len(steps),
+        rpm=float(np.median(speeds)) if 2 * len(speeds) > len(steps) and not stopped else None,
+        rpm_range=(min(sensed) * (1 - RATE_TOLERANCE), max(sensed) * (1 + RATE_TOLERANCE))
+        if sensed
+        else None,
+        load_range=(min(loads) - margin, max(loads) + margin) if loads else None,
+        lines_tracked=tracked,
+        metrics={name: float(np.median(values)) for name, values in measured.items()},
+    )
+
+
+def _with_speeds(regimes: list[Regime], tones: Float32s, nominal: float | None) -> list[Regime]:
+    """Where no speed was found near the nominal one, work it out from a regime that has one."""
+    known = [i for i, regime in enumerate(regimes) if regime.rpm]
+    completed = []
+    for i, regime in enumerate(regimes):
+        if not (regime.rpm or regime.stopped):
+            ratios = ((regimes[k].rpm or 0) * (speed_ratio(tones[k], tones[i]) or 0) for k in known)
+            regime = structs.replace(regime, rpm=next(filter(None, ratios), nominal))
+        completed.append(regime)
+    return completed

@@ -1,0 +1,168 @@
+"""One pass over the healthy recordings, keeping a bounded, even sample of what was measured."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from gearwarden.models.arrays import Float32s, Float64s
+from gearwarden.models.diagnosis.results import Diagnosis
+from gearwarden.models.features import KURTOSIS, MEAN, Measurer
+from gearwarden.models.investigation import Investigator
+from gearwarden.models.machine import Machine
+from gearwarden.models.operating import STEADY_SPEED
+from gearwarden.models.steps import Step, Stepper
+from gearwarden.models.windows import Window, Windower
+from gearwarden.tools.history import read_history
+
+_MOST_VALUES = 15_000_000  # of levels and features; about ten hours of four channels
+_MOST_SPECTRUM_VALUES = 25_000_000
+_MOST_SPECTRA = 1500
+_BLOCK_STEPS = 64  # thinned by whole blocks, so that neighbours stay neighbours
+
+
+@dataclass(slots=True)
+class Observation:
+    """One step of healthy signal."""
+
+    number: int
+    run: int  # changes where the rows stop following from one another
+    levels: Float32s
+    rows: list[Float64s]
+    slow_rows: list[Float64s]
+    means: Float64s
+    kurtosis: Float64s
+    clipped: Float64s
+    rpm: float | None
+    rpm_is_sensed: bool
+    load: float | None
+    psd: Float32s | None
+    diagnosis: Diagnosis | None
+
+
+@dataclass
+class Observations:
+    measurer: Measurer
+    steps: list[Observation] = field(default_factory=list)
+    windows: int = 0
+    seconds: float = 0.0
+    left_out: Counter[str] = field(default_factory=Counter)  # steps, by reason
+    dead_steps: Counter[str] = field(default_factory=Counter)  # by channel
+    # A few whole windows, by the number of their step, for the spectra that people look at.
+    examples: dict[int, Float32s] = field(default_factory=dict)
+
+
+def observe(machine: Machine, rate: float, paths: Sequence[Path]) -> Observations:
+    collector = _Collector(Measurer(machine, rate))
+    found = collector.found
+    windower = Windower(len(machine.channels), found.measurer.layout.length)
+    for _, first, chunk in read_history(machine, rate, paths, "measuring"):
+        if first or chunk.gap:
+            windower.mark_gap()
+        found.seconds += len(chunk.samples) / rate
+        for _, window in windower.feed(chunk.samples):
+            collector.add(window)
+    return found
+
+
+class _Collector:
+    def __init__(self, measurer: Measurer) -> None:
+        self.found = Observations(measurer)
+        self._measurer = measurer
+        self._stepper = Stepper(measurer.layout)
+        self._investigator = Investigator(measurer, None)
+        layout = measurer.layout
+        self._skipped_windows = measurer.machine.training.skip * layout.rate / layout.length
+        spectrum = layout.bins * len(measurer.channels)
+        self._most_spectra = min(_MOST_SPECTRA, max(32, _MOST_SPECTRUM_VALUES // spectrum))
+        self._rows: list[Float64s] = []
+        self._slow_rows: list[Float64s] = []
+        self._diagnosis: Diagnosis | None = None
+        self._rpm: float | None = None
+        self._count = self._run = self._spectra = self._values = 0
+        self._block_stride = self._spectrum_stride = self._example_stride = 1
+        self._offered = 0
+
+    def add(self, window: Window) -> None:
+        self.found.windows += 1
+        if self.found.windows <= self._skipped_windows:
+            return
+        measurement = self._measurer.measure(window)
+        self._rows.append(self._measurer.row(measurement.indicators, measurement.powers))
+        self._slow_rows.append(measurement.slow)
+        if self._investigator.add(window, measurement, measurement.rpm):
+            self._diagnosis = self._investigator.latest
+        if step := self._stepper.add(measurement):
+            if reason := self._unfit(step):
+                self.found.left_out[reason] += 1
+                self._investigator.interrupt()
+                self._run += 1
+            else:
+                # Each change of level may be a regime of its own, which wants its own diagnosis.
+                self._investigator.notice(float(step.levels[:, 0].mean()))
+                self._keep(step)
+            self._rows, self._slow_rows, self._diagnosis = [], [], None
+
+    def _unfit(self, step: Step) -> str | None:
+        last, machine = step.last, self._measurer.machine
+        before, self._rpm = self._rpm, last.rpm if last.rpm_is_sensed else None
+        if not (step.alive.all() and np.isfinite(self._rows).all()):
+            for channel, alive in zip(self._measurer.channels, step.alive, strict=True):
+                self.found.dead_steps[channel.name] += not alive
+            silent = np.isfinite(step.levels).all() and not step.alive.any()
+            return "flat" if silent else "a sensor fault"
+        moving = self._rpm and before and abs(self._rpm / before - 1) > STEADY_SPEED
+        if moving and not step.after_gap and (self._rpm or 0) > 0.05 * (machine.rpm or 0):
+            return "changing speed"
+        if not machine.operating_point.holds(last.rpm or machine.rpm, last.load):
+            return "outside the operating point"
+        return None
+
+    def _keep(self, step: Step) -> None:
+        number, last, found = self._count, step.last, self.found
+        self._count += 1
+        if number // _BLOCK_STEPS % self._block_stride:
+            return
+        with_spectrum = self._offered % self._spectrum_stride == 0
+        if self._offered % self._example_stride == 0:
+            found.examples[number] = last.samples.copy()
+        self._offered += 1
+        found.steps.append(
+            Observation(
+                number,
+                self._run,
+                step.levels.astype(np.float32),
+                self._rows,
+                self._slow_rows,
+                last.indicators[:, MEAN].copy(),
+                last.indicators[:, KURTOSIS].copy(),
+                last.clipped,
+                last.rpm,
+                last.rpm_is_sensed,
+                last.load,
+                step.psd.astype(np.float32) if with_spectrum else None,
+                self._diagnosis,
+            )
+        )
+        self._spectra += with_spectrum
+        self._values += step.levels.size + len(self._rows) * len(self._rows[0])
+        self._thin()
+
+    def _thin(self) -> None:
+        found = self.found
+        if self._values > _MOST_VALUES:
+            self._block_stride *= 2
+            self._values //= 2
+            stride = self._block_stride
+            found.steps = [s for s in found.steps if s.number // _BLOCK_STEPS % stride == 0]
+            self._spectra = sum(step.psd is not None for step in found.steps)
+        if self._spectra > self._most_spectra:
+            self._spectrum_stride *= 2
+            for step in [step for step in found.steps if step.psd is not None][1::2]:
+                step.psd = None
+                self._spectra -= 1
+        if len(found.examples) > 12:
+            self._example_stride *= 2
+            found.examples = dict(list(found.examples.items())[::2])
