@@ -1,5 +1,6 @@
 """The one-class SVM and the forests beside ONNX Runtime, TL2cgen and scikit-learn."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ from sklearn import ensemble, svm
 
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.scorers.forest import Forest
-from gearwarden.tools.benchmarks.timing import Call, Race, within
+from gearwarden.tools.benchmarks.timing import Call, Race, scratch, within
 from gearwarden.tools.training.forest import export_isolation_forest, export_random_forest
 from gearwarden.tools.training.osvm import export_osvm
 
@@ -29,7 +30,7 @@ def onnx_session(model: bytes) -> Any:
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def scorer_races(scratch: Path) -> Iterator[Race]:
+def scorer_races() -> Iterator[Race]:
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(3000, WIDTH))
     probes = (1.2 * rng.normal(size=(1000, WIDTH))).astype(np.float32)
@@ -44,7 +45,7 @@ def scorer_races(scratch: Path) -> Iterator[Race]:
         {
             "scikit-learn": lambda rows: partial(isolation.score_samples, rows),
             "ONNX Runtime": _by_onnx(isolation, "scores"),
-            "TL2cgen": _by_tl2cgen(isolation, scratch / "isolation.so"),
+            "TL2cgen": _by_tl2cgen(isolation, scratch() / "isolation.so"),
         },
         # ONNX Runtime gives the decision function, and the others the score or its negative.
         lambda theirs: abs(theirs.ravel() + (offset if theirs.ndim == 2 else 0)),
@@ -60,7 +61,7 @@ def scorer_races(scratch: Path) -> Iterator[Race]:
         {
             "scikit-learn": lambda rows: partial(random.predict_proba, rows),
             "ONNX Runtime": _by_onnx(random, "probabilities", zipmap=False),
-            "TL2cgen": _by_tl2cgen(random, scratch / "random.so"),
+            "TL2cgen": _by_tl2cgen(random, scratch() / "random.so"),
         },
         lambda theirs: theirs[..., 1],
         probes,
@@ -120,6 +121,7 @@ def _by_onnx(model: Any, output: str, **options: bool) -> Callable[[Float32s], C
 def _by_tl2cgen(model: Any, library: Path) -> Callable[[Float32s], Call]:
     if not library.exists():
         trees = treelite.sklearn.import_model(model)
+        warnings.filterwarnings("ignore", module="tl2cgen")  # of a long build
         tl2cgen.export_lib(trees, "gcc", library, {"quantize": 1}, options=["-march=native"])
     predictor = tl2cgen.Predictor(library, nthread=1)
     # Its input matrix is built outside the timing, which favours it.

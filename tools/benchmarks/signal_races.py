@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import scipy.fft
@@ -23,7 +22,7 @@ def vibration(channels: int, samples: int) -> Float32s:
     return np.asarray(1 + np.sin(0.3 * np.arange(samples)) + noise, np.float32)
 
 
-def welch_races(_: Path) -> Iterator[Race]:
+def welch_races() -> Iterator[Race]:
     for channels, samples, segment in [
         (1, 2000, 512),
         (1, 50_000, 4096),
@@ -58,7 +57,7 @@ def _welch_races(x: Float32s, segment: int) -> Iterator[Race]:
     yield Race(work, ours, {"NumPy + scipy.fft": by_hand}, 2, within(1e-3))
 
 
-def indicator_races(_: Path) -> Iterator[Race]:
+def indicator_races() -> Iterator[Race]:
     for rows, samples, segment in [(4, 48_000, 8192), (1, 500_000, 4096), (1000, 500, 500)]:
         x = vibration(rows, samples)
         psd = welch(x, RATE, segment)

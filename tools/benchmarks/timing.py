@@ -1,16 +1,24 @@
 """Time our code beside its peers, and word the result."""
 
+import atexit
 import math
+import os
+import platform
+import re
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Call = Callable[[], Any]
-Row = list[str]
 
+_SCRATCH = "GEARWARDEN_BENCHMARK_SCRATCH"
 _ROUNDS = 7
 _ROUND_SECONDS = 0.02
 
@@ -39,6 +47,24 @@ class Result:
         return min(self.peers.values()) / self.ours
 
 
+@dataclass(frozen=True)
+class Figure:
+    """A measurement that has no peer; `met` is None where it has no target either."""
+
+    work: str
+    measured: str
+    target: str = ""
+    met: bool | None = None
+
+
+def scratch() -> Path:
+    """A folder that lasts for this run, and that its child processes share."""
+    if _SCRATCH not in os.environ:
+        os.environ[_SCRATCH] = tempfile.mkdtemp(prefix="gearwarden-benchmark-")
+        atexit.register(shutil.rmtree, os.environ[_SCRATCH])
+    return Path(os.environ[_SCRATCH])
+
+
 def within(relative: float = 0, absolute: float = 0) -> Callable[[Any, Any], None]:
     def check(ours: Any, theirs: Any) -> None:
         np.testing.assert_allclose(np.ravel(ours), np.ravel(theirs), relative, absolute)
@@ -47,6 +73,9 @@ def within(relative: float = 0, absolute: float = 0) -> Callable[[Any, Any], Non
 
 
 def run_race(race: Race) -> Result:
+    # Once a large block has been freed, glibc reuses memory instead of mapping fresh pages for each
+    # of a peer's temporaries, which would halve its speed.
+    np.empty(30_000_000, np.uint8)
     answer = race.ours()
     for name, peer in race.peers.items():
         try:
@@ -82,5 +111,10 @@ def figure(value: float) -> str:
     return f"{value:,.0f}" if value >= 99.5 else f"{value:#.2g}".rstrip(".")
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
+def computer() -> str:
+    named = re.search(r"^(?:model name|Model)\s*: (.+)", Path("/proc/cpuinfo").read_text(), re.M)
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("numba", "numpy", "scipy"))
+    return (
+        f"Measured on {named[1] if named else 'an unnamed processor'} ({platform.machine()}), "
+        f"with Python {platform.python_version()}, {libraries}."
+    )
