@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from gearwarden.models.arrays import Floats
 from gearwarden.models.errors import InputError
 
 MAX_COLUMNS = 10_000
+MAX_WHOLE_FILE_BYTES = 1_000_000_000  # for formats whose library cannot stream
 BLOCK_VALUES = 1 << 19  # in one streamed block: large enough to hide Python, small for the cache
 
 # "date" columns read as Unix seconds, "clock" columns as seconds since midnight.
@@ -30,6 +32,7 @@ class Column:
     label: str | None = None  # in full: with its unit, group or struct
     samples: int | None = None  # None until the file has been read
     sample_rate: float | None = None
+    rate_doubt: float = 0.0  # relative, where the file rounds its sampling interval
     start_time: float | None = None
     time_column: int | None = None  # in formats where each group of signals has its own
     ambiguous: bool = False  # dates whose day and month cannot be told apart
@@ -53,7 +56,21 @@ class Contents:
         for block in self.read(positions):
             if len(block):
                 return block
-        raise InputError(f"{self.path}: holds no samples")
+        raise DamagedRecording(f"{self.path}: holds no samples")
+
+    def first_rows(self, positions: Sequence[int], count: int) -> Floats:
+        """A glance, without parsing a whole block of text. NaN where a cell is not plain."""
+        if self.cells is None:
+            return self.first_block(positions)[:count]
+        rows = [[_plain(row[i]) for i in positions] for row in islice(self.cells(), count)]
+        return np.array(rows).reshape(-1, len(positions))
+
+
+def _plain(cell: str | float) -> float:
+    try:
+        return float(str(cell).replace(",", "."))
+    except ValueError:
+        return np.nan
 
 
 class DamagedRecording(InputError):
@@ -74,6 +91,20 @@ def reading(path: Path, what: str) -> Iterator[None]:
         raise DamagedRecording(f"{path}: damaged, or not {what}: {cause}") from error
 
 
+def require_small(path: Path, size: int) -> None:
+    if size > MAX_WHOLE_FILE_BYTES:
+        raise InputError(
+            f"{path}: this format is read whole, and {size / 1e9:.1f} GB is over the limit of "
+            f"{MAX_WHOLE_FILE_BYTES / 1e9:.0f} GB; split it, or export it as WAV, CSV or Parquet"
+        )
+
+
+def spectrum_error(path: Path, evidence: str) -> InputError:
+    return InputError(
+        f"{path}: is a spectrum ({evidence}), not a recording; export the time signal instead"
+    )
+
+
 def side_by_side(series: Sequence[Any], what: str, path: Path) -> Iterator[Floats]:
     """Stream sliceable one-dimensional series together, as far as the shortest goes."""
     rows = min(len(one) for one in series)
@@ -83,8 +114,15 @@ def side_by_side(series: Sequence[Any], what: str, path: Path) -> Iterator[Float
         block = np.empty((stop - start, len(series)))
         with reading(path, what):
             for position, one in enumerate(series):
-                block[:, position] = one[start:stop]
+                block[:, position] = as_numbers(one[start:stop])
         yield block
+
+
+def as_numbers(values: Any) -> Any:
+    """NumPy times as Unix seconds; anything else as it is."""
+    if values.dtype.kind == "M":
+        return (values - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return values
 
 
 def note(path: Path, message: str) -> None:

@@ -105,9 +105,12 @@ class Layout:
 def is_filler(row: Row) -> bool:
     """An empty row, a comment or a code fence."""
     first = next((cell for cell in row if not is_blank(cell)), None)
-    if isinstance(first, str):
-        return first.lstrip().startswith(("#", "```", "//")) and not is_missing(first)
-    return first is None
+    if not isinstance(first, str):
+        return first is None
+    text = first.strip()
+    if re.fullmatch(r"#\w\S*", text) and any(map(is_number, row)):
+        return False  # a serial number such as #12
+    return text.startswith(("#", "```", "//")) and not is_missing(text)
 
 
 def is_footer(row: Row, width: int) -> bool:
@@ -134,7 +137,7 @@ def find_layout(
     if not valued:
         raise DamagedRecording(f"{path}: holds no column of numbers")
     first_row = 1 if _numbers_the_columns(rows) else _find_data(path, rows, valued)
-    heading = _find_heading(rows, first_row, valued)
+    heading = _find_heading(rows, first_row, valued, width)
     names, units = _names_and_units([_texts(rows[i]) for i in heading], valued)
     names = [name.lstrip("#% ") if i == 0 else name for i, name in enumerate(names)]
     if names and len(names) <= valued[-1]:
@@ -241,18 +244,23 @@ def _find_data(path: Path, rows: Sequence[Row], valued: list[int]) -> int:
     raise DamagedRecording(f"{path}: holds no table of numbers")
 
 
-def _find_heading(rows: Sequence[Row], first_row: int, valued: list[int]) -> list[int]:
+def _find_heading(rows: Sequence[Row], first_row: int, valued: list[int], width: int) -> list[int]:
     """The rows of names and units above the data."""
     heading: list[int] = []
+    passed_over = False
     for index in reversed(range(first_row)):
         row = rows[index]
         shape = _shape(row, valued)
         sparse_units = not heading and not shape.values and _has_unit(_texts(row))
-        is_remark = is_filler(row) and not shape.is_full
-        if (shape.is_heading or sparse_units) and not is_remark:
+        is_remark = is_filler(row) and len(row) != width
+        # Names must not be lost behind a row that we cannot place: position would then decide.
+        is_certain = shape.words == len(valued) > 1 or not passed_over
+        if (shape.is_heading or sparse_units) and is_certain and not is_remark:
             heading.insert(0, index)
-        elif heading or not is_filler(row):
+        elif heading:
             break
+        else:
+            passed_over |= not is_filler(row) and bool(shape.values or shape.words)
     return heading
 
 

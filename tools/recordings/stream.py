@@ -12,18 +12,12 @@ from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import MAX_SAMPLE_RATE, Machine
 from gearwarden.tools.recordings import pace
+from gearwarden.tools.recordings.axes import refuse_spectrum, time_columns
 from gearwarden.tools.recordings.contents import Contents, DamagedRecording, note
 from gearwarden.tools.recordings.folders import list_recordings
 from gearwarden.tools.recordings.formats import open_contents
 from gearwarden.tools.recordings.matching import match_channels, unit_conversion
-from gearwarden.tools.recordings.timing import (
-    Clock,
-    Timing,
-    find_timing,
-    refuse_spectrum,
-    require_times,
-    time_columns,
-)
+from gearwarden.tools.recordings.timing import Clock, Timing, find_timing, require_times
 
 __all__ = ["Chunk", "DamagedRecording", "Recording", "list_recordings", "open_recording"]
 
@@ -46,6 +40,7 @@ class Recording:
     path: Path
     sample_rate: float | None  # of the chunks; None for telemetry
     _contents: Contents
+    _names: list[str]
     _positions: list[int]
     _conversions: list[tuple[float, float]]
     _timing: Timing
@@ -64,6 +59,18 @@ class Recording:
             raise DamagedRecording(f"{self.path}: holds no samples")
         yield first
         yield from chunks
+
+    def sources(self) -> list[str]:
+        """Where each channel comes from, in words."""
+        lines = []
+        for name, position, (scale, offset) in zip(
+            self._names, self._positions, self._conversions, strict=True
+        ):
+            change = (f" × {scale:.6g}" if scale != 1 else "") + (
+                f" {offset:+.6g}" if offset else ""
+            )
+            lines.append(f"{name} = {self._contents.title(position)}{change}")
+        return lines
 
     def _blocks(self) -> Iterator[tuple[Floats, Float64s | None]]:
         clock, count = self._timing.clock, len(self._positions)
@@ -150,12 +157,13 @@ def open_recording(path: Path, machine: Machine, rate: float | None = None) -> R
         for channel, match in zip(machine.channels, matches, strict=True)
     ]
     positions = [match.position for match in matches]
+    names = [channel.name for channel in machine.channels]
     expected = [known for known in (machine.sample_rate, rate) if known]
     timing = find_timing(
         contents, positions, clock_columns, machine.recording, expected, machine.kind == "waveform"
     )
     if machine.kind == "telemetry":
-        return Recording(path, None, contents, positions, conversions, timing)
+        return Recording(path, None, contents, names, positions, conversions, timing)
     own_rate = timing.rate or machine.sample_rate
     if own_rate is None:
         raise InputError(
@@ -163,7 +171,7 @@ def open_recording(path: Path, machine: Machine, rate: float | None = None) -> R
         )
     _check_rate(path, own_rate, machine.sample_rate, rate)
     timing = timing._replace(rate=own_rate)
-    return Recording(path, rate or own_rate, contents, positions, conversions, timing)
+    return Recording(path, rate or own_rate, contents, names, positions, conversions, timing)
 
 
 def _check_rate(path: Path, own: float, stated: float | None, wanted: float | None) -> None:

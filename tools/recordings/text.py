@@ -85,6 +85,7 @@ def _line(file: io.TextIOWrapper, path: Path) -> str:
 
 def _split(line: str, delimiter: str) -> list[str]:
     if delimiter == SPACES:
+        line = re.sub(r"^\s*# +", "#", line) if "#" in line else line  # as NumPy heads a file
         plain = '"' not in line and "(" not in line and "[" not in line
         return line.split() if plain else [c.strip('"') for c in _SPACED_CELL.findall(line)]
     if '"' not in line:
@@ -102,7 +103,8 @@ def _find_delimiter(head: list[str], settings: RecordingSettings) -> str:
         if delimiter == "," and _commas_mark_decimals(head, rows, settings):
             break
         return delimiter
-    return SPACES
+    is_one_column = 2 * sum(len(line.split()) == 1 for line in lines) > len(lines)
+    return "\t" if is_one_column else SPACES
 
 
 def _commas_mark_decimals(

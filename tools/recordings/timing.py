@@ -1,40 +1,38 @@
-"""Finds a file's time column, and works out its unit, its start and the rate it shows."""
+"""When a file's samples were taken: its start, its rate, and its time column's unit."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gearwarden.kernels.units import find_unit
 from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
-from gearwarden.tools.recordings.contents import Column, Contents, DamagedRecording, note
+from gearwarden.tools.recordings.axes import seconds_in
+from gearwarden.tools.recordings.contents import (
+    Column,
+    Contents,
+    DamagedRecording,
+    note,
+)
 from gearwarden.tools.recordings.dates import FIRST_TIME, LAST_TIME, time_in_name
 from gearwarden.tools.recordings.labels import folded, split_suffix
-from gearwarden.tools.recordings.matching import column_titles, find_column
 from gearwarden.tools.recordings.pace import measure_pace, roundest, waveform_gaps, without_blanks
 
 # Read as seconds, a column of milliseconds shows a rate below this, and vibration never does.
 SLOWEST_BELIEVABLE_RATE = 60.0
 MOST_DOUBT = 0.02
 
-_TIME_NAME = re.compile(
-    r"(elapsed|relative|rel|absolute|abs|unix|epoch|sample|local|utc)?"
-    r"(t|ts|times?|timestamps?|datetime|date|datum|zeit|zeitstempel|temps|tiempo|tempo|elapsed|"
-    r"epoch|seconds|secs?|ms|millis|milliseconds|micros|microseconds)(utc|elapsed)?"
-)
-_FREQUENCY_NAME = re.compile(r"f|freq.*|hz|orders?")
-_DENSITY_UNIT = re.compile(r"/\s*(√|sqrt)?\(?hz", re.IGNORECASE)
 _SCALES = (1.0, 1e-3, 1e-6, 1e-9)
+# A time; a date and a time of day; hours, minutes, seconds and microseconds.
+_WEIGHTS = {1: [1.0], 2: [1.0, 1.0], 4: [3600.0, 60.0, 1.0, 1e-6]}
 _SPREADSHEET_EPOCH = -25569 * 86400.0
 
 
 @dataclass(frozen=True)
 class Clock:
-    """Seconds are the sum of the columns (a date and a time of day), scaled and offset."""
+    """The columns that together tell the time, and how to turn them into seconds."""
 
     positions: tuple[int, ...]
     scale: float | None = 1.0  # None while the unit is unknown
@@ -43,9 +41,8 @@ class Clock:
 
     def seconds(self, block: Floats) -> Float64s:
         """From the last columns of a block."""
-        raw = block[:, -1].astype(np.float64)
-        if len(self.positions) == 2:
-            raw += block[:, -2]
+        weights = _WEIGHTS[len(self.positions)]
+        raw: Float64s = block[:, -len(weights) :] @ np.array(weights)
         return raw * (self.scale or 1.0) + self.offset
 
 
@@ -78,9 +75,16 @@ def find_timing(
         clock_columns = (first.time_column,)
     # A channel named "T" is not the time.
     is_channel = bool(set(clock_columns) & set(positions))
-    found = clock_columns and not is_channel and _read_clock(contents, clock_columns, settings)
+    fits = all(contents.columns[i].samples == first.samples for i in clock_columns)
+    found = None
+    if clock_columns and fits and not is_channel:
+        found = _read_clock(contents, clock_columns, settings)
+    stated = first.sample_rate
+    if stated and first.rate_doubt:
+        close = (rate for rate in expected if abs(rate / stated - 1) <= first.rate_doubt)
+        stated = next(close, roundest(stated, first.rate_doubt))
     if not found:
-        return Timing(first.sample_rate, start)
+        return Timing(stated, start)
     clock, times = found
     if not is_waveform:
         times = without_blanks(times)
@@ -89,7 +93,7 @@ def find_timing(
         steps = np.diff(times)
         is_reversed = bool(np.sum(steps < 0) > np.sum(steps > 0))
         return Timing(None, start, clock, float(times[0]), is_reversed)
-    known = [first.sample_rate, *expected] if first.sample_rate else expected
+    known = [stated, *expected] if stated else expected
     usable, rate = _waveform_rate(contents, clock, times, known)
     origin = float(times[0]) * (usable.scale or 1.0 if usable and not clock.scale else 1.0)
     return Timing(rate, origin if (usable or clock).is_absolute else start, usable, origin)
@@ -111,34 +115,6 @@ def _require_one_pace(contents: Contents, positions: Sequence[int]) -> None:
             )
 
 
-def time_columns(
-    contents: Contents, settings: RecordingSettings, is_waveform: bool
-) -> tuple[int, ...]:
-    columns, chosen = contents.columns, settings.time_column
-    if chosen is False:
-        return ()
-    if isinstance(chosen, str) and (match := find_column(contents, chosen)):
-        return (match.position,)
-    has_own_rate = any(column.sample_rate for column in columns) and contents.cells is None
-    if chosen is not True and not has_own_rate:
-        if isinstance(chosen, str) or chosen > len(columns):
-            raise InputError(
-                f"{contents.path}: has no time_column {chosen!r}; "
-                f"it has {column_titles(contents) or f'{len(columns)} columns'}"
-            )
-        return (chosen - 1,)
-    date, of_day = (
-        [i for i, column in enumerate(columns) if column.kind == kind][:1]
-        for kind in ("date", "clock")
-    )
-    counted = [i for i, column in enumerate(columns) if _is_time(column)][:1]
-    if counted and is_waveform:  # finer than any dates beside it
-        return tuple(counted)
-    if date and of_day and contents.first_block(date)[0, 0] % 86400:
-        of_day = []  # the dates have their own
-    return tuple(date + of_day or counted)
-
-
 def _read_clock(
     contents: Contents, positions: tuple[int, ...], settings: RecordingSettings
 ) -> tuple[Clock, Float64s] | None:
@@ -148,7 +124,7 @@ def _read_clock(
     known = raw[np.isfinite(raw)]
     if not len(known):
         return None
-    if column.kind != "number":
+    if column.kind != "number" or len(positions) > 1:
         if column.ambiguous:
             note(
                 contents.path,
@@ -156,7 +132,7 @@ def _read_clock(
                 "set day_first = true or false under [recording]",
             )
         return Clock(positions, is_absolute=column.kind == "date" and not column.ambiguous), raw
-    scale = _seconds_in(_time_unit(column)) or _seconds_in(settings.time_unit)
+    scale = seconds_in(_time_unit(column)) or seconds_in(settings.time_unit)
     for candidate in [scale] if scale else _SCALES:
         if FIRST_TIME <= known[0] * candidate <= LAST_TIME:
             # A free-running count of microseconds passes through this range as well.
@@ -217,20 +193,6 @@ def require_times(contents: Contents, clock: Clock, times: Float64s, rows_before
     times[:] = without_blanks(times)
 
 
-def refuse_spectrum(contents: Contents) -> None:
-    columns = contents.columns
-    density = next((c for c in columns if _DENSITY_UNIT.search(c.unit or "")), None)
-    axis = next((i for i, column in enumerate(columns) if _is_frequency(column)), None)
-    if axis is None or any(_is_time(c) or c.kind in ("date", "clock") for c in columns):
-        return
-    values = contents.first_block([axis])[:, 0]
-    if density or (len(values) > 8 and np.mean(np.diff(values) > 0) > 0.98):
-        raise InputError(
-            f"{contents.path}: is a spectrum (it runs along {contents.title(axis)!r}), "
-            "not a recording; export the time signal instead"
-        )
-
-
 def _scaled(clock: Clock, scale: float) -> Clock:
     if clock.scale:
         return clock
@@ -240,23 +202,3 @@ def _scaled(clock: Clock, scale: float) -> Clock:
 def _time_unit(column: Column) -> str | None:
     name = column.name or ""
     return column.unit or split_suffix(name)[1] or (name if len(name) > 1 else None)
-
-
-def _seconds_in(unit: str | None) -> float | None:
-    found = find_unit(unit) if unit else None
-    return found.scale if found and found.quantity == "time" else None
-
-
-def _is_time(column: Column) -> bool:
-    if column.kind != "number" or not column.name:
-        return False
-    if column.unit and find_unit(column.unit) and not _seconds_in(column.unit):
-        return False  # T (°C)
-    name, suffix = split_suffix(column.name)
-    name = name if _seconds_in(suffix) else column.name
-    return bool(_TIME_NAME.fullmatch(folded(name)))
-
-
-def _is_frequency(column: Column) -> bool:
-    name = folded(split_suffix(column.name or "")[0])
-    return column.kind == "number" and bool(_FREQUENCY_NAME.fullmatch(name))

@@ -1,0 +1,99 @@
+"""`gearwarden info`: what a recording holds."""
+
+import argparse
+import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gearwarden.models.errors import InputError
+
+if TYPE_CHECKING:
+    from gearwarden.tools.recordings.survey import Survey
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recording", type=Path, help="a file, or a folder of files")
+    parser.add_argument(
+        "--machine", type=Path, help="a machine file: also show where its channels are found"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def run(args: argparse.Namespace) -> int:
+    import msgspec
+
+    from gearwarden.models.machine import load_machine
+    from gearwarden.models.recording_settings import RecordingSettings
+    from gearwarden.tools.progress import progress
+    from gearwarden.tools.recordings.stream import list_recordings, open_recording
+    from gearwarden.tools.recordings.survey import add_file, survey_file
+
+    machine = load_machine(args.machine) if args.machine else None
+    paths = list_recordings([args.recording])
+    whole = None
+    faults = []
+    with progress("Reading", len(paths), unit=" files") as bar:
+        for path in paths:
+            bar.update()
+            try:
+                part = survey_file(path, machine.recording if machine else RecordingSettings())
+            except InputError as error:
+                faults.append(str(error))
+                continue
+            if whole is None:
+                whole, first = part, path
+            elif not add_file(whole, part):
+                whole.remarks.append(f"{path.name} has other channels or another rate.")
+    if whole:
+        if not args.json:
+            print("\n".join(_describe(args.recording, whole)))
+        if machine:
+            whole.remarks = open_recording(first, machine).sources()
+            if not args.json:
+                print("\n".join(["", *map(_printable, whole.remarks)]))
+        if args.json:
+            sys.stdout.write(msgspec.json.encode(whole).decode() + "\n")
+    if faults:
+        more = [f"and {len(faults) - 20:,} more"] if len(faults) > 20 else []
+        raise InputError("\n".join(faults[:20] + more))
+    return 0
+
+
+def _describe(path: Path, survey: "Survey") -> Iterator[str]:
+    files = f", {survey.files:,} files" if path.is_dir() else ""
+    yield f"{path}: {survey.format}{files}"
+    if survey.start_time is not None:
+        yield f"Starts {datetime.fromtimestamp(survey.start_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    header = ["Column", "Name", "Unit", "Samples", "Rate (Hz)", "Seconds", "Min", "Max"]
+    rows = [[*header, "Missing", "Gaps"]]
+    for channel in survey.channels:
+        rate = channel.sample_rate
+        has_group = channel.label and not channel.label.startswith(channel.name or "\0")
+        rows.append(
+            [
+                str(channel.column),
+                _printable((channel.label if has_group else channel.name) or "-"),
+                _printable(channel.unit or "-"),
+                f"{channel.samples:,}",
+                f"{rate:,.7g}" if rate else "-",
+                f"{channel.samples / rate:,.6g}" if rate else "-",
+                f"{channel.minimum:.5g}",
+                f"{channel.maximum:.5g}",
+                f"{channel.missing:,}",
+                f"{channel.gaps:,}",
+            ]
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield ""
+    for row in rows:
+        yield "  ".join(
+            cell.ljust(width) if place in (1, 2) else cell.rjust(width)
+            for place, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+    yield from map(_printable, survey.remarks[:20])
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)

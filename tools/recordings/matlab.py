@@ -1,0 +1,204 @@
+"""MATLAB files: versions 4 to 7 through SciPy, and 7.3, which is HDF5, through h5py.
+
+Structs and cells are flattened into paths such as `run(2).sensor.data`.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gearwarden.models.arrays import Floats
+from gearwarden.models.errors import InputError
+from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.tools.recordings.axes import is_time
+from gearwarden.tools.recordings.contents import (
+    MAX_COLUMNS,
+    Column,
+    Contents,
+    reading,
+    require_small,
+    side_by_side,
+    spectrum_error,
+)
+from gearwarden.tools.recordings.labels import clean_unit, folded
+
+MAX_DEPTH = 16
+MAX_VARIABLES = 50_000
+
+_WHAT = "a MATLAB file"
+# Not "rate": some archives mean the shaft's by it.
+_RATE_NAMES = ("fs", "sr", "fsample", "samplerate", "samplingrate", "samplingfrequency", "fshz")
+_INTERVAL_NAMES = ("dt", "increment", "sampleinterval", "samplinginterval")
+_NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
+
+Place = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """A matrix that stays in the HDF5 file until it is read."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+@dataclass(frozen=True)
+class _Series:
+    """One row or column of a matrix."""
+
+    matrix: Any
+    index: int
+
+    def __len__(self) -> int:
+        return int(max(self.matrix.shape))
+
+    def __getitem__(self, rows: slice) -> Any:
+        is_tall = self.matrix.shape[0] >= self.matrix.shape[1]
+        return self.matrix[rows, self.index] if is_tall else self.matrix[self.index, rows]
+
+
+def open_matlab(path: Path, settings: RecordingSettings) -> Contents:
+    with reading(path, _WHAT):
+        with path.open("rb") as file:
+            is_hdf5 = file.read(516)[512:] == b"\x89HDF"
+        variables = dict(islice(_hdf5(path) if is_hdf5 else _classic(path), MAX_VARIABLES + 1))
+    if len(variables) > MAX_VARIABLES:
+        raise InputError(f"{path}: has over {MAX_VARIABLES:,} variables")
+    columns, series = _columns(path, variables)
+
+    def read(positions: Sequence[int]) -> Iterator[Floats]:
+        with reading(path, _WHAT), ExitStack() as stack:
+            chosen = [series[position] for position in positions]
+            if is_hdf5:
+                import h5py
+
+                file = stack.enter_context(h5py.File(path, "r"))
+                chosen = [replace(one, matrix=file[one.matrix.name]) for one in chosen]
+            yield from side_by_side(chosen, _WHAT, path)
+
+    return Contents(path, "MATLAB 7.3" if is_hdf5 else "MATLAB", columns, read)
+
+
+def _columns(path: Path, variables: dict[Place, Any]) -> tuple[list[Column], list[_Series]]:
+    facts = {
+        (*place[:-1], folded(place[-1])): value
+        for place, value in variables.items()
+        if isinstance(value, str | float)
+    }
+
+    def nearest(place: Place, names: Sequence[str], kind: type) -> Any:
+        """From the same struct, or else from the closest one around it."""
+        keys = ((*place[:depth], name) for depth in reversed(range(len(place))) for name in names)
+        return next((facts[key] for key in keys if isinstance(facts.get(key), kind)), None)
+
+    matrices = {p: v for p, v in variables.items() if len(getattr(v, "shape", ())) == 2}
+    real = {place: value for place, value in matrices.items() if value.dtype.kind in "fiub"}
+    if not real:
+        if matrices:
+            raise spectrum_error(path, "its values are complex")
+        raise InputError(f"{path}: holds no vector or matrix of numbers (tables cannot be read)")
+    if sum(min(value.shape) for value in real.values()) > MAX_COLUMNS:
+        raise InputError(f"{path}: holds over {MAX_COLUMNS:,} signals")
+    times = {place for place in real if is_time(Column(place[-1]))}
+    stated_rates = {v for key, v in facts.items() if key[-1] in _RATE_NAMES and type(v) is float}
+    only_rate = stated_rates.pop() if len(stated_rates) == 1 else None
+    columns: list[Column] = []
+    series: list[_Series] = []
+    time_of_struct: dict[tuple[Place, int], int] = {}
+    for place in sorted(real, key=lambda place: place not in times):
+        matrix, name = real[place], place[-1]
+        if folded(name) in ("data", "values", "y") and len(place) > 1:
+            name = str(facts.get((*place[:-1], "name")) or name)
+        interval = nearest(place, _INTERVAL_NAMES, float)
+        rate = nearest(place, _RATE_NAMES, float) or (1 / interval if interval else only_rate)
+        unit = None if place in times else clean_unit(nearest(place, ("unit", "units"), str))
+        width, length = sorted(matrix.shape)
+        if place in times:
+            time_of_struct[place[:-1], length] = len(columns)
+        for index in range(width):
+            part = f"({index + 1})" if width > 1 else ""
+            is_all_there_is = width > 1 and len(real) - len(times) == 1
+            columns.append(
+                Column(
+                    None if is_all_there_is else name + part,
+                    unit,
+                    label=".".join(place) + part,
+                    samples=length,
+                    sample_rate=rate if rate and 0 < rate < math.inf else None,
+                    time_column=time_of_struct.get((place[:-1], length)),
+                )
+            )
+            series.append(_Series(matrix, index))
+    return columns, series
+
+
+def _inside(place: Place, index: int, count: int) -> Place:
+    return place if count == 1 else (*place[:-1], f"{place[-1]}({index + 1})")
+
+
+def _classic(path: Path) -> Iterator[tuple[Place, Any]]:
+    from scipy.io import loadmat
+
+    def walk(place: Place, value: Any, depth: int) -> Iterator[tuple[Place, Any]]:
+        if not isinstance(value, np.ndarray) or not value.size or depth > MAX_DEPTH:
+            return
+        if type(value).__name__ in ("MatlabOpaque", "MatlabFunction"):
+            return
+        if value.dtype.kind == "U":
+            yield place, str(value.flat[0])
+        elif value.dtype.names or value.dtype.kind == "O":
+            for index, item in enumerate(value.ravel("F")):
+                inner = _inside(place, index, value.size)
+                for name in value.dtype.names or ():
+                    yield from walk((*inner, name), item[name], depth + 1)
+                if not value.dtype.names:
+                    yield from walk(inner, item, depth + 1)
+        else:
+            yield place, float(value.real.flat[0]) if value.size == 1 else value
+
+    require_small(path, path.stat().st_size)
+    for name, value in loadmat(path).items():
+        if not name.startswith("__"):
+            yield from walk((name,), value, 0)
+
+
+def _hdf5(path: Path) -> Iterator[tuple[Place, Any]]:
+    import h5py
+
+    def members(group: Any) -> Iterator[tuple[str, Any]]:
+        for name in group:  # a link could lead into any other file
+            if name[0] != "#" and isinstance(group.get(name, getlink=True), h5py.HardLink):
+                yield name, group[name]
+
+    def walk(place: Place, node: Any, depth: int) -> Iterator[tuple[Place, Any]]:
+        kind = node.attrs.get("MATLAB_class", b"")
+        kind = kind.decode() if isinstance(kind, bytes) else str(kind)
+        if depth > MAX_DEPTH or "MATLAB_empty" in node.attrs or "MATLAB_sparse" in node.attrs:
+            yield place, None  # counted, so that a loop of references ends at the limit
+        elif isinstance(node, h5py.Group):
+            for name, member in members(node):
+                yield from walk((*place, name), member, depth + 1)
+        elif h5py.check_ref_dtype(node.dtype):
+            for index, reference in enumerate(node[()].ravel()):
+                # A struct array keeps each field as references, with no class of their own.
+                owner, field = (place, ()) if kind or len(place) < 2 else (place[:-1], place[-1:])
+                inner = (*_inside(owner, index, node.size), *field)
+                yield from walk(inner, node.file[reference], depth + 1)
+        elif kind == "char" and node.size < 1000:
+            yield place, "".join(map(chr, node[()].ravel()))
+        elif kind.startswith(_NUMERIC_CLASSES) and not (node.external or node.is_virtual):
+            if node.size > 1:
+                yield place, _Stored(node.name, node.shape, node.dtype)
+            elif node.size and node.dtype.kind in "fiu":
+                yield place, float(node[()].ravel()[0])
+
+    with h5py.File(path, "r") as file:
+        for name, member in members(file):
+            yield from walk((name,), member, 0)
