@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.firmware_bridge.source import SourceError
+from gearwarden.kernels.units import conversion
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ def pick_columns(
     labels: Sequence[str], names: Sequence[str], columns: Sequence[str | int] = ()
 ) -> list[int]:
     """By `columns`, else by name, else by position if that leaves no doubt."""
-    wanted = for_each_channel("columns", tuple(columns), names) if columns else names
+    wanted = columns or names
     found = [_locate(column, labels) for column in wanted]
     picks = [position for position in found if position is not None]
     if len(picks) == len(names):
@@ -47,11 +48,15 @@ def for_each_channel(key: str, setting: T | tuple[T, ...], names: Sequence[str])
     """A setting that is given once for all channels, or as a list."""
     if not isinstance(setting, tuple):
         return [setting] * len(names)
+    require_one_each(key, setting, names)
+    return list(setting)
+
+
+def require_one_each(key: str, setting: Sequence[object], names: Sequence[str]) -> None:
     if len(setting) != len(names):
         raise SourceError(
             f"`{key}` lists {len(setting)} values for {len(names)} channels", retry=False
         )
-    return list(setting)
 
 
 def unit_factors(
@@ -60,13 +65,10 @@ def unit_factors(
     """Scales and offsets from the device's units to the machine file's."""
     scales, offsets = np.ones(len(names)), np.zeros(len(names))
     for i, (source, target) in enumerate(zip(given, wanted, strict=True)):
-        if source and target and source != target:
-            from gearwarden.firmware_bridge.units import conversion
-
-            try:
-                scales[i], offsets[i] = conversion(source, target)
-            except ValueError as error:
-                raise SourceError(f"channel {names[i]!r}: {error}", retry=False) from error
+        try:
+            scales[i], offsets[i] = conversion(source, target)
+        except ValueError as error:
+            raise SourceError(f"channel {names[i]!r}: {error}", retry=False) from error
     return scales, offsets
 
 

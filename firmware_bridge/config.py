@@ -137,4 +137,23 @@ def make_source(
             from gearwarden.firmware_bridge.drivers.serial_stream import FrameSource
 
             return FrameSource(config, stream, telemetry)
-    raise NotImplementedError(config)
+        case Mcc172():
+            from gearwarden.firmware_bridge.drivers.mcc172 import Mcc172Source
+
+            return Mcc172Source(config, stream, telemetry)
+        case NiDaqmx():
+            from gearwarden.firmware_bridge.drivers.ni import NiSource
+
+            return NiSource(config, stream, telemetry)
+        case Iio():
+            from gearwarden.firmware_bridge.drivers.iio import IioSource
+
+            return IioSource(config, stream, telemetry)
+        case Audio():
+            from gearwarden.firmware_bridge.drivers.audio import AudioSource
+
+            return AudioSource(config, stream, telemetry)
+        case ModbusRtu() | ModbusTcp():
+            from gearwarden.firmware_bridge.drivers.modbus import ModbusSource
+
+            return ModbusSource(config, stream, telemetry)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 Samples = NDArray[np.floating[Any]]
 
 # No read waits much longer than this, so that a stop is never held up.
-READ_SECONDS = 0.25
+READ_SECONDS = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,7 @@ class Source(ABC):
         self.stream = stream  # what the machine file asks for
         self.place = place  # names the device in messages
         self.telemetry = telemetry  # rows that come at their own pace, with no rate
+        self.usual_wait = 0.0  # seconds without a sample that the driver itself causes
 
     @abstractmethod
     def open(self) -> None:
@@ -68,6 +69,8 @@ class Source(ABC):
 
     def stated_rate(self) -> float:
         """For devices that must be told a rate, or tell none."""
+        if self.telemetry:
+            raise SourceError(f"{self.place} gives waveforms, not telemetry", retry=False)
         if self.stream.sample_rate is None:
             raise SourceError(f"{self.place}: set sample_rate in the machine file", retry=False)
         return self.stream.sample_rate

@@ -79,13 +79,15 @@ class Supervisor:
 
     def run(self, stop: Event) -> Iterator[StreamInfo | Block | Notice]:
         """Until `stop` is set. The device is released when the iterator ends or is closed."""
-        self._last_block = self._last_window = self._last_complete = self._clock()
+        self._last_block = self._last_window = self._last_complete = failing_since = self._clock()
         while not stop.is_set():
             try:
                 yield from self._stream(stop)
             except SourceError as error:
                 if str(error) != str(self.last_error):
                     log.warning("%s", error)
+                if not self.last_error:
+                    failing_since = self._clock()
                 self.last_error = error
             finally:
                 self.source.close()
@@ -93,7 +95,7 @@ class Supervisor:
             if failure := self.last_error:
                 self.heartbeat = self._clock()
                 patience = self._silence or SILENCE_SECONDS
-                if not failure.retry or self.heartbeat - self._last_block >= patience:
+                if not failure.retry or self.heartbeat - failing_since >= patience:
                     yield from self._raise(SILENCE, "warning", f"No samples from {failure}.")
                 # Even a hopeless source is tried again: someone may flash the board meanwhile.
                 stop.wait(RETRY_SECONDS if failure.retry else HOPELESS_RETRY_SECONDS)
@@ -122,18 +124,18 @@ class Supervisor:
                 words = f"No samples from {self.source.place} for {quiet:.0f} s"
                 yield from self._raise(SILENCE, "warning", self._explain(words))
                 # A board needs a few seconds to boot, and as long as ever to send a row.
-                if now - self._opened >= max(patience, SILENCE_SECONDS):
+                if now - self._opened >= max(patience, SILENCE_SECONDS + self.source.usual_wait):
                     self.last_error = None
                     return
 
     def _patience(self) -> float:
         if self._silence:
             return self._silence
-        if rate := (self._info or self.source.stream).sample_rate:
-            return max(SILENCE_SECONDS, 10 / rate)
         if not self.source.telemetry:
-            return SILENCE_SECONDS
-        return FIRST_ROW_SECONDS if self._pace is None else max(3 * SILENCE_SECONDS, 5 * self._pace)
+            rate = (self._info or self.source.stream).sample_rate or 1.0
+            return max(SILENCE_SECONDS, 10 / rate) + self.source.usual_wait
+        pace = self.source.usual_wait or self._pace
+        return max(3 * SILENCE_SECONDS, 5 * pace) if pace else FIRST_ROW_SECONDS
 
     def _accept(self, block: Block, now: float) -> Iterator[StreamInfo | Block | Notice]:
         if self.last_error:

@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from gearwarden.firmware_bridge.channels import for_each_channel
+from gearwarden.firmware_bridge.channels import for_each_channel, require_one_each
 from gearwarden.firmware_bridge.config import SerialBinary, SerialTable, SerialText
 from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.frames import FrameDecoder
@@ -19,27 +19,26 @@ METER_SECONDS = 2.0
 
 class SerialSource(Source):
     _decoder: LineDecoder | FrameDecoder
+    _aim = 1.0
 
     def __init__(self, config: SerialTable, stream: StreamInfo, telemetry: bool) -> None:
         super().__init__(stream, config.port, telemetry)
         if config.columns:
-            for_each_channel("columns", config.columns, stream.names)
+            require_one_each("columns", config.columns, stream.names)
         self._config = config
-        self._port: SerialPort | None = None
+        self._port = SerialPort(config.port, config.baud)
         self._blocks: deque[Block] = deque()
         self._bytes_per_sample = 0.0
         self._metered_since, self._metered_bytes, self._bits_per_second = 0.0, 0, 0.0
 
     def open(self) -> None:
-        self._port = SerialPort(self._config.port, self._config.baud)
+        self._port.open()
         self._blocks.clear()
-        self._restart(self._port)
+        self._restart()
 
     def read(self, wanted: int = 1) -> Block | None:
-        assert self._port
         if not self._blocks:
-            # Aim a little short: lines differ in length, and the rest costs one more read.
-            data = self._port.read(wanted * self._bytes_per_sample * 0.97)
+            data = self._port.read(int(wanted * self._bytes_per_sample * self._aim))
             try:
                 self._blocks.extend(map(self._finish, self._decoder.feed(data)))
             except SourceError as error:
@@ -48,9 +47,7 @@ class SerialSource(Source):
         return self._blocks.popleft() if self._blocks else None
 
     def close(self) -> None:
-        if self._port:
-            self._port.close()
-        self._port = None
+        self._port.close()
 
     def hint(self) -> str:
         if self._decoder.problem:
@@ -73,7 +70,7 @@ class SerialSource(Source):
             self._metered_since, self._metered_bytes = now, 0
 
     @abstractmethod
-    def _restart(self, port: SerialPort) -> None: ...
+    def _restart(self) -> None: ...
 
     @abstractmethod
     def _finish(self, block: Block) -> Block: ...
@@ -81,6 +78,7 @@ class SerialSource(Source):
 
 class TextSource(SerialSource):
     _decoder: LineDecoder
+    _aim = 0.97  # lines differ in length: better one more read than a late window
 
     def __init__(self, config: SerialText, stream: StreamInfo, telemetry: bool) -> None:
         super().__init__(config, stream, telemetry)
@@ -91,8 +89,8 @@ class TextSource(SerialSource):
         self._calibrated = (config.scale, config.offset) != (1, 0)
         self._decoder = LineDecoder(stream, config.columns)
 
-    def _restart(self, port: SerialPort) -> None:
-        self._decoder.restart(mid_line=not port.is_quiet())
+    def _restart(self) -> None:
+        self._decoder.restart(mid_line=not self._port.is_quiet())
 
     def _finish(self, block: Block) -> Block:
         if self._calibrated:
@@ -105,7 +103,7 @@ class FrameSource(SerialSource):
         super().__init__(config, stream, telemetry)
         self._decoder = FrameDecoder(stream, config.columns)
 
-    def _restart(self, port: SerialPort) -> None:
+    def _restart(self) -> None:
         self._decoder = FrameDecoder(self.stream, self._config.columns)
 
     def _finish(self, block: Block) -> Block:

@@ -1,0 +1,401 @@
+"""A stand-in for each kind of sensor, all alike from outside, for the contract tests.
+
+Sample n of channel c is n + c / 4 in the device's unit, g, so order and loss can be seen.
+"""
+
+import asyncio
+import os
+import socket
+import struct
+import threading
+import time
+import tty
+from collections import namedtuple
+from contextlib import suppress
+from unittest.mock import create_autospec
+
+import msgspec
+import numpy as np
+import pytest
+
+from gearwarden.firmware_bridge.config import SourceConfig, make_source
+from gearwarden.firmware_bridge.frames import Description, FrameEncoder, WireChannel
+
+G = 9.80665
+NAMES = ("x", "y")
+STATED_RATE = 1000.0
+
+
+def source_from(table, names=NAMES, unit="m/s^2", rate=STATED_RATE, telemetry=False):
+    config = msgspec.convert(table, SourceConfig)
+    units = [unit] * len(names) if isinstance(unit, str) else unit
+    return make_source(config, names, units, rate, telemetry=telemetry)
+
+
+def wait_for(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return result
+
+
+class Pty:
+    """A serial port under a fixed name, as /dev/serial/by-id gives."""
+
+    def __init__(self, link):
+        self.link = link
+        self.master = self.slave = None
+
+    def plug(self):
+        self.master, self.slave = os.openpty()
+        tty.setraw(self.slave)
+        self.link.symlink_to(os.ttyname(self.slave))
+        return self
+
+    def unplug(self):
+        if self.master is not None:
+            self.link.unlink()
+            os.close(self.master)
+            os.close(self.slave)
+        self.master = None
+
+    def write(self, data):
+        while data:
+            data = data[os.write(self.master, data) :]
+
+
+class Rig:
+    rate = STATED_RATE  # what the source should report
+    telemetry = False
+
+    def __init__(self, folder, monkeypatch):
+        self.folder, self.monkeypatch = folder, monkeypatch
+        self.count = 0
+        self.plugged = False
+        self.ready = np.empty((0, 2))
+        self.overrun = False
+        self.set_up()
+
+    def set_up(self):
+        pass
+
+    def source(self):
+        return source_from(self.table, telemetry=self.telemetry)
+
+    def plug(self):
+        self.plugged = True
+
+    def unplug(self):
+        self.plugged = False
+
+    def send(self, count):
+        rows = np.arange(self.count, self.count + count)[:, None] + [0, 0.25]
+        self.count += count
+        self.deliver(rows)
+
+    def deliver(self, rows):
+        self.ready = np.concatenate([self.ready, rows])
+
+    def take(self, count=None):
+        taken, self.ready = np.split(self.ready, [len(self.ready) if count is None else count])
+        return taken
+
+    def lose(self, count):
+        self.count += count
+        self.overrun = True
+
+
+class TextRig(Rig):
+    def set_up(self):
+        self.pty = Pty(self.folder / "port")
+        self.plug, self.unplug = self.pty.plug, self.pty.unplug
+        self.table = {"type": "serial-text", "port": str(self.pty.link), "scale": G}
+
+    def deliver(self, rows):
+        self.pty.write("".join(f"{x},{y}\r\n" for x, y in rows).encode())
+
+    def lose(self, count):
+        self.count += count
+        self.pty.write(b"17.\xff\x00 rst cause:2\r\n")
+
+
+class FrameRig(TextRig):
+    rate = 1024.0
+
+    def set_up(self):
+        super().set_up()
+        self.table = {"type": "serial-binary", "port": str(self.pty.link)}
+
+    def deliver(self, rows):
+        channels = tuple(WireChannel(name, "g", 0.25) for name in ("y", "spare", "x"))
+        encoder = FrameEncoder(Description(self.rate, channels, "int24"), frame_bytes=90)
+        encoder.counter = int(rows[0, 0])
+        self.pty.write(encoder.encode(rows[:, [1, 0, 0]]))
+
+    def lose(self, count):
+        self.count += count
+
+
+class IioRig(Rig):
+    """An ADXL355's files, with a FIFO for its character device. It is renumbered when replugged."""
+
+    rate = 1010.0
+    number = 0
+    fifo = None
+
+    def set_up(self):
+        self.sysfs, self.dev = self.folder / "sys", self.folder / "dev"
+        self.dev.mkdir()
+        self.table = {"type": "iio", "device": "adxl355"}
+        self.table |= {"sysfs": str(self.sysfs), "dev": str(self.dev)}
+
+    def files(self):
+        files = {
+            "name": "adxl355",
+            "in_accel_scale": G / 4,
+            "in_accel_y_offset": 100,
+            "in_accel_sampling_frequency": "4040.000000",
+            "in_accel_sampling_frequency_available": "4040.000000 1010.000000 505.000000",
+            "trigger/current_trigger": "",
+            f"../trigger{self.number}/name": f"adxl355-dev{self.number}",
+            "buffer0/enable": 0,
+            "buffer0/length": 2,
+            "buffer0/watermark": 1,
+        }
+        for index, name in enumerate(["accel_x", "accel_y", "accel_z", "timestamp"]):
+            files[f"buffer0/in_{name}_index"] = index
+            files[f"buffer0/in_{name}_en"] = int(name == "accel_z")
+            files[f"buffer0/in_{name}_type"] = "le:s64/64>>0" if index == 3 else "be:s20/32>>4"
+        return files
+
+    def plug(self):
+        self.number += 1
+        self.device = self.sysfs / f"iio:device{self.number}"
+        for name, text in self.files().items():
+            (self.device / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.device / name).write_text(f"{text}\n")
+        os.mkfifo(self.dev / self.device.name)
+        self.fifo = os.open(self.dev / self.device.name, os.O_RDWR)
+
+    def unplug(self):
+        if self.fifo is not None:
+            self.device.rename(self.folder / f"gone{self.number}")
+            os.close(self.fifo)
+        self.fifo = None
+
+    def deliver(self, rows):
+        for x, y in rows:
+            # The low four bits are status flags, not signal.
+            counts = struct.pack(">ii", int(4 * x) << 4 | 5, int(4 * y - 100) << 4 | 5)
+            os.write(self.fifo, counts + struct.pack("<q", int(1e9 + x / self.rate * 1e9)))
+
+
+class MccRig(Rig):
+    rate = 51200 / 51
+
+    def set_up(self):
+        daqhats = pytest.importorskip("daqhats")
+        self.table = {"type": "mcc172", "sensitivity": [100, 10], "inputs": [1, 0], "settle": 0}
+        self.error = daqhats.HatError(0, "Incorrect response.")
+        self.scanning = False
+        maker = create_autospec(daqhats.mcc172)
+        self.board = board = maker.return_value
+        clock = namedtuple("Clock", "clock_source sample_rate_per_channel synchronized")
+        actual_rate = daqhats.mcc172.a_in_scan_actual_rate
+        board.a_in_clock_config_read.side_effect = lambda: clock(
+            0,
+            actual_rate(board.a_in_clock_config_write.call_args.args[1]),
+            board.a_in_clock_config_read.call_count % 2 == 0,
+        )
+        board.a_in_scan_start.side_effect = self.start
+        board.a_in_scan_cleanup.side_effect = lambda: setattr(self, "scanning", False)
+        board.a_in_scan_read_numpy.side_effect = self.read
+        entry = namedtuple("HatInfo", "address")(0)
+        lister = create_autospec(daqhats.hat_list, side_effect=lambda _: [entry] * self.plugged)
+        self.monkeypatch.setattr(daqhats, "mcc172", maker)
+        self.monkeypatch.setattr(daqhats, "hat_list", lister)
+
+    def start(self, *_):
+        assert not self.scanning, "a scan must be cleaned up before the next"
+        self.scanning, self.overrun = True, False
+
+    def read(self, count, timeout):
+        if not self.plugged:
+            raise self.error
+        scan = namedtuple("Scan", "running hardware_overrun buffer_overrun triggered timeout data")
+        data = np.empty(0) if self.overrun else self.take()[:, ::-1].ravel()
+        return scan(not self.overrun, False, self.overrun, True, False, data)
+
+
+class NiRig(Rig):
+    rate = 51200 / 31
+
+    def set_up(self):
+        nidaqmx = pytest.importorskip("nidaqmx")
+        from nidaqmx import stream_readers, task
+
+        self.error = nidaqmx.DaqError
+        self.table = {"type": "nidaqmx", "inputs": ["Mod1/ai0", "Mod1/ai1"], "sensitivity": 100}
+        self.table |= {"settle": 0}
+        maker = create_autospec(nidaqmx.Task)
+        self.task = maker.return_value
+        self.task.ai_channels = create_autospec(task.collections.AIChannelCollection, instance=True)
+        self.task.timing = create_autospec(task.Timing, instance=True, spec_set=True)
+        self.task.timing.samp_clk_rate = self.rate
+        self.task.in_stream = create_autospec(task.InStream, instance=True, spec_set=True)
+        type(self.task.in_stream).avail_samp_per_chan = property(lambda _: self.available())
+        self.task.start.side_effect = self.start
+        reader = create_autospec(stream_readers.AnalogMultiChannelReader)
+        reader.return_value.read_many_sample.side_effect = self.read
+        self.monkeypatch.setattr(nidaqmx, "Task", maker)
+        self.monkeypatch.setattr(stream_readers, "AnalogMultiChannelReader", reader)
+
+    def available(self):
+        if not self.plugged:
+            raise self.error("Device cannot be accessed.", -201003)
+        return len(self.ready)
+
+    def start(self):
+        self.available()
+        self.overrun = False
+
+    def read(self, out, count, timeout):
+        if self.overrun:
+            raise self.error("Not able to keep up with the hardware acquisition.", -200279)
+        assert out.shape == (2, count) and out.dtype == np.float64 and out.flags.c_contiguous
+        out[:] = self.take(count).T
+        return count
+
+
+class AudioRig(Rig):
+    rate = 1001.0
+    name = "333D01 11234563355465536240131: USB Audio (hw:1,0)"
+
+    def set_up(self):
+        sounddevice = pytest.importorskip("sounddevice")
+        self.error = sounddevice.PortAudioError
+        self.table = {"type": "audio", "device": "333D01"}
+        self.devices = []
+        self.maker = create_autospec(sounddevice.InputStream)
+        stream = self.maker.return_value
+        stream.samplerate = self.rate
+        stream.read.side_effect = self.read
+        type(stream).read_available = property(lambda _: self.available())
+        self.monkeypatch.setattr(sounddevice, "InputStream", self.maker)
+        for function, effect in [
+            ("_terminate", None),
+            ("_initialize", self.scan),
+            ("query_devices", lambda: self.devices),
+        ]:
+            fake = create_autospec(getattr(sounddevice, function), side_effect=effect)
+            self.monkeypatch.setattr(sounddevice, function, fake)
+
+    def scan(self):
+        names = ["default", *[self.name] * self.plugged]
+        self.devices = [
+            {"name": name, "index": index, "max_input_channels": 2}
+            for index, name in enumerate(names)
+        ]
+
+    def available(self):
+        if not self.plugged:
+            raise self.error("Unanticipated host error")
+        return len(self.ready)
+
+    def read(self, count):
+        overflowed, self.overrun = self.overrun, False
+        return (self.take(count) * G * [33554, 65536] / 2**23).astype(np.float32), overflowed
+
+
+class ModbusServer:
+    """pymodbus's own server, on loopback or on one end of a null-modem pair of ptys."""
+
+    def __init__(self, folder, kind, registers):
+        self.kind, self.registers = kind, registers  # {id: {address: [words]}}
+        self.asked = []
+        self.dead = set()
+        self.loop = None
+        self.ends = [Pty(folder / "client"), Pty(folder / "server")]
+        if kind == "tcp":
+            with socket.create_server(("127.0.0.1", 0)) as probe:
+                self.port = probe.getsockname()[1]
+            self.table = {"type": "modbus-tcp", "host": "127.0.0.1", "port": self.port}
+        else:
+            self.table = {"type": "modbus-rtu", "port": str(self.ends[0].link), "baud": 115_200}
+
+    def plug(self):
+        self.loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self.thread.start()
+        asyncio.run_coroutine_threadsafe(self.start(), self.loop).result(30)
+        return self
+
+    async def start(self):
+        from pymodbus.server import ModbusSerialServer, ModbusTcpServer
+        from pymodbus.simulator import DataType, SimData, SimDevice
+
+        devices = [
+            SimDevice(
+                id,
+                [
+                    SimData(at, values=words, datatype=DataType.REGISTERS)
+                    for at, words in runs.items()
+                ],
+            )
+            for id, runs in self.registers.items()
+        ]
+        options = {"trace_pdu": self.note, "trace_packet": self.mute}
+        if self.kind == "tcp":
+            self.server = ModbusTcpServer(devices, address=("127.0.0.1", self.port), **options)
+        else:
+            one, other = (end.plug() for end in self.ends)
+            for a, b in [(one, other), (other, one)]:
+                self.loop.add_reader(a.master, lambda a=a, b=b: b.write(os.read(a.master, 999)))
+            self.server = ModbusSerialServer(devices, port=str(other.link), **options)
+        await self.server.serve_forever(background=True)
+
+    def note(self, sending, pdu):
+        if not sending:
+            self.asked.append((pdu.dev_id, pdu.address, pdu.count))
+        return pdu
+
+    def mute(self, sending, packet):
+        return b"" if sending and self.asked[-1][0] in self.dead else packet
+
+    def unplug(self):
+        if not self.loop:
+            return
+        with suppress(OSError):
+            asyncio.run_coroutine_threadsafe(self.server.shutdown(), self.loop).result(30)
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
+        self.loop = None
+        for end in self.ends:
+            end.unplug()
+
+
+class ModbusTcpRig(Rig):
+    kind = "tcp"
+    rate = None
+    telemetry = True
+
+    def set_up(self):
+        pytest.importorskip("pymodbus")
+        server = ModbusServer(self.folder, self.kind, {1: {10: [28, 29]}})
+        self.plug, self.unplug = server.plug, server.unplug
+        registers = [
+            {"name": name, "address": 10 + i, "unit": "g", "scale": 0.25}
+            for i, name in enumerate(NAMES)
+        ]
+        self.table = server.table | {"interval": 0.01, "timeout": 5}
+        self.table["sensor"] = [{"id": 1, "register": registers}]
+
+
+class ModbusRtuRig(ModbusTcpRig):
+    kind = "rtu"
+
+
+WAVEFORM_RIGS = [TextRig, FrameRig, IioRig, MccRig, NiRig, AudioRig]
+RIGS = [*WAVEFORM_RIGS, ModbusTcpRig, ModbusRtuRig]
