@@ -102,7 +102,7 @@ class Trend(Report, frozen=True, kw_only=True):
 
     id: str  # unique, and the same when sent again
     windows: int
-    state: OperatingState  # the commonest in the period; the means are of those windows
+    state: OperatingState  # "running" if it ran at all, else the commonest; the means are of that
     regime: int | None = None
     rpm: float | None = None
     health: float | None = None

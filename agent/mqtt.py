@@ -52,7 +52,7 @@ class MqttSettings(Settings, frozen=True):
             raise ValueError("key_file needs cert_file")
         if self.password_file and not self.username:
             raise ValueError("password_file needs username")
-        private = self.tls or _is_loopback(self.host)
+        private = self.tls or is_loopback(self.host)
         if self.password_file and not (private or self.allow_unencrypted_password):
             raise ValueError(
                 "the password would cross the network unencrypted; use mqtts://, or set "
@@ -169,7 +169,7 @@ def _send_at_once(client: Client, userdata: Any, connection: Any) -> None:
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ip_address(host).is_loopback
     except ValueError:

@@ -1,0 +1,39 @@
+"""What the agent's threads share, and how they hand work to each other."""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import TypeVar
+
+from gearwarden.agent.acquisition import Task
+from gearwarden.agent.config import AgentConfig
+from gearwarden.agent.files import Chores
+from gearwarden.agent.ledger import Ledger
+from gearwarden.agent.reporter import Reporter
+from gearwarden.agent.trainer import Trainer
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    config: AgentConfig
+    reporter: Reporter  # once threads run, only inside a task given to `post`
+    post: Callable[[Task], None]  # runs a task on the main thread
+    chores: Chores
+    ledger: Ledger
+    trainer: Trainer
+
+
+def ask(run: Callable[[Task], object], work: Callable[[], T]) -> Future[T]:
+    """Have another thread do `work`, and keep its result or its exception for the asker."""
+    answer: Future[T] = Future()
+
+    def task() -> None:
+        try:
+            answer.set_result(work())
+        except Exception as error:
+            answer.set_exception(error)
+
+    run(task)
+    return answer

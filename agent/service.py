@@ -1,0 +1,167 @@
+"""The agent: its start, its main thread and its stop.
+
+Each machine has a thread that reads its source and one that scores. They hand their news to the
+main thread, which alone touches the database and the outbox. Files, the broker's connection and
+remote orders have a thread each.
+"""
+
+import fcntl
+import logging
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from queue import Empty, SimpleQueue
+
+from gearwarden.agent import systemd
+from gearwarden.agent.acquisition import Task
+from gearwarden.agent.config import AgentConfig, load_machines
+from gearwarden.agent.context import Context
+from gearwarden.agent.control import Control
+from gearwarden.agent.files import Chores
+from gearwarden.agent.ledger import Ledger
+from gearwarden.agent.listeners import make_listeners
+from gearwarden.agent.monitor import Monitor
+from gearwarden.agent.reporter import Reporter
+from gearwarden.agent.trainer import Trainer
+from gearwarden.agent.uplink import Uplink
+from gearwarden.models.errors import InputError
+from gearwarden.models.events import Condition
+
+log = logging.getLogger(__name__)
+
+TICK_SECONDS = 1.0
+MOST_WAITING_TASKS = 2000
+STUCK_SECONDS = 90.0
+STOP_SECONDS = 5.0
+DISK_NOTICE_SECONDS = 900.0
+
+
+class Agent:
+    def __init__(self, config: AgentConfig) -> None:
+        """Loads and checks everything. Raises InputError; starts no monitoring yet."""
+        machines = load_machines(config)
+        self._tasks: SimpleQueue[Task] = SimpleQueue()
+        self._stopping = False
+        ledger = Ledger(Path(config.state_dir, "ledger.json"))
+        self._listeners = make_listeners(config, machines)
+        names = [machine.name for machine in machines]
+        self.reporter = reporter = Reporter(config, names, ledger.identity, self._listeners)
+        self._context = context = Context(
+            config, reporter, self._post, Chores(self._disk_failed), ledger, Trainer()
+        )
+        self.monitors = {
+            machine.name: Monitor(machine, settings, context)
+            for machine, settings in zip(machines, config.monitors, strict=True)
+        }
+        self._control = Control(context, self.monitors)
+        self._uplink = None
+        if config.mqtt and reporter.courier:
+            self._uplink = Uplink(
+                config.mqtt, config.device, self._post, reporter.courier, self._control
+            )
+        for monitor in self.monitors.values():
+            monitor.warm_up()
+        if ledger.damaged:
+            words = "ledger.json was damaged, so any pushed or self-trained model is forgotten."
+            self.notice("agent.ledger_damaged", Condition("warning", words))
+
+    def notice(self, alarm: str, condition: Condition) -> None:
+        self._post(partial(self.reporter.notice, alarm, condition))
+
+    def stop(self) -> None:
+        """Safe in a signal handler."""
+        self._stopping = True
+        self._tasks.put(lambda: None)
+
+    def run(self) -> None:
+        for listener in self._listeners:
+            listener.start()
+        for monitor in self.monitors.values():
+            monitor.start()
+        if self._uplink:
+            self._control.start()
+            self._uplink.start()
+        # Readiness and the watchdog ignore broker and sensors, which no restart would cure.
+        watching = f"watching {', '.join(self.monitors)}"
+        systemd.notify("READY=1", f"STATUS={watching.splitlines()[0]}")
+        log.info("%s is ready, %s", self._context.config.device, watching)
+        try:
+            self._serve(until=lambda: self._stopping)
+        finally:
+            self._shut_down()
+
+    def _serve(self, until: Callable[[], bool], patience: float = math.inf) -> None:
+        began = time.monotonic()
+        watchdog, told = systemd.watchdog_seconds(), -math.inf
+        longest_wait = min(TICK_SECONDS if patience == math.inf else 0.02, watchdog or math.inf)
+        while True:
+            wait = self.reporter.tick()
+            now = time.monotonic()
+            if (until() and self._tasks.empty()) or now - began > patience:
+                return
+            if watchdog and now - told >= watchdog:
+                told = now
+                self._tell_watchdog(now)
+            self._do_tasks(min(longest_wait, math.inf if wait is None else wait))
+            if patience == math.inf and until():
+                return
+
+    def _do_tasks(self, wait: float) -> None:
+        with suppress(Empty):
+            for done in range(100):
+                task = self._tasks.get(timeout=0 if done else wait)
+                try:
+                    task()
+                except Exception as error:
+                    log.exception("reporting failed")
+                    words = f"Something could not be reported: {error!r}. The log has the details."
+                    self.reporter.notice("agent.reporting", Condition("warning", words))
+
+    def _tell_watchdog(self, now: float) -> None:
+        stuck = [name for name, m in self.monitors.items() if now - m.heartbeat > STUCK_SECONDS]
+        if stuck:
+            log.error("%s: stuck; leaving it to systemd to restart the agent", ", ".join(stuck))
+        else:
+            systemd.notify("WATCHDOG=1")
+
+    def _shut_down(self) -> None:
+        systemd.notify("STOPPING=1")
+        monitors, courier = self.monitors.values(), self.reporter.courier
+        self._context.trainer.close()
+        for monitor in monitors:
+            monitor.stop()
+        self._serve(lambda: not any(monitor.is_alive() for monitor in monitors), STOP_SECONDS)
+        self._context.chores.finish(STOP_SECONDS)
+        self._serve(lambda: not (courier and courier.busy), STOP_SECONDS / 2)
+        self.reporter.sign_off()
+        self._serve(lambda: not (courier and courier.busy), STOP_SECONDS / 2)
+        if self._uplink:
+            self._uplink.close(1.0)
+        for listener in self._listeners:
+            listener.close()
+        self.reporter.close()
+
+    def _post(self, task: Task) -> None:
+        # If the main thread is held up, scoring waits here, and acquisition counts the loss.
+        while self._tasks.qsize() > MOST_WAITING_TASKS and not self._stopping:
+            time.sleep(0.01)
+        self._tasks.put(task)
+
+    def _disk_failed(self, cause: str) -> None:
+        words = f"Captures, trends or baseline data cannot be saved: {cause}. Monitoring goes on."
+        notice = partial(self.reporter.notice, "agent.disk", Condition("warning", words))
+        self._tasks.put(partial(notice, DISK_NOTICE_SECONDS))
+
+
+def claim_state_folder(folder: Path) -> None:
+    """Until the process ends. Two agents on one folder would send each other's messages."""
+    folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(f"{folder}: another agent is using this state_dir") from None

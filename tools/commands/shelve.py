@@ -1,0 +1,27 @@
+"""`gearwarden shelve`: set a known alarm aside for a while."""
+
+import argparse
+
+from gearwarden.models.errors import InputError
+from gearwarden.tools.remote.options import add_order_arguments, add_target_arguments, open_remote
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_target_arguments(parser)
+    parser.add_argument("alarm", metavar="ALARM")
+    parser.add_argument(
+        "--hours", type=float, default=8.0, help="default: 8; at most 720; 0 ends the shelving"
+    )
+    parser.add_argument("--note", default="", help="kept with the event")
+    add_order_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from gearwarden.agent.commands import MAX_SHELF_SECONDS, Shelve
+
+    if not 0 <= args.hours * 3600 <= MAX_SHELF_SECONDS:
+        raise InputError(f"--hours must be from 0 to {MAX_SHELF_SECONDS // 3600}")
+    action = Shelve(args.alarm, args.hours * 3600)
+    with open_remote(args) as remote:
+        print(remote.command(args.device, args.machine, action, note=args.note).message)
+    return 0
