@@ -8,6 +8,8 @@ demo: .venv/.console
 	$(BIN)/gearwarden demo $(DEMO_FLAGS)
 
 test: .venv/.dev system-packages
+	@# The independent Sparkplug decoder asks for an old paho, which its decoding does not need.
+	$(BIN)/pip install --quiet --no-deps pysparkplug==0.6.1
 	$(BIN)/pytest
 
 lint: .venv/.dev

@@ -8,6 +8,8 @@ from msgspec import Struct, field
 from gearwarden.models.events import SEVERITY_LEVEL, Condition, Event, Kind, iso_time
 
 _CALL_OUT = SEVERITY_LEVEL["warning"]
+# Evidence drains slower than it builds, so a fault that shows over a third of the time counts.
+_LEAK = 0.5
 _RELAPSE_FACTOR = 4
 _MOST_RELAPSES = 5
 
@@ -64,9 +66,8 @@ class AlarmBook:
             alarm = self._alarms[name] = _Alarm()
         level = SEVERITY_LEVEL[condition.severity] if condition else 0
         for i, held in enumerate(alarm.evidence):
-            alarm.evidence[i] = (
-                min(rule.raise_after, held + weight) if i < level else max(0, held - 1)
-            )
+            change = weight if i < level else -_LEAK
+            alarm.evidence[i] = min(rule.raise_after, max(0.0, held + change))
         if condition and alarm.evidence[level - 1] >= rule.raise_after:
             self._assert(name, rule.kind, alarm, condition)
         if alarm.active is None:

@@ -20,7 +20,7 @@ ALARM = "vibration"
 RULE = Rule("machine", raise_after=7, clear_after=10)
 
 # A defect that diagnosis names, or that the LSTM was taught, needs this much less of a rise.
-_KNOWN_DEFECT_DB = 3.0
+_KNOWN_DEFECT_DB = 3.5
 # A rise in which no scorer finds anything unusual needs this much more.
 _UNREMARKED_DB = 1.0
 _LEAST_STEPS = 3  # behind a median before it counts, so that a first knock is not believed
@@ -76,7 +76,8 @@ class DamageJudge:
         self.investigator.notice(max(0.0, rise.peak_db if leaps else rise.db))
         confirmed = self.investigator.confirmed()
         limit = WARNING_DB
-        if confirmed or scorers.knows_the_fault:
+        # A bearing that is running in shows its ball-pass lines too, while it gets quieter.
+        if (confirmed and not rise.quietening) or scorers.knows_the_fault:
             limit -= _KNOWN_DEFECT_DB
         elif scorers.votes == 0:
             limit += _UNREMARKED_DB

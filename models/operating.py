@@ -143,7 +143,9 @@ class RegimeTracker:
                 because = f"the machine's tones lie at {ratio:.2f} times their trained frequencies"
                 rpm = regime.rpm and regime.rpm * ratio
                 return self._unseen(index, ratio, rpm, because, sensed_stop)
-            if not ratio and over_quietest < -STOP_DROP_DB and excess[index] < 0:
+            # One axis of a cheap sensor may be near its own noise even while the machine runs.
+            drop = -np.median((overall - self._quietest)[step.alive])
+            if not ratio and drop > STOP_DROP_DB and over_quietest < 0 and excess[index] < 2:
                 return Situation("stopped")
             if shift < -2 * _STEADY_DB:
                 because = f"every channel is at least {-shift:.0f} dB quieter than trained"

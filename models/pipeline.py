@@ -75,6 +75,8 @@ class Pipeline:
             )
         if gap:
             self._mark_gap()
+            if self._waveforms is None:
+                self._rows.mark_gap()
         if time is not None and len(samples):
             self._anchor = float(np.ravel(time)[0]), self._samples
         first, self._samples = self._samples, self._samples + len(samples)

@@ -10,7 +10,7 @@ from gearwarden.models.spectrum_layout import SpectrumLayout
 from gearwarden.models.steps import Step
 
 SMOOTHING_STEPS = 5
-WARNING_DB = 5.5
+WARNING_DB = 5.25
 DANGER_DB = 15.0
 CLEAR_DB = 3.0
 
@@ -30,6 +30,7 @@ class Rise(Struct, frozen=True):
     excess: Float64s  # lasting, of every channel and column
     overall_db: float  # this channel's overall level against its typical one
     reshaped: bool
+    quietening: bool  # some channel is clearly quieter than in training, as in run-in
 
 
 class RiseMeter:
@@ -75,6 +76,7 @@ class RiseMeter:
             excess=excess,
             overall_db=float(overall[channel]),
             reshaped=bool(reshaped[channel]),
+            quietening=any(_UNJUDGED_DB < level < -_SUPPORT_DB for level in overall.tolist()),
         )
 
 

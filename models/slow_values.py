@@ -19,6 +19,10 @@ class SlowValueJudge:
         self._judge = model.start(machine) if model else None
         self._book = book
 
+    def mark_gap(self) -> None:
+        if self._judge:
+            self._judge.reset()
+
     def judge(self, row: Float64s, reading: Reading, counts: bool = True) -> None:
         """Add the row's verdict to the reading. Only a row that `counts` moves an alarm."""
         beyond = []
@@ -41,7 +45,10 @@ class SlowValueJudge:
         elif reading.state == "unknown":
             reading.state = "running"
         if reading.state == "stopped":
-            return
+            # Low values are what a stop looks like, but a dead current sensor must not hide a fire.
+            beyond = [c for c in beyond if c and c.evidence["value"] > c.evidence["limit"]]
+            if not (learned or beyond):
+                return
         condition = worst(*beyond, learned)
         reading.anomalous |= condition is not None
         if self._judge or condition:

@@ -51,6 +51,8 @@ def speed_ratio(known: Float32s, present: Float32s) -> float | None:
     near = int(_SAME_SPEED / np.log(_POINT_RATIO))
     in_place = found[reach - near : reach + near + 1].max()
     best = int(found.argmax())
-    if found[best] >= 0.5 and found[best] > 1.5 * in_place:
+    # Among hundreds of shifts, some match by chance, and more so in a noisy spectrum.
+    chance = np.percentile(found, 90)
+    if found[best] >= 0.5 and found[best] > max(1.5 * in_place, 3 * chance):
         return float(_POINT_RATIO ** (best - reach))
     return 1.0 if in_place >= 0.5 else None
