@@ -140,7 +140,7 @@ def _simulator(args: argparse.Namespace, machine: "Machine", seconds: float) -> 
     from msgspec.structs import replace
 
     from gearwarden.models.toml_file import load_toml
-    from gearwarden.tools.simulator.schedule import Point, Schedule, plant_duty
+    from gearwarden.tools.simulator.schedule import MAX_SHARE, Point, Schedule, plant_duty
     from gearwarden.tools.simulator.simulator import Simulator
 
     steady = args.rpm is not None or args.load is not None
@@ -154,7 +154,13 @@ def _simulator(args: argparse.Namespace, machine: "Machine", seconds: float) -> 
         if args.rpm and not machine.rpm:
             machine = replace(machine, rpm=args.rpm)
         speed = 1.0 if args.rpm is None else args.rpm / (machine.rpm or 1)
-        schedule = Schedule((Point(0.0, speed, 1.0 if args.load is None else args.load),))
+        load = 1.0 if args.load is None else args.load
+        if max(speed, load) > MAX_SHARE:
+            raise InputError(
+                f"--load is a share of rated, such as 0.8; it and the speed may be {MAX_SHARE} "
+                "times the machine's at most"
+            )
+        schedule = Schedule((Point(0.0, speed, load),))
     return Simulator(
         machine,
         replace(schedule, faults=(*schedule.faults, *map(_fault, args.fault))),

@@ -11,6 +11,7 @@ from gearwarden.agent.waveform_file import MAX_DATA_BYTES, TelemetryWriter, Wave
 from gearwarden.models.arrays import Float32s
 from gearwarden.models.errors import InputError
 from gearwarden.models.spreadsheet import as_text
+from gearwarden.tools.outputs import check_output, replacing
 from gearwarden.tools.simulator.player import text_lines
 from gearwarden.tools.simulator.simulator import Simulator
 
@@ -31,6 +32,7 @@ def write_recording(
     names = [channel.name for channel in simulator.machine.channels]
     units = [channel.unit for channel in simulator.machine.channels]
     suffix, known = path.suffix.lower(), [".csv"] if telemetry else [".wav", ".csv"]
+    check_output(path)
     if suffix not in known:
         raise InputError(f"{path}: the name must end in {' or '.join(known)}")
     if seconds * rate < 1:
@@ -46,18 +48,18 @@ def write_recording(
             advance(len(block) / rate)
 
     if telemetry:
-        with TelemetryWriter(path, names, units) as rows:
+        with replacing(path) as draft, TelemetryWriter(draft, names, units) as rows:
             for first, block in numbered():
                 times = (first + np.arange(len(block))) / rate
                 values = block.astype(str).astype(np.float64)  # as few digits as float32 has
                 rows.write(values, times + (DEFAULT_START if start is None else start))
     elif suffix == ".wav":
-        with WaveformWriter(path, names, units, rate, start) as waveform:
+        with replacing(path) as draft, WaveformWriter(draft, names, units, rate, start) as waveform:
             for _, block in numbered():
                 waveform.write(block)
     else:
         labels = [as_text(f"{name} [{unit}]") for name, unit in zip(names, units, strict=True)]
-        with path.open("w", encoding="utf-8", newline="") as file:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerow(["time [s]", *labels])
             for first, block in numbered():
                 times = (first + np.arange(len(block))) / rate

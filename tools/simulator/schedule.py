@@ -23,8 +23,10 @@ FaultKind = Literal[
 ]
 FAULT_KINDS: tuple[FaultKind, ...] = get_args(FaultKind)
 
+MAX_SHARE = 10
+
 Seconds = Annotated[float, Meta(ge=0, le=1e10)]
-Share = Annotated[float, Meta(ge=0, le=10)]
+Share = Annotated[float, Meta(ge=0, le=MAX_SHARE)]
 
 HOUR = 3600.0
 # An induction motor turns this much faster with no load than with its rated load.

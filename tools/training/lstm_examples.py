@@ -1,22 +1,23 @@
 """The windows that a sequence classifier learns from, in bounded memory."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from gearwarden.models.arrays import Float32s
+from gearwarden.models.features import Measurer
 from gearwarden.models.lstm.model import centred
 from gearwarden.models.machine import Machine
-from gearwarden.models.shaft import ShaftMeter
 from gearwarden.models.windows import Window, Windower, window_length
-from gearwarden.tools.recordings.stream import list_recordings, open_recording
+from gearwarden.tools.history import read_history
 
 MAX_VALUES = 1 << 24  # of one class
 MIN_KEPT = 20
 TIME_BLOCKS = 10
 HELD_OUT_BLOCKS = (2, 7)
-MIN_WINDOWS = 4  # the fewest of which one falls into a held-out block
+MIN_WINDOWS = 4
 # A window this far below the loud healthy ones is a stopped machine, which belongs to no class.
 STOPPED_SHARE = 0.1
 
@@ -48,8 +49,10 @@ def running(windows: Float32s, healthy: Float32s) -> Float32s:
 
 def split_in_time(windows: Float32s) -> tuple[Float32s, Float32s]:
     """Windows to learn from, and two unbroken blocks of time to validate on."""
-    blocks = (2 * np.arange(len(windows)) + 1) * TIME_BLOCKS // (2 * len(windows))
-    held_out = np.isin(blocks, HELD_OUT_BLOCKS)
+    count = len(windows)
+    held_out = np.zeros(count, np.bool_)
+    for block in HELD_OUT_BLOCKS:
+        held_out[count * block // TIME_BLOCKS :][: math.ceil(count / TIME_BLOCKS)] = True
     return windows[~held_out], windows[held_out]
 
 
@@ -62,22 +65,17 @@ def spread(items: Float32s, most: int) -> Float32s:
 def _selected_windows(
     machine: Machine, rate: float, paths: Sequence[Path], skip: float
 ) -> Iterator[Window]:
-    length = window_length(machine, rate)
-    windower, shaft = Windower(len(machine.channels), length), ShaftMeter(machine, rate)
-    loads, point = machine.indices("load"), machine.operating_point
-    seconds = 0.0
-    for path in list_recordings(paths):
-        windower.mark_gap()
-        for chunk in open_recording(path, machine, rate).chunks():
-            if chunk.gap:
-                windower.mark_gap()
-            for _, window in windower.feed(chunk.samples):
-                seconds += length / rate
-                rpm = shaft.rpm(window) if point.rpm else None
-                load = window.samples[loads[0]].mean() + window.offsets[loads[0]] if loads else None
-                if seconds > skip and _within(rpm, point.rpm) and _within(load, point.load):
-                    yield window
-
-
-def _within(value: float | None, span: tuple[float, float] | None) -> bool:
-    return value is None or span is None or span[0] <= value <= span[1]
+    length, point = window_length(machine, rate), machine.operating_point
+    windower = Windower(len(machine.channels), length)
+    measurer = Measurer(machine, rate) if point.rpm or point.load else None
+    seen = 0
+    for _, first, chunk in read_history(machine, rate, paths, "reading for the LSTM"):
+        if first or chunk.gap:
+            windower.mark_gap()
+        for _, window in windower.feed(chunk.samples):
+            seen += 1
+            if seen <= skip * rate / length:
+                continue
+            found = measurer.measure(window) if measurer else None
+            if found is None or point.holds(found.rpm or machine.rpm, found.load):
+                yield window
