@@ -48,11 +48,14 @@ def add_power_spectra(
 ) -> None:
     """Add each row's power spectra over half-overlapping Hann segments to a weighted sum.
 
-    The columns of `total` lie `step` cycles per sample apart. In `total / weights`, a cosine of
-    amplitude 2 peaks at 1. A segment weighs the inverse of its variance, so that a knock
-    cannot drown the others.
+    A segment weighs the inverse of its variance, so that a knock cannot drown the others. The
+    three columns of `weights` sum the weights, their inverses, and ones. The columns of `total`
+    lie `step` cycles per sample apart; over the summed weight, a cosine of amplitude 2 peaks at 1.
     """
-    fits = len(total) == len(weights) == len(envelopes) and 2 <= segment <= envelopes.shape[1]
+    fits = (
+        weights.shape == (len(total), 3) == (len(envelopes), 3)
+        and 2 <= segment <= envelopes.shape[1]
+    )
     if not (fits and step > 0):
         raise ValueError("the segment or the spectra do not fit the envelopes")
     _add_power_spectra(total, weights, envelopes, segment, step)
@@ -150,7 +153,9 @@ def _add_power_spectra(
                 frame[i] = (source[i] - mean) * window[i]
                 energy += frame[i] * frame[i]
             shares[row] = 1 / energy if energy > 1e-20 else 0
-            weights[row] += shares[row]
+            weights[row, 0] += shares[row]
+            weights[row, 1] += energy
+            weights[row, 2] += 1
         r2c(frames, spectra, axis, True, np.float32(1), 1)  # type: ignore[arg-type]
         for row in range(rows):
             parts, sums, share = spectra[row].view(np.float32), power[row], shares[row]

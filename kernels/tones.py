@@ -105,9 +105,11 @@ def fit_comb(ratios: Singles, orders: Doubles, speeds: Doubles, heights: Doubles
         if scores[k] > scores[best]:
             best = k
     speed = float(speeds[best])
-    for tolerance in (0.75, 0.4):
+    for attempt in range(2):
         moment = weight = 0.0
         for k in range(len(orders)):
+            # At the second try even the lowest lines must fit closely.
+            tolerance = min(0.4, 0.06 + 0.003 * orders[k] * speed) if attempt else 0.75
             top, peak = _summit(line, orders[k] * speed)
             heights[k] = line[top] if abs(peak - orders[k] * speed) <= tolerance else 0.0
             if heights[k] > _LINE:

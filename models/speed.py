@@ -15,6 +15,7 @@ MESH_HARMONICS = 3
 # a thousand, and the second practically never.
 VISIBLE = 3.0
 TALL = 6.0
+MAINS_HZ = (50.0, 60.0)
 FLOOR_BINS = 48
 HANN_LOBE_BINS = 4
 # Successive pulse intervals of a turning shaft differ by less; those of noise, by about half.
@@ -113,7 +114,7 @@ class SpeedSearch:
         speed = fit_comb(ratios, self._orders, self._speeds, self._heights)
         rpm = 60 * self._bin_hz * speed
         inside = abs(rpm / nominal_rpm - 1) <= self._tolerance
-        return rpm if inside and self._convincing(self._heights.tolist()) else None
+        return rpm if inside and self._convincing(self._heights.tolist(), rpm) else None
 
     def _prepare(self, nominal_rpm: float) -> None:
         turns = nominal_rpm / 60 / self._bin_hz
@@ -125,7 +126,7 @@ class SpeedSearch:
         self._heights = np.zeros(len(self._orders))
         self._nominal_rpm = nominal_rpm
 
-    def _convincing(self, heights: list[float]) -> bool:
+    def _convincing(self, heights: list[float], rpm: float) -> bool:
         if max(heights[: self._meshes], default=0) >= TALL:
             return True
         seen = {
@@ -133,6 +134,9 @@ class SpeedSearch:
             for order, height in zip(self._orders.tolist(), heights, strict=True)
             if height >= VISIBLE
         }
+        mains = any(abs(rpm / 60 - hz) < 0.002 * hz for hz in MAINS_HZ)
+        if {1.0, 2.0} <= seen and max(heights) >= TALL and not mains:
+            return True
         # Harmonics of the mains or of a bearing line can fall on every second or third order,
-        # but not on two neighbours.
-        return len(seen) >= 3 and any(order + 1 in seen for order in seen)
+        # but not on two neighbours; a bearing line's sidebands can, but not on the lowest.
+        return len(seen) >= 3 and min(seen) <= 2 and any(order + 1 in seen for order in seen)

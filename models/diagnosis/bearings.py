@@ -4,6 +4,8 @@ A sound bearing also shows its ball-pass rate, as a gentle swell of its noise. A
 and so modulates deeply at several harmonics. Only that is named.
 """
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,19 +25,31 @@ from gearwarden.models.diagnosis.families import (
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
 from gearwarden.models.diagnosis.tracking import Tracked
 from gearwarden.models.machine import Bearing, Machine
-from gearwarden.models.speed import NOMINAL_TOLERANCE
+from gearwarden.models.speed import MAINS_HZ, NOMINAL_TOLERANCE
 
-HARMONICS, FEWEST_LINES = 4, 3
+HARMONICS = 4
 # What strikes once a turn of a shaft or cage is brief against its period, and has many harmonics.
 COMB_HARMONICS, COMB_LINES = 8, 6
-LEAST_DEPTH = 0.085
+# How many harmonics to look at, and how many must stand out. An element spins so erratically
+# that its higher ones smear.
+LINES = {
+    "outer_race": (HARMONICS, 3),
+    "inner_race": (HARMONICS, 3),
+    "rolling_element": (HARMONICS, 2),
+    "cage": (COMB_HARMONICS, COMB_LINES),
+}
+LEAST_DEPTH = 0.14
+GROWN_DB = 6.0
+CAGE_PREFERENCE = 1.1
+SIDEBAND_SHARE = 0.8
 SLIP_TOLERANCE = 0.025  # slip and an uncertain contact angle
 LOCKED_TOLERANCE = 0.002
 ODDS = 10.0  # by which one name must beat another
 LOUDER = 1.5  # by which a bearing's own sensor must beat another's
-MAINS_HZ = (100, 120, 200, 240, 300, 360)  # magnetic forces and rectifiers
+MAINS_MULTIPLES = (2, 4, 6)  # magnetic forces and rectifiers
 MOST_FINDINGS = 3
 
+RACES = ("outer_race", "inner_race")
 WORDS = {
     "outer_race": "outer race",
     "inner_race": "inner race",
@@ -65,8 +79,20 @@ class _Suspect:
         return f"{self.fault}:{self.bearing.name}"
 
     @property
+    def prefix(self) -> str:
+        return f"{self.bearing.name}.{self.fault}"
+
+    @property
     def input_order(self) -> float:
         return self.family.order * self.shaft
+
+    @property
+    def depth(self) -> float:
+        """A damaged element strikes only while its axis lets the defect touch the races."""
+        in_bursts = self.fault == "rolling_element"
+        return self.family.depth * float(
+            self.spectra.burstiness[self.family.row] if in_bursts else 1
+        )
 
     @property
     def offset(self) -> float:
@@ -82,14 +108,23 @@ class _Suspect:
         return f"{WORDS[self.fault]} of bearing {self.bearing.name}"
 
 
-def examine_bearings(machine: Machine, stretches: list[Tracked], diagnosis: Diagnosis) -> None:
+def examine_bearings(
+    machine: Machine, stretches: list[Tracked], baseline: Mapping[str, float], diagnosis: Diagnosis
+) -> None:
     if machine.bearings:
-        _Examination(machine, stretches, diagnosis).run()
+        _Examination(machine, stretches, baseline, diagnosis).run()
 
 
 class _Examination:
-    def __init__(self, machine: Machine, stretches: list[Tracked], diagnosis: Diagnosis) -> None:
+    def __init__(
+        self,
+        machine: Machine,
+        stretches: list[Tracked],
+        baseline: Mapping[str, float],
+        diagnosis: Diagnosis,
+    ) -> None:
         self._machine, self._stretches, self._diagnosis = machine, stretches, diagnosis
+        self._baseline = baseline
         self._shafts = machine.shaft_orders()
         self._names = [machine.channels[i].name for i in machine.indices("waveform")]
         self._hz = float(np.mean([stretch.rpm for stretch in stretches])) / 60
@@ -110,31 +145,33 @@ class _Examination:
         if self._diagnosis.curves is not None:
             self._diagnosis.curves += self._curves(suspects, untouched)
 
-        least, struck = LEAST_DEPTH, set()
+        explained: list[_Suspect] = []
         for _ in range(MOST_FINDINGS):
-            # Damaged races and elements modulate at the cage's rate too.
-            found = [
+            found = [s for s in suspects if s.family.significant and _is_news(s, explained)]
+            deep = [
                 suspect
-                for suspect in suspects
-                if suspect.family.significant
-                and not (suspect.fault == "cage" and suspect.shaft in struck)
+                for suspect in found
+                if suspect.depth >= self._least_depth(suspect) and not _outshone(suspect, found)
             ]
-            if not found:
+            if found and not deep and not explained:
+                faint = max(found, key=lambda suspect: suspect.family.strength)
+                self._diagnosis.unclear.append(
+                    f"There are faint lines at the rate of the {faint.title}. Sound bearings "
+                    "show such lines too: watch whether they grow."
+                )
+            if not deep:
                 return
-            best = max(found, key=_rank)
-            if best.family.depth < least:
-                if not struck:
-                    self._diagnosis.unclear.append(
-                        f"There are faint lines at the rate of the {best.title}. Sound bearings "
-                        "show such lines too: watch whether they grow."
-                    )
-                return
+            best = max(deep, key=_rank)
             self._name(best, found)
             self._erase_explained(best)
-            # What a strong family leaves behind must not pass for a second fault.
-            least = max(least, best.family.depth / 2)
-            struck.add(best.shaft)
+            explained.append(best)
             suspects = self._suspects()
+
+    def _least_depth(self, suspect: _Suspect) -> float:
+        """Half will do for lines that sound bearings lack, or that this one lacked when sound."""
+        healthy = self._baseline.get(f"{suspect.prefix}.strength_db", math.inf)
+        grown = suspect.family.strength >= healthy + GROWN_DB
+        return LEAST_DEPTH / 2 if grown or suspect.fault == "rolling_element" else LEAST_DEPTH
 
     def _erase_synchronous(self) -> None:
         """Gears, vanes and loose parts strike in step with a shaft; a bearing never does."""
@@ -142,7 +179,7 @@ class _Examination:
         meshes = [self._machine.mesh_order(pair) for pair in self._machine.gear_pairs]
         for own, spectra in self._spectra.items():
             rows = np.arange(len(spectra.ratios))
-            orders = [own, *meshes] if locked else meshes if self._measured else []
+            orders = list(meshes) if self._measured else []
             for shaft in set(self._shafts.values()):
                 comb = find_family(
                     spectra, shaft / own, self._tolerance, COMB_HARMONICS, COMB_LINES - 1, rows
@@ -167,19 +204,19 @@ class _Examination:
             near = [i for i, name in enumerate(self._names) if name in bearing.channels]
             rows = np.flatnonzero(np.isin(spectra.channels, near or spectra.channels))
             for fault, rate in defect_rates(bearing).items():
-                counts = (
-                    (COMB_HARMONICS, COMB_LINES) if fault == "cage" else (HARMONICS, FEWEST_LINES)
-                )
-                if family := find_family(spectra, rate, self._tolerance, *counts, rows):
+                # An element's own spin is at half its rate of impacts.
+                divisors = (3, 4) if fault == "rolling_element" else (2, 3, 4)
+                if family := find_family(
+                    spectra, rate, self._tolerance, *LINES[fault], rows, divisors
+                ):
                     suspects.append(_Suspect(bearing, fault, shaft, spectra, family))
         return suspects
 
     def _record(self, suspects: list[_Suspect]) -> None:
         for suspect in suspects:
             self._diagnosis.strengths[suspect.key] = suspect.family.strength
-            self._diagnosis.metrics[f"{suspect.bearing.name}.{suspect.fault}.depth"] = (
-                suspect.family.depth
-            )
+            self._diagnosis.metrics[f"{suspect.prefix}.strength_db"] = suspect.family.strength
+            self._diagnosis.metrics[f"{suspect.prefix}.depth"] = suspect.depth
         for bearing in self._machine.bearings:
             seen = {suspect.fault for suspect in suspects if suspect.bearing is bearing}
             if missing := [words for fault, words in WORDS.items() if fault not in seen]:
@@ -192,10 +229,16 @@ class _Examination:
         hz = best.input_order * self._hz
         seen = f"impacts at {hz:.4g} Hz"
         doubt = 0.002 * hz + best.bin_orders * self._hz / 8
-        if any(abs(hz - mains) <= doubt for mains in MAINS_HZ):
+        if any(abs(hz - k * mains) <= doubt for mains in MAINS_HZ for k in MAINS_MULTIPLES):
             self._diagnosis.unclear.append(
                 f"There are {seen}, which fits the {best.title} but is also a multiple of the "
                 "mains frequency. If they end the moment that power is cut, they are electrical."
+            )
+            return
+        if shaft := self._in_step_with(best):
+            self._diagnosis.unclear.append(
+                f"There are {seen}, which fits the {best.title}. But they keep step with shaft "
+                f"{shaft}, as those of vanes or a coupling do, while a bearing slips."
             )
             return
         fits = self._explanations(best, found)
@@ -220,6 +263,18 @@ class _Examination:
         self._diagnosis.findings.append(
             Finding(best.fault, part, channel, family.strength, message, advice, best.key)
         )
+
+    def _in_step_with(self, suspect: _Suspect) -> str | None:
+        if not all(stretch.locked for stretch in self._stretches):
+            return None
+        for name, shaft in self._shafts.items():
+            multiple = round(suspect.input_order / shaft)
+            doubt = 3e-4 * suspect.input_order + suspect.bin_orders / 16
+            # Some high harmonic of a slow shaft lies near any rate.
+            plausible = shaft == suspect.shaft or multiple <= HARMONICS
+            if plausible and abs(suspect.input_order - multiple * shaft) <= doubt:
+                return name
+        return None
 
     def _explanations(self, best: _Suspect, found: list[_Suspect]) -> list[_Suspect]:
         """The suspects that claim the same lines, less those that other evidence rules out."""
@@ -247,7 +302,7 @@ class _Examination:
         stretch = self._stretches[-1]
         low, high = np.rint(best.spectra.bands[best.family.row] * stretch.turns).astype(int)
         band = stretch.amplitudes[suspect.spectra.channels[suspect.family.row], low:high]
-        return float(np.median(band) * np.sqrt(suspect.family.depth))
+        return float(np.median(band) * np.sqrt(suspect.depth))
 
     def _erase_explained(self, best: _Suspect) -> None:
         spacings = np.array([1, best.bearing.defect_orders().ftf]) * best.shaft
@@ -284,8 +339,27 @@ class _Examination:
 
 
 def _rank(suspect: _Suspect) -> float:
-    """A cage's many harmonics include the outer race's, so it wins where they are alike."""
-    return suspect.family.depth * (1.2 if suspect.fault == "cage" else 1.0)
+    """A line is deeper than its sidebands. A cage's many harmonics hold other families, though."""
+    return suspect.family.depth * (CAGE_PREFERENCE if suspect.fault == "cage" else 1.0)
+
+
+def _outshone(suspect: _Suspect, found: list[_Suspect]) -> bool:
+    """A family much lower than another in the same spectra may be only its sidebands."""
+    rivals = [other.family.strength for other in found if other.shaft == suspect.shaft]
+    return suspect.fault not in RACES and (suspect.family.strength < SIDEBAND_SHARE * max(rivals))
+
+
+def _is_news(suspect: _Suspect, explained: list[_Suspect]) -> bool:
+    """What a strong family leaves behind must not pass for a second fault."""
+    return all(
+        suspect.family.depth >= max(earlier.family.depth / 2, LEAST_DEPTH)
+        # Any damage modulates at the cage's rate, and sidebands at that spacing lie everywhere.
+        and (
+            suspect.shaft != earlier.shaft
+            or (suspect.fault in RACES and suspect.key != earlier.key)
+        )
+        for earlier in explained
+    )
 
 
 def _has_sidebands(suspect: _Suspect) -> bool:

@@ -58,7 +58,7 @@ def diagnose(
     baseline = baseline or {}
     if abs(baseline.get("rpm", diagnosis.rpm) / diagnosis.rpm - 1) > BASELINE_SPEED_RANGE:
         baseline = {}
-    examine_bearings(machine, tracked, diagnosis)
+    examine_bearings(machine, tracked, baseline, diagnosis)
     examine_gears(machine, tracked, baseline, diagnosis)
     examine_shafts(machine, tracked, baseline, diagnosis)
     diagnosis.findings.sort(key=lambda finding: -finding.strength)

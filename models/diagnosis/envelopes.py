@@ -21,7 +21,9 @@ HIGHEST_IN_BAND = 0.75
 LEVELS = 6
 BANDS_PER_LEVEL = 7
 # Tones are cut down to this ratio over the floor, or their beats would pass for impacts.
-TONE_LIMIT = 3.0
+TONE_LIMIT = 5.0
+# The floor is not known well enough for more averages to add certainty.
+MOST_AVERAGES = 16.0
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class EnvelopeSpectra:
     step: float
     ratios: Float32s  # power over the floor, 1 in noise
     depths: Float32s  # power as a share of that of an endless train of sharp impacts
+    burstiness: Float64s  # by how much more each row is modulated on average than when quiet
     averages: float  # how many independent spectra the mean is worth
     channels: NDArray[np.int64]
     bands: Float64s  # each row's edges, in orders of the input shaft
@@ -93,7 +96,7 @@ class _Sum:
         self._step = 1 / (POINTS_PER_BIN * self._segment_turns)
         columns = max(int(top / self._step), 2)
         self._total = np.zeros((channels, len(self._bands), columns), np.float32)
-        self._weights = np.zeros((channels, len(self._bands)), np.float32)
+        self._weights = np.zeros((channels, len(self._bands), 3), np.float32)
         self._averages = 0.0
 
     def add(self, channel: int, envelopes: Float32s, input_turns: float) -> None:
@@ -112,7 +115,8 @@ class _Sum:
 
     def spectra(self) -> EnvelopeSpectra:
         channels, bands, columns = self._total.shape
-        depths = (self._total / np.maximum(self._weights, 1e-30)[..., None]).reshape(-1, columns)
+        weights, variances, counts = self._weights.reshape(-1, 3).astype(np.float64).T
+        depths = self._total.reshape(-1, columns) / weights.clip(1e-30).astype(np.float32)[:, None]
         # The floor is a mean of amplitudes, whose square falls short of the mean power.
         shortfall = 1 - 1 / (4 * self._averages) + 1 / (32 * self._averages**2)
         ratios = prominence(np.sqrt(depths), POINTS_PER_BIN * FLOOR_BINS) ** 2
@@ -120,7 +124,8 @@ class _Sum:
             self._step / self._shaft,
             ratios * np.float32(shortfall),
             depths,
-            self._averages,
+            np.sqrt(weights * variances) / counts,
+            min(self._averages, MOST_AVERAGES),
             np.repeat(np.arange(channels), bands),
             np.tile(self._bands, (channels, 1)),
         )

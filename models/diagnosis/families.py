@@ -6,14 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.tones import best_family, erase_peaks
-from gearwarden.models.arrays import Float64s
+from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.envelopes import POINTS_PER_BIN, EnvelopeSpectra
 
 # Evidence is minus the natural log of a bound on the chance that noise makes the line.
 LINE_EVIDENCE = 4.0
 # For the lines beside the tallest. With the tallest, noise gets there in under 1e-9 of tries.
-FAMILY_EVIDENCE = 16.0
+FAMILY_EVIDENCE = 12.0
 FEWEST_BINS = 2.5  # between harmonics, for a Hann window to part them
+EVEN = 0.4
+SWELL_HARMONICS = 4
 SAME_LINE_BINS = 0.4
 
 
@@ -24,7 +26,7 @@ class Family:
     ratios: Float64s
     lines: int  # how many harmonics stand out
     significant: bool
-    depth: float  # of the modulation by the harmonics beside the tallest; sharp impacts give 1
+    depth: float  # the harmonics' mean share of the modulation that sharp impacts alone would give
     strength: float  # dB: the harmonics' mean height over the floor, in the best band
 
 
@@ -41,8 +43,12 @@ def find_family(
     harmonics: int,
     fewest_lines: int,
     rows: NDArray[np.int64],
+    divisors: tuple[int, ...] = (),
 ) -> Family | None:
-    """The best family near `order` in these rows; None if the spectra cannot hold one."""
+    """The best family near `order` in these rows; None if the spectra cannot hold one.
+
+    It is not significant where it is just every `divisor`th line of a slower family.
+    """
     centre = order / spectra.step
     columns = spectra.ratios.shape[1]
     if centre < FEWEST_BINS * POINTS_PER_BIN or fewest_lines * centre >= columns:
@@ -56,14 +62,25 @@ def find_family(
     weights = evidence(ratios, spectra.averages)
     standing = weights >= LINE_EVIDENCE
     beside = weights.sum(axis=1) - weights.max(axis=1)
-    significant = standing[:, 0] & (standing.sum(axis=1) >= fewest_lines)
+    # The first harmonics must be there: the rest alone could be another family's.
+    significant = standing[:, : fewest_lines // 2].all(axis=1) & (
+        standing.sum(axis=1) >= fewest_lines
+    )
     significant &= (beside >= FAMILY_EVIDENCE) & (np.abs(places - centre) <= reach)
 
     at = np.rint(places[:, None] * np.arange(1, harmonics + 1)).astype(np.int64)
-    powers = spectra.depths[rows[:, None], at.clip(max=columns - 1)] * (1 - 1 / ratios) * standing
-    depths = np.sqrt((powers.sum(axis=1) - powers.max(axis=1)).clip(0) / (harmonics - 1))
+    powers = spectra.depths[rows[:, None], at.clip(max=columns - 1)] * (1 - 1 / ratios)
+    sizes = np.sqrt(powers)
+    # Impacts modulate about evenly at their first harmonics. A low first one is the sign of a
+    # family at twice the rate; a long family that fades early, of a swell and not a blow.
+    significant &= sizes[:, 0] >= EVEN * sizes.max(axis=1)
+    if harmonics > SWELL_HARMONICS:
+        significant &= np.median(sizes[:, SWELL_HARMONICS:], axis=1) >= EVEN * sizes[:, 0]
+    for row in np.flatnonzero(significant) if divisors else ():
+        significant[row] = not _is_harmonic(spectra.depths[rows[row]], places[row], divisors)
+    depths = sizes.mean(axis=1) * significant
     heights = 10 * np.log10(ratios).mean(axis=1)
-    best = int((depths * significant if significant.any() else heights).argmax())
+    best = int((depths if significant.any() else heights).argmax())
     return Family(
         float(places[best] * spectra.step),
         int(rows[best]),
@@ -72,6 +89,17 @@ def find_family(
         bool(significant[best]),
         float(depths[best]),
         float(heights.max()),
+    )
+
+
+def _is_harmonic(powers: Float32s, place: float, divisors: tuple[int, ...]) -> bool:
+    def power(at: float) -> float:
+        return float(powers[max(0, round(at) - 1) : round(at) + 2].max(initial=0))
+
+    return any(
+        min(power(place - place / k), power(place + place / k), power(place / k))
+        >= power(place) / 2
+        for k in divisors
     )
 
 

@@ -79,8 +79,8 @@ def wheel_metrics(average: ShaftAverage, teeth: int) -> dict[str, Float64s]:
     return {
         "fm0": _ratio(np.ptp(average.signal, axis=1), amplitudes[:, teeth::teeth].sum(axis=1)),
         "sideband_ratio": _ratio(sidebands.sum(axis=1), mesh),
-        # One bad tooth lifts all the sidebands alike, and each by a share of 1 / teeth.
-        "tooth_modulation": _ratio(teeth * np.median(sidebands, axis=1), mesh),
+        # Runout lifts the first sidebands; one bad tooth lifts them all alike.
+        "median_sideband": _ratio(np.median(sidebands, axis=1), mesh),
     }
 
 

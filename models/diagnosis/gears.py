@@ -130,10 +130,7 @@ def _name_local(figures: Figures, names: list[str], diagnosis: Diagnosis) -> set
     channel = struck[loudest]
     peaks = {wheel: figures[wheel]["peak"][channel] for wheel in struck}
     fits = [wheel for wheel in struck if peaks[wheel] >= 0.75 * peaks[loudest]]
-    # Two wheels on a shaft share an average; the bad one modulates its own mesh.
-    if all("tooth_modulation" in figures[wheel] for wheel in fits):
-        depths = {wheel: float(np.median(figures[wheel]["tooth_modulation"])) for wheel in fits}
-        fits = [wheel for wheel in fits if CLEARLY * depths[wheel] >= max(depths.values())]
+    fits = _modulating(fits, figures)
     values, key = figures[fits[0]], f"gear_local:{fits[0].name}"
     part = " or ".join(wheel.name for wheel in fits)
     which = " or the ".join(f"{wheel.name} ({wheel.teeth} teeth)" for wheel in fits)
@@ -147,6 +144,21 @@ def _name_local(figures: Figures, names: list[str], diagnosis: Diagnosis) -> set
         Finding("gear_local", part, names[channel], strength, message, LOCAL_ADVICE, key)
     )
     return {wheel.shaft for wheel in fits}
+
+
+def _modulating(wheels: list[Wheel], figures: Figures) -> list[Wheel]:
+    """Two wheels on a shaft share an average; the bad one modulates its own mesh."""
+    if not all("median_sideband" in figures[wheel] for wheel in wheels):
+        return wheels
+    sizes = {wheel: float(np.median(figures[wheel]["median_sideband"])) for wheel in wheels}
+    most = max(wheels, key=sizes.__getitem__)
+    # The same damage spreads thinner on a wheel with more teeth, which so stays in doubt.
+    return [
+        wheel
+        for wheel in wheels
+        if CLEARLY * sizes[wheel] > sizes[most]
+        or wheel.teeth * sizes[wheel] >= CLEARLY * most.teeth * sizes[most]
+    ]
 
 
 def _judge_wear(

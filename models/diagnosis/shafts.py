@@ -124,6 +124,9 @@ def _read_pattern(sizes: Float64s) -> str | None:
 def _name(patterns: list[_Pattern], turns: float, diagnosis: Diagnosis) -> None:
     """The largest pattern keeps its lines: one shaft's harmonic may be another's speed."""
     taken = np.empty(0)
+    if any(finding.fault == "gear_local" for finding in diagnosis.findings):
+        # A blow in every turn makes a long series of harmonics too.
+        patterns = [pattern for pattern in patterns if pattern.fault != "looseness"]
     for pattern in sorted(patterns, key=lambda pattern: -pattern.total):
         tallest = pattern.orders[pattern.excess.argmax()]
         if (np.abs(taken - tallest) * turns < 3).any():

@@ -18,7 +18,7 @@ from gearwarden.models.machine import Machine
 from gearwarden.models.speed import (
     FLOOR_BINS,
     NOMINAL_TOLERANCE,
-    TALL,
+    VISIBLE,
     SpeedSearch,
     extend_line,
     speed_lines,
@@ -32,9 +32,12 @@ FRAME_TURNS = 12  # in each spectrum from which a changing speed is read
 GEARED_RANGE = (0.4, 1.3)
 PLAIN_RANGE = (0.8, 1.2)
 PATH_COST = 50.0  # in the comb's log heights, for each relative change of speed
-PATH_SCORE = 2.5  # per frame; the best path through noise gets about 1
+PATH_SCORE = 1.0  # per frame; the best path through noise gets less
+SHARPER = 0.3
 RPM_CHANNEL_TOLERANCE = 0.015
 LOCK_ORDERS = 0.4  # half the band around the line whose phase is followed
+SHAFT_LOCK_ORDERS = 0.1  # a shaft harmonic wanders less, and needs the noise kept out
+LOCK_HEIGHT = 2.5
 WIDEST_SWING = 3.0  # of the speed within a stretch; more is a start or a stop
 
 
@@ -85,9 +88,13 @@ class Tracked:
         last = self.amplitudes.shape[1] - 1
         counted = (np.abs(offsets) <= reach[:, None]) & ((places >= 3) & (places < last))[:, None]
         bins = bins.clip(0, last)
-        power = (self.amplitudes[:, bins].astype(np.float64) ** 2 * counted).sum(axis=2)
+        powers = self.amplitudes[:, bins].astype(np.float64) ** 2 * counted
+        power, heights = powers.sum(axis=2), (self.ratios[:, bins] * counted).max(axis=2)
+        if not slack:
+            # A peak that lies to one side is some other line.
+            heights *= np.abs((powers * (bins - places[:, None])).sum(axis=2)) <= power / 2
         # A Hann window spreads a line's power over 1.5 bins.
-        return np.sqrt(power / 3), (self.ratios[:, bins] * counted).max(axis=2).astype(np.float64)
+        return np.sqrt(power / 3), heights.astype(np.float64)
 
 
 def track(machine: Machine, stretch: Stretch, rate: float) -> Tracked | None:
@@ -130,15 +137,17 @@ def _from_sensor(
 
 
 def _from_spectrum(machine: Machine, samples: Float32s, rate: float, nominal: float) -> Tracked:
-    if (turns := _follow(machine, samples, rate, nominal)) is not None:
-        return _lock(machine, samples, rate, turns, "spectrum")
     rpm = _steady_rpm(machine, samples, rate, nominal, NOMINAL_TOLERANCE)
+    speed, count = rpm or nominal, prev_good_size(samples.shape[1], True)
+    steady = Tracked(samples[:, :count], 60 * rate / speed, speed, "spectrum" if rpm else "nominal")
+    if (turns := _follow(machine, samples, rate, nominal)) is not None:
+        followed = _lock(machine, samples, rate, turns, "spectrum")
+        if _sharpness(machine, followed) > _sharpness(machine, steady) + SHARPER:
+            return followed
     if rpm and machine.gear_pairs:
         turns = np.arange(samples.shape[1]) * (rpm / 60 / rate)
         return _lock(machine, samples, rate, turns, "spectrum")
-    samples = samples[:, : prev_good_size(samples.shape[1], True)]
-    speed = rpm or nominal
-    return Tracked(samples, 60 * rate / speed, speed, "spectrum" if rpm else "nominal")
+    return steady
 
 
 def _resampled(
@@ -163,6 +172,17 @@ def _steady_rpm(
     return SpeedSearch(machine, rate / segment, psd.shape[1], tolerance).refine(psd, nominal)
 
 
+def _sharpness(machine: Machine, tracked: Tracked) -> float:
+    """Following one wandering tone sharpens that tone alone; the true speed sharpens them all."""
+    orders, meshes = speed_lines(machine, tracked.turns, tracked.spectrum.shape[1])
+    if not len(orders):
+        return 0.0
+    heights = tracked.lines(orders, 1e-4)[1].mean(axis=0)
+    scores = np.log(np.maximum(heights / VISIBLE, 1))
+    # High orders alone may be a bearing line and its sidebands.
+    return float(scores.sum() - scores.max()) if scores[: meshes + 2].any() else 0.0
+
+
 def _follow(machine: Machine, samples: Float32s, rate: float, nominal: float) -> Float64s | None:
     """The angle along the best path through a spectrogram, if that beats any steady speed."""
     count = samples.shape[1]
@@ -184,9 +204,13 @@ def _follow(machine: Machine, samples: Float32s, rate: float, nominal: float) ->
     followed = scores[np.arange(len(path)), path].mean()
     steady = scores[:, near].mean(axis=0).max()
     # Half or a third of the true speed also fits many lines, so a far path must be far better.
-    if followed < max(PATH_SCORE, steady * (1.2 if near[path].any() else 2.0)):
+    if followed < max(PATH_SCORE, steady * (1.02 if near[path].any() else 2.0)):
         return None
-    speeds = extend_line(np.arange(count, dtype=np.float64), starts + frame / 2, shares[path])
+    middles, found = starts + frame / 2, shares[path]
+    if not meshes:
+        # Low harmonics place each frame only roughly, and a rotor's inertia keeps speed smooth.
+        found = np.polynomial.Chebyshev.fit(middles, found, max(1, len(path) // 3))(middles)
+    speeds = extend_line(np.arange(count, dtype=np.float64), middles, found)
     return np.cumsum(speeds.clip(slowest / 2)) * (nominal / 60 / rate)
 
 
@@ -212,7 +236,7 @@ def _lock(
     orders, meshes = speed_lines(machine, rough.turns, rough.spectrum.shape[1])
     # Higher mesh harmonics would wander out of the band.
     orders = np.delete(orders, np.s_[len(machine.gear_pairs) : meshes])
-    half = max(3, int(LOCK_ORDERS * rough.turns))
+    half = max(3, int((LOCK_ORDERS if meshes else SHAFT_LOCK_ORDERS) * rough.turns))
     orders = orders[(orders * rough.turns > half + 1)]
     orders = orders[orders * rough.turns < rough.spectrum.shape[1] - half - 1]
     if not len(orders):
@@ -222,7 +246,7 @@ def _lock(
     shape = np.cos(np.pi / 2 * offsets / (half + 1)) ** 2
     # The band's power over that of its noise: what decides whether the phase can slip.
     heights = np.sqrt((rough.ratios[:, centres[:, None] + offsets] ** 2) @ shape / shape.sum())
-    merits = np.where(heights >= TALL / 2, heights * orders, 0)
+    merits = np.where(heights >= LOCK_HEIGHT, heights * orders, 0)
     channel, line = np.unravel_index(merits.argmax(), merits.shape)
     if not merits[channel, line]:
         return rough
