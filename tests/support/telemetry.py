@@ -69,3 +69,8 @@ def judged(machine, training, rows):
 
 def called_out(levels):
     return bool((np.convolve(levels == 2, np.ones(5)) == 5).any())
+
+
+def write_rows(path, names, rows):
+    np.savetxt(path, rows, "%.7g", ",", header=",".join(names), comments="")
+    return path

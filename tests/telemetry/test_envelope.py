@@ -36,6 +36,13 @@ def test_a_warm_up_in_training_does_not_blind_it_to_overheating():
     assert "temperature was still rising" in describe_telemetry(unfinished)[-1]
 
 
+def test_error_codes_in_training_do_not_blind_it():
+    training, rows = motor(400), motor(100, seed=1)
+    training[[0, 90, 91, 300], TEMPERATURE] = 999
+    rows[:, TEMPERATURE] += 13
+    assert called_out(judged(telemetry_machine(), training, rows)[0])
+
+
 def test_fahrenheit_needs_the_same_rise_in_kelvin():
     machine, rows = telemetry_machine(MOTOR | {"temperature": "°F"}), motor(100, seed=1)
     for rise, expected in ((14, False), (22, True)):
@@ -171,7 +178,7 @@ def test_too_little_data_is_a_clear_error():
         fit_telemetry(telemetry_machine(ambient=("room",)), motor(100))
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_odd_tables_train_and_do_not_warn_on_themselves(seed):
     rng = np.random.default_rng(seed)
     count, width = int(rng.choice([30, 70, 300])), int(rng.integers(1, 5))

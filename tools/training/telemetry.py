@@ -21,6 +21,7 @@ from gearwarden.tools.training.telemetry_envelope import (
     find_stops,
     fit_envelope,
     hold_last,
+    without_glitches,
 )
 from gearwarden.tools.training.telemetry_quantities import (
     Quantity,
@@ -51,6 +52,7 @@ def fit_telemetry(
         stop, running = find_stops(rows, kinds, settings.window)
         used = running & np.isfinite(rows).any(axis=1)
         _require_enough(rows[used], channels, " of steady running")
+        rows[used] = without_glitches(rows[used])
 
     filled = hold_last(rows[used])
     scaling = labels.Scaling.of(filled)
@@ -74,7 +76,8 @@ def fit_telemetry(
         few = filled[sample(len(filled), MAX_CLASSIFIED_ROWS)]
         summary["agreement"] = labels.cross_validate(few, channels)
     else:
-        _require_enough(rows[used], channels, " outside the failure cluster")
+        if failing.any():
+            _require_enough(rows[used], channels, " outside the failure cluster")
         envelope, summary["regimes"] = fit_envelope(rows[used], channels, kinds, stop, settings)
         summary["channels"] = [
             {

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import median_filter
 
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.machine import Channel
@@ -18,6 +19,7 @@ Mask = NDArray[np.bool_]
 
 MIN_ROWS = 30
 RANGE_QUANTILES = (0.01, 0.99)
+GLITCH_ROWS, GLITCH_SHARE = 3, 0.02  # a glitch is both short and rare
 STOPPED_SHARE = 0.1  # of the running level
 # Industrial transmitters repeat to about this share of their reading; less is no news.
 SMALLEST_CHANGE = 0.01
@@ -67,6 +69,16 @@ def hold_last(rows: Float64s) -> Float64s:
     present = np.isfinite(rows)
     sources = np.where(present, np.arange(len(rows))[:, None], present.argmax(axis=0))
     return np.take_along_axis(rows, np.maximum.accumulate(sources, axis=0), axis=0)
+
+
+def without_glitches(rows: Float64s) -> Float64s:
+    """Blank the odd wild reading, such as a sensor's error code, which would widen a range."""
+    filled = hold_last(rows)
+    lasting = median_filter(filled, (GLITCH_ROWS * 2 + 1, 1), mode="mirror")
+    usual = np.quantile(filled, (GLITCH_SHARE, 1 - GLITCH_SHARE), axis=0)
+    low = np.minimum(lasting.min(axis=0), usual[0])
+    high = np.maximum(lasting.max(axis=0), usual[1])
+    return np.where((rows < 2 * low - high) | (rows > 2 * high - low), np.nan, rows)
 
 
 def fit_envelope(
