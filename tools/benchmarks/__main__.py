@@ -28,6 +28,7 @@ RACES = {
     "diagnosis": "diagnosis_races:diagnosis_races",
     "scorers": "scorer_races:scorer_races",
     "lstm": "lstm_races:lstm_races",
+    "score": "score_races:score_races",
 }
 FIGURES: dict[str, str] = {}
 OPT_IN = {"train-long"}

@@ -33,6 +33,7 @@ class Race:
     target: float
     # Raises unless a peer's answer, the second argument, agrees with ours.
     check: Callable[[Any, Any], None]
+    pieces: tuple[int, int] = (1, 1)  # of the work in one call of ours, and in one of a peer
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def run_race(race: Race) -> Result:
         except AssertionError as error:
             raise SystemExit(f"{race.work}: {name} gives another answer\n{error}") from error
     ours, *peers = best_seconds(race.ours, *race.peers.values())
-    return Result(race.work, ours, dict(zip(race.peers, peers, strict=True)), race.target)
+    each = {name: seconds / race.pieces[1] for name, seconds in zip(race.peers, peers, strict=True)}
+    return Result(race.work, ours / race.pieces[0], each, race.target)
 
 
 def best_seconds(*calls: Call) -> list[float]:
