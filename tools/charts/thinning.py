@@ -14,7 +14,7 @@ PEAK = "peak:"
 
 
 def band_label(state: str, regime: int | None) -> str:
-    return f"regime {regime + 1}" if state == "running" and regime is not None else state
+    return f"regime {regime}" if state == "running" and regime is not None else state
 
 
 def named_numbers(

@@ -43,11 +43,14 @@ class Mark:
 class Timeline:
     """The time axis that a set of charts share.
 
-    "local" is the reader's own time zone, and "seconds" is for recordings that carry no time.
+    "local" is the reader's own time zone, and "seconds" and "rows" are for recordings with no time.
     """
 
     def __init__(
-        self, trends: Trends, clock: Literal["local", "utc", "seconds"], marks: Sequence[Mark] = ()
+        self,
+        trends: Trends,
+        clock: Literal["local", "utc", "seconds", "rows"],
+        marks: Sequence[Mark] = (),
     ) -> None:
         self.trends, self._clock = trends, clock
         times = trends.times
@@ -80,8 +83,10 @@ class Timeline:
             for (name, y), colour in zip(series.items(), cycle(PALETTE))
         ]
         traces += [*map(self._limit, limits), *self._bands(), *self._alarms()]
-        dated = self._clock != "seconds"
-        x_title = {"local": "", "utc": "UTC", "seconds": "seconds of signal"}[self._clock]
+        dated = self._clock in ("local", "utc")
+        x_title = {"local": "", "utc": "UTC", "seconds": "seconds of signal", "rows": "row"}[
+            self._clock
+        ]
         layout = {
             "title": {"text": title},
             "height": HEIGHT,
@@ -167,5 +172,5 @@ class Timeline:
 
 def _band_colour(label: str) -> str:
     number = label.removeprefix("regime ")
-    regime = int(number) - 1 if number.isdecimal() else 0
+    regime = int(number) if number.isdecimal() else 0
     return _BAND_COLOURS.get(label, _REGIME_COLOURS[regime % len(_REGIME_COLOURS)])

@@ -1,0 +1,162 @@
+"""The condition report: the verdict first, then the evidence, then the model behind it."""
+
+from pathlib import Path
+
+from gearwarden.models.events import Event, iso_time
+from gearwarden.models.machine import Machine
+from gearwarden.models.spectra import cursors
+from gearwarden.tools.charts import wording
+from gearwarden.tools.charts.machine_trends import TRI_CAVEAT, MachineTrends, gear_rows
+from gearwarden.tools.charts.page import Bullets, Facts, Note, Row, Section, Table, Verdict
+from gearwarden.tools.charts.runs import runs_figure
+from gearwarden.tools.charts.signals import channel_figures, waterfall_figure, waveform_figure
+from gearwarden.tools.charts.survey import Moment, Survey
+from gearwarden.tools.charts.trend import Mark, Timeline
+from gearwarden.tools.training.summary import describe
+
+MOST_CHANNELS = 8
+
+
+def verdicts(survey: Survey) -> list[Verdict]:
+    """Worst first."""
+    active = sorted(survey.active.values(), key=lambda e: (-e.level, e.kind != "machine"))
+    banners = [
+        Verdict(e.severity, f"{e.severity.capitalize()} · {_title(e)}", e.message) for e in active
+    ]
+    if survey.damaged:
+        listed = " ".join(f"{error}." for error in survey.damaged[:10])
+        banners.append(Verdict("warning", "Not every recording could be read", listed))
+    if any(event.severity != "info" for event in active):
+        return banners
+    if survey.call_outs:
+        lead = Verdict("warning", "Alarms were raised, and have cleared", "They are listed below.")
+    elif survey.last_judged is None:
+        lead = Verdict("info", "No verdict", "The machine never ran steadily in these recordings.")
+    else:
+        lead = Verdict("good", "No alarm", "Nothing in these recordings calls for action.")
+    return [lead, *banners]
+
+
+def report_sections(survey: Survey) -> list[Section]:
+    model, machine = survey.model, survey.model.machine
+    marks = [
+        Mark(survey.position(moment), event.severity, f"{event.severity}: {_title(event)}")
+        for moment, event in survey.events
+        if event.event == "raise"
+    ]
+    if survey.dated:
+        timeline = Timeline(survey.by_time, "utc", marks)
+    else:
+        timeline = Timeline(survey.by_signal, "seconds" if model.sample_rate else "rows", marks)
+    trends = MachineTrends(timeline, machine, model.limits())
+    scorers = trends.scorers()
+    if len(survey.runs.names) > 1:
+        runs = runs_figure(survey.runs.names, survey.runs.shares())
+        scorers.append(runs | {"layout": runs["layout"] | {"height": 270}})
+    sections = [
+        Section("", verdicts(survey)),
+        Section("Summary", [_facts(survey), Row(trends.overview())]),
+        Section("Alarms", _alarms(survey)),
+        Section("Spectra", _spectra(survey)),
+        Section("Trends", [Row(trends.measurements())]),
+        Section("Scorers", [Row(scorers), Note(_SCORERS_NOTE)] if scorers else []),
+        Section("Control charts", [Row(charts)] if (charts := trends.control_charts()) else []),
+        Section("The machine", _parts(survey, machine)),
+        Section("What training learned", [Bullets(describe(model))]),
+    ]
+    return [section for section in sections if section.items]
+
+
+_SCORERS_NOTE = (
+    "A score over its limit shows that something has changed. An alarm also needs the change to be"
+    " large, lasting and of a kind that damage makes."
+)
+
+
+def _title(event: Event) -> str:
+    return wording.headline(event.alarm, event.evidence)
+
+
+def _when(survey: Survey, moment: Moment) -> str:
+    if survey.dated and moment.time is not None:
+        return iso_time(moment.time)[:19].replace("T", " ")
+    number = f"{moment.signal_seconds:,.1f}".removesuffix(".0")
+    return f"{number} s" if survey.model.sample_rate else f"row {number}"
+
+
+def _facts(survey: Survey) -> Facts:
+    facts: dict[str, object] = {}
+    if (last := survey.last_judged) and last.health is not None:
+        facts["Health at the end"] = f"{last.health:.0f} of 100"
+        if last.prognosis:
+            facts["To the danger limit, if the trend holds"] = wording.outlook(last.prognosis)
+    facts["Recordings"] = len(survey.runs.names)
+    total, judged = survey.states.total(), survey.states["running"] + survey.states["unseen"]
+    facts["Windows" if survey.model.sample_rate else "Rows"] = total
+    facts["Running"] = f"{judged / total:.0%}"
+    if survey.states["unseen"]:
+        facts["In a regime that training never saw"] = f"{survey.states['unseen'] / total:.0%}"
+    if survey.dated:
+        facts["From (UTC)"], facts["To"] = (_when(survey, m) for m in (survey.first, survey.last))
+    return Facts(facts)
+
+
+def _alarms(survey: Survey) -> list[object]:
+    rows = [
+        (
+            _when(survey, moment),
+            Path(event.recording or "").name,
+            event.severity if event.event == "raise" else event.event,
+            f"{_title(event)}. {event.message}",
+        )
+        for moment, event in survey.events
+    ]
+    items: list[object] = [Table(("When", "Recording", "Event", "What"), rows)] if rows else []
+    if len(rows) == survey.events.maxlen:
+        items.append(Note(f"Only the last {len(rows)} events are listed; `score` prints them all."))
+    machine = survey.model.machine
+    channels = [machine.channels[i] for i in machine.indices("waveform")]
+    names = [channel.name for channel in channels]
+    for event, window in survey.alarm_windows:
+        named = event.evidence.get("channel")
+        i = names.index(named) if named in names else 0
+        rate = survey.model.sample_rate or 1.0
+        figure = waveform_figure(window.samples[i], rate, names[i], channels[i].unit)
+        figure["layout"]["title"]["text"] += (
+            f", at the {event.severity} of {_when(survey, window.moment)}"
+        )
+        items += [figure, Bullets(wording.drivers(event.evidence))]
+    return items
+
+
+def _spectra(survey: Survey) -> list[object]:
+    if survey.last_window is None:
+        return []
+    model, spectra = survey.model, survey.spectra(survey.last_window)
+    alarmed = {event.evidence.get("channel") for event in survey.active.values()}
+    channels = sorted(spectra.channels, key=lambda name: name not in alarmed)[:MOST_CHANNELS]
+    when = _when(survey, survey.last_window.moment)
+    items: list[object] = [
+        Note(f"The last running window, at {when}. Click a legend entry to show its cursors.")
+    ]
+    for channel in channels:
+        items.append(Row(channel_figures(model.machine, spectra, channel, model.baseline_spectra)))
+    if len(survey.history) > 1:
+        labels = [_when(survey, moment) for moment, _ in survey.history]
+        items.append(waterfall_figure(labels, [each for _, each in survey.history], channels[0]))
+    return items
+
+
+def _parts(survey: Survey, machine: Machine) -> list[object]:
+    channels = ", ".join(f"{c.name} ({c.unit})" if c.unit else c.name for c in machine.channels)
+    items: list[object] = [f"{machine.name} is measured on {channels}."]
+    if machine.bearings:
+        listed = ", ".join(f"{b.name} (shaft {b.shaft})" for b in machine.bearings)
+        items.append(f"Bearings: {listed}.")
+    if machine.gear_pairs:
+        header = ("Gear pair", "Teeth", "As-built TRI", "Mesh prominence")
+        items += [Table(header, gear_rows(machine, survey.latest_numbers)), Note(TRI_CAVEAT)]
+    if lines := cursors(machine, None):
+        header_of_lines = ("Line", f"Hz at {machine.rpm:g} rpm")
+        items.append(Table(header_of_lines, [(line.name, line.hz) for line in lines]))
+    return items

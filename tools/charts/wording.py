@@ -1,0 +1,87 @@
+"""Words that the console, the terminal commands and the report share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from gearwarden.models.events import Event, Prognosis
+
+CONDITION_WORDS = {
+    "danger": "Danger",
+    "warning": "Warning",
+    "silent": "Silent",
+    "unknown": "Not judged",
+    "shelved": "Shelved",
+    "info": "Info",
+    "good": "Healthy",
+}
+FAULT_WORDS = {"gear_local": "Local tooth damage", "gear_distributed": "Distributed tooth damage"}
+_BEARING_FAULTS = ("outer_race", "inner_race", "rolling_element", "cage")
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+MOST_EVIDENCE = 40
+
+
+def calls_out(event: Event) -> bool:
+    return event.event == "raise" and event.severity != "info"
+
+
+def duration(seconds: float) -> str:
+    unit, size = next(((u, size) for u, size in _UNITS if seconds >= 2 * size), ("s", 1))
+    return f"{min(max(seconds, 0), 1e10) / size:.0f} {unit}"
+
+
+def outlook(prognosis: Prognosis) -> str:
+    return (
+        f"{duration(prognosis.expected)} "
+        f"({duration(prognosis.earliest)} to {duration(prognosis.latest)})"
+    )
+
+
+def headline(alarm: str, evidence: Mapping[str, Any]) -> str:
+    """The fault and its part where they are known, and otherwise the alarm's name."""
+    fault, part = evidence.get("fault"), evidence.get("part")
+    if isinstance(fault, str) and isinstance(part, str):
+        words = FAULT_WORDS.get(fault) or _sentence(fault)
+        return f"{words}{' damage' if fault in _BEARING_FAULTS else ''}: {part}"[:200]
+    group, _, name = alarm.partition(".")
+    return (f"{_sentence(group)}: {name}" if name else _sentence(group))[:200]
+
+
+def drivers(evidence: Mapping[str, Any]) -> list[str]:
+    """What drove an alarm, a sentence at a time. Evidence of any other shape is passed over."""
+    try:
+        known = msgspec.convert(evidence, _Evidence)
+    except msgspec.ValidationError:
+        return []
+    lines = [
+        f"On {rise.channel} the {rise.where} is {rise.db:.1f} dB over its healthy range."
+        for rise in known.rises[:MOST_EVIDENCE]
+    ]
+    limits = {name: known.limits[name] for name in known.scores if name in known.limits}
+    over = [name for name, limit in limits.items() if known.scores[name] > limit]
+    if limits:
+        listed = "; ".join(
+            f"{name} {known.scores[name]:.3g} (limit {limits[name]:.3g})"
+            for name in over[:MOST_EVIDENCE]
+        )
+        lines.append(
+            f"{len(over)} of {len(limits)} scores are over their limits: {listed or 'none'}."
+        )
+    return lines
+
+
+class _Rise(msgspec.Struct):
+    channel: str
+    where: str
+    db: float
+
+
+class _Evidence(msgspec.Struct):
+    rises: list[_Rise] = []
+    scores: dict[str, float] = {}
+    limits: dict[str, float] = {}
+
+
+def _sentence(name: str) -> str:
+    return name[:1].upper() + name[1:].replace("_", " ")

@@ -1,0 +1,117 @@
+"""One subscription to the fleet's messages, handed over in batches."""
+
+import logging
+import queue
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from paho.mqtt.client import Client, MQTTMessage
+
+from gearwarden.agent.messages import fleet_filter
+from gearwarden.agent.mqtt import MqttSettings, connect_now, make_client
+from gearwarden.models.errors import InputError
+
+log = logging.getLogger(__name__)
+
+BATCH = 100
+SESSION_SECONDS = 14 * 86400
+ANSWER_SECONDS = 15
+
+
+class Delivery(NamedTuple):
+    message: MQTTMessage
+    connection: int
+
+
+class Listener:
+    """With a `session` name, the broker keeps whatever we have not yet acknowledged."""
+
+    def __init__(self, settings: MqttSettings, kinds: Iterable[str], session: str = "") -> None:
+        self.subscribed_at: float | None = None  # monotonic
+        self.connections = 0
+        self.problem = "not connected yet"
+        self._filters = [(fleet_filter(kind), 1) for kind in kinds]
+        self._answered = threading.Event()
+        self._closing = False
+        self._inbox: queue.Queue[Delivery] = queue.Queue(4 * BATCH)
+        self._client = client = make_client(
+            settings,
+            session,
+            session_seconds=SESSION_SECONDS if session else 0,
+            receive_maximum=2 * BATCH,
+            manual_ack=True,
+        )
+        client.reconnect_delay_set(1, 5)
+        client.on_connect = self._connected
+        client.on_connect_fail = lambda *_: self._down("cannot reach it")
+        client.on_disconnect = self._disconnected
+        client.on_subscribe = self._subscribed
+        client.on_message = self._received
+
+    def start(self) -> None:
+        """Connect in the background, and keep trying."""
+        self._client.loop_start()
+
+    def start_now(self) -> None:
+        """Return once subscribed, or say why not."""
+        connect_now(self._client)
+        self.start()
+        self._answered.wait(ANSWER_SECONDS)
+        if self.subscribed_at is None:
+            self.close()
+            raise InputError(f"the broker at {self._address()}: {self.problem}")
+
+    def take(self, timeout: float) -> list[Delivery]:
+        batch = []
+        with suppress(queue.Empty):
+            batch.append(self._inbox.get(timeout=timeout))
+            while len(batch) < BATCH:
+                batch.append(self._inbox.get_nowait())
+        return batch
+
+    def acknowledge(self, batch: list[Delivery]) -> None:
+        for message, connection in batch:
+            # On a new connection the same number may mean another message.
+            if connection == self.connections:
+                self._client.ack(message.mid, message.qos)
+
+    def close(self) -> None:
+        self._closing = True
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def _connected(self, client: Client, _data: Any, _flags: Any, reason: Any, _more: Any) -> None:
+        if reason.is_failure:
+            self._down(f"it refused the connection: {reason}")
+            return
+        self.connections += 1
+        client.subscribe(self._filters)
+
+    def _subscribed(self, _client: Client, _data: Any, _mid: int, reasons: Any, _more: Any) -> None:
+        if refused := [reason for reason in reasons if reason.is_failure]:
+            self._down(f"it refused the subscription: {refused[0]}")
+            return
+        self.subscribed_at, self.problem = time.monotonic(), ""
+        self._answered.set()
+
+    def _disconnected(self, *_: Any) -> None:
+        if not self._closing:
+            self._down(self.problem or "the connection broke")
+
+    def _down(self, problem: str) -> None:
+        if problem != self.problem and self.connections:
+            log.warning("the broker at %s: %s", self._address(), problem)
+        self.subscribed_at, self.problem = None, problem
+        self._answered.set()
+
+    def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        # Waiting here stops us reading, which leaves the rest queued at the broker.
+        while not self._closing:
+            with suppress(queue.Full):
+                return self._inbox.put(Delivery(message, self.connections), timeout=0.2)
+
+    def _address(self) -> str:
+        return f"{self._client.host}:{self._client.port}"

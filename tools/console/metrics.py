@@ -1,0 +1,102 @@
+"""The fleet as Prometheus metrics."""
+
+import time
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from gearwarden.tools.charts.thinning import PEAK, SCORE
+from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console.service import Console
+
+_MACHINE = ("device", "machine")
+# Name, meaning and labels. Names that end in "_total" are counters.
+METRICS = {
+    "broker_connected": ("1 while the console hears the broker", ()),
+    "messages_total": ("Messages that the console has read", ("result",)),
+    "webhook_queued": ("Alarms waiting for the webhook", ()),
+    "webhook_dropped_total": ("Alarms that the webhook refused or had no room for", ()),
+    "gateway_up": ("0 for a silent gateway", ("device",)),
+    "gateway_last_seen_timestamp_seconds": ("When it was last heard", ("device",)),
+    "gateway_queued_messages": ("Messages in its outbox", ("device",)),
+    "alarm_level": ("1 info, 2 warning, 3 danger", (*_MACHINE, "alarm", "kind", "standing")),
+    "machine_info": ("Always 1", (*_MACHINE, "condition", "state", "model")),
+    "machine_health": ("100 as trained, 50 at the warning limit", _MACHINE),
+    "machine_lost_samples_total": ("Since the agent started", _MACHINE),
+    "machine_score": ("Each scorer's mean in the latest trend", (*_MACHINE, "scorer")),
+    "machine_score_limit": ("Each scorer's limit", (*_MACHINE, "scorer")),
+    "machine_value": ("Each measurement in the latest trend", (*_MACHINE, "name")),
+}
+
+Sample = tuple[str, tuple[str, ...], float]
+
+
+def exposition(console: Console) -> bytes:
+    registry = CollectorRegistry(auto_describe=False)
+    registry.register(_Fleet(console))
+    return generate_latest(registry)
+
+
+class _Fleet(Collector):
+    def __init__(self, console: Console) -> None:
+        self._console = console
+
+    def collect(self) -> Iterator[Metric]:
+        families = {
+            name: (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(
+                f"gearwarden_{name}", meaning, labels=labels
+            )
+            for name, (meaning, labels) in METRICS.items()
+        }
+        for name, labels, value in (*self._own(), *self._machines()):
+            families[name].add_metric(labels, value)
+        yield from families.values()
+
+    def _own(self) -> Iterator[Sample]:
+        console, now = self._console, time.time()
+        yield "broker_connected", (), not console.broker_problem
+        yield "messages_total", ("accepted",), console.ingest.accepted
+        yield "messages_total", ("rejected",), console.ingest.rejected
+        gateways = dict(console.fleet.gateways)
+        for device, gateway in gateways.items():
+            if not gateway.retired:
+                yield "gateway_up", (device,), console.listening and not gateway.silence(now)
+                yield "gateway_last_seen_timestamp_seconds", (device,), gateway.seen
+                if gateway.status:
+                    yield "gateway_queued_messages", (device,), _count(gateway.status.queued)
+        with console.database.read() as db:
+            for e in journal.episodes(db, journal.IN_SERVICE + " AND ended IS NULL"):
+                yield "alarm_level", (e.device, e.machine, e.alarm, e.kind, e.standing), e.level
+            if console.webhook:
+                yield "webhook_queued", (), db.execute("SELECT count(*) FROM webhook").fetchone()[0]
+                yield "webhook_dropped_total", (), console.webhook.dropped
+
+    def _machines(self) -> Iterator[Sample]:
+        with self._console.database.read() as db:
+            for row in self._console.rows():
+                machine, state = row.machine, row.machine.state
+                who = (machine.device, machine.name)
+                words = (state.state, state.model or "") if state and row.current else ("", "")
+                yield "machine_info", (*who, row.condition, *words), 1
+                # A stale value would draw a flat line that looks like health.
+                if not (state and row.current and state.connected):
+                    continue
+                yield "machine_lost_samples_total", who, _count(state.lost_samples)
+                if row.health is not None:
+                    yield "machine_health", who, row.health
+                for name, value in measurements.latest_numbers(db, machine.id).items():
+                    if name.startswith(SCORE):
+                        yield "machine_score", (*who, name.removeprefix(SCORE)), value
+                    elif not name.startswith(PEAK) and name != "health":
+                        yield "machine_value", (*who, name), value
+                for name, limit in (
+                    machine.description.limits if machine.description else {}
+                ).items():
+                    yield "machine_score_limit", (*who, name), limit
+
+
+def _count(number: int) -> int:
+    """JSON allows integers that no float can hold."""
+    return min(max(number, 0), 2**63)
