@@ -50,13 +50,14 @@ def diagnose(
         diagnosis.limits.append(
             "No part was examined: the signal is too short, or the machine is not running steadily."
             if known
-            else "No part was examined: the speed is not known. Give `rpm` in the machine file."
+            else "No part was examined: the speed is not known. Give rpm in the machine file."
         )
         return diagnosis
     diagnosis.rpm = diagnosis.metrics["rpm"] = float(np.median([s.rpm for s in tracked]))
     diagnosis.speed_from = tracked[0].speed_from
     baseline = baseline or {}
     if abs(baseline.get("rpm", diagnosis.rpm) / diagnosis.rpm - 1) > BASELINE_SPEED_RANGE:
+        diagnosis.limits.append(f"The baseline was not used: it is of {baseline['rpm']:.0f} rpm.")
         baseline = {}
     examine_bearings(machine, tracked, baseline, diagnosis)
     examine_gears(machine, tracked, baseline, diagnosis)

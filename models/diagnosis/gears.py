@@ -38,6 +38,9 @@ class Wheel:
     def name(self) -> str:
         return f"{self.pair} {self.side} wheel"
 
+    def metric(self, channel: str, figure: str) -> str:
+        return f"{self.pair}.{self.side}.{channel}.{figure}"
+
 
 Figures = dict[Wheel, dict[str, Float64s]]  # each figure has a value for each channel
 
@@ -62,11 +65,14 @@ def examine_gears(
     figures = _measure(machine, [s for s in stretches if s.locked], names, diagnosis)
     for wheel, values in figures.items():
         for channel, name in enumerate(names):
-            prefix = f"{wheel.pair}.{wheel.side}.{name}"
-            diagnosis.metrics |= {f"{prefix}.{k}": float(v[channel]) for k, v in values.items()}
-            if healthy := baseline.get(f"{prefix}.residual_variance"):
+            diagnosis.metrics |= {
+                wheel.metric(name, k): float(v[channel]) for k, v in values.items()
+            }
+            if healthy := baseline.get(wheel.metric(name, "residual_variance")):
                 fourth = float(values["residual_fourth_moment"][channel])
-                diagnosis.metrics[f"{prefix}.na4_star"] = fourth / healthy**2
+                diagnosis.metrics[wheel.metric(name, "na4_star")] = fourth / healthy**2
+    if not baseline:
+        diagnosis.limits.append("Wear of all the teeth alike shows only against a baseline.")
     chipped = _name_local(figures, names, diagnosis)
     for pair in machine.gear_pairs:
         finding = _judge_wear(machine, pair, stretches, figures, names, baseline, diagnosis)
@@ -216,8 +222,7 @@ def _uneven_wheel(
     """A sentence on the wheel whose sidebands have grown clearly more than its mate's."""
     growth = {}
     for wheel, values in figures.items():
-        prefix = f"{wheel.pair}.{wheel.side}"
-        healthy = [baseline.get(f"{prefix}.{name}.sideband_ratio", 0.0) for name in names]
+        healthy = [baseline.get(wheel.metric(name, "sideband_ratio"), 0.0) for name in names]
         if wheel.pair == pair.name and "sideband_ratio" in values and all(healthy):
             growth[wheel] = float(np.median(values["sideband_ratio"] / healthy))
     if len(growth) < 2 or max(growth.values()) < CLEARLY * min(growth.values()):
