@@ -1,6 +1,8 @@
 """Files from measuring systems: NI's TDMS, Universal File Format 58, and ASAM MDF."""
 
+import gc
 import logging
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -174,12 +176,27 @@ class _MdfChannel:
         return np.where(invalid, np.nan, values)
 
 
-def open_mdf(path: Path, settings: RecordingSettings) -> Contents:
+def _mdf(path: Path) -> Any:
     from asammdf import MDF
 
+    logging.getLogger("asammdf").disabled = True
+    # After a failure, asammdf's half-built object prints a traceback as it is collected.
+    usual_hook, sys.unraisablehook = sys.unraisablehook, lambda _: None
+    try:
+        try:
+            return MDF(path)
+        except Exception as error:
+            cause = str(error)
+        gc.collect()
+        raise ValueError(cause)
+    finally:
+        sys.unraisablehook = usual_hook
+
+
+def open_mdf(path: Path, settings: RecordingSettings) -> Contents:
     columns: list[Column] = []
     keys: list[tuple[int, int | None]] = []
-    with reading(path, _MDF), MDF(path) as file:
+    with reading(path, _MDF), _mdf(path) as file:
         start = dates.unix_time(file.header.start_time)
         for number, group in enumerate(file.groups):
             master, count = file.masters_db.get(number), group.channel_group.cycles_nr
@@ -204,7 +221,7 @@ def open_mdf(path: Path, settings: RecordingSettings) -> Contents:
         raise InputError(f"{path}: holds no signal that runs along time")
 
     def read(positions: Sequence[int]) -> Iterator[Floats]:
-        with reading(path, _MDF), MDF(path) as file:
+        with reading(path, _MDF), _mdf(path) as file:
             yield from side_by_side([_MdfChannel(file, *keys[i]) for i in positions], _MDF, path)
 
     return Contents(path, "MDF", columns, read)

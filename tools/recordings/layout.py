@@ -108,7 +108,7 @@ def is_filler(row: Row) -> bool:
     if not isinstance(first, str):
         return first is None
     text = first.strip()
-    if re.fullmatch(r"#\w\S*", text) and any(map(is_number, row)):
+    if re.fullmatch(r"#[\w-]*\d[\w-]*", text) and any(map(is_number, row)):
         return False  # a serial number such as #12
     return text.startswith(("#", "```", "//")) and not is_missing(text)
 
@@ -235,7 +235,7 @@ def _find_data(path: Path, rows: Sequence[Row], valued: list[int]) -> int:
         if plausible and (shape.is_full or under_heading):
             following = [later for _, later in ahead if later.values or len(valued) > 1]
             clean = sum(later.is_clean for later in following)
-            headed = any(a.is_heading and b.values for a, b in pairwise(following))
+            headed = any(a.is_heading and a.is_full and b.values for a, b in pairwise(following))
             if 2 * clean >= len(following) - 1 and not headed:
                 return index
         under_heading = shape.is_heading
@@ -254,7 +254,7 @@ def _find_heading(rows: Sequence[Row], first_row: int, valued: list[int], width:
         sparse_units = not heading and not shape.values and _has_unit(_texts(row))
         is_remark = is_filler(row) and len(row) != width
         # Names must not be lost behind a row that we cannot place: position would then decide.
-        is_certain = shape.words == len(valued) > 1 or not passed_over
+        is_certain = (shape.is_full and shape.words > 1) or not passed_over
         if (shape.is_heading or sparse_units) and is_certain and not is_remark:
             heading.insert(0, index)
         elif heading:
@@ -275,12 +275,17 @@ def _has_unit(texts: list[str]) -> bool:
 
 
 def _names_and_units(heading: list[list[str]], valued: list[int]) -> tuple[list[str], list[str]]:
-    for names, units in reversed(list(pairwise(heading))):
-        named = [names[i] for i in valued if i < len(names) and names[i]]
-        if len(set(named)) < max(1, len(valued) - 1):
-            continue  # group names, which span columns
+    for names, units in pairwise(heading):
+        named = {names[i] for i in valued if i < len(names) and names[i]}
+        if len(names) < len(units) or len(named) < len(valued) - (not names[0]):
+            continue  # a title, or group names that span columns
         stated = [unit for unit in units if unit]
-        if _has_unit(units) or len(set(stated)) < len(stated):
+        known = sum(_has_unit([unit]) or not clean_unit(unit) for unit in stated)
+        if (
+            2 * known > len(stated)
+            or len(set(stated)) < len(stated)
+            or (known and "" in units[:-1])
+        ):
             return names, units
     if not heading:
         return [], []

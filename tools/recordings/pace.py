@@ -64,7 +64,7 @@ def measure_pace(times: Float64s, gaps: Positions) -> Pace | None:
     interval = float(index @ run / (index @ index))
     if interval <= 0:
         return None
-    doubt = 2 * float(np.abs(run - interval * index).max()) / (interval * len(run))
+    doubt = 2 * float(np.abs(np.diff(run) - interval).max()) / (interval * len(run))
     return Pace(1 / interval, doubt)
 
 

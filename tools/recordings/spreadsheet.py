@@ -30,7 +30,9 @@ def open_spreadsheet(path: Path, settings: RecordingSettings) -> Contents:
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
         name = _choose_sheet(path, workbook, settings.sheet)
-        sheet = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
         rows = [[cell if type(cell) is float else _cell(cell) for cell in row] for row in sheet]
         return open_grid(path, f"workbook, sheet {name!r}", rows, settings, "row")
 
@@ -51,7 +53,7 @@ def _choose_sheet(path: Path, workbook: CalamineWorkbook, wanted: str | None) ->
         return names[0]
     sizes = {}
     for name in names:
-        sheet = workbook.get_sheet_by_name(name)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
         sizes[name] = sheet.height * sheet.width
     large = [name for name, size in sizes.items() if size and 4 * size >= max(sizes.values())]
     if not large:

@@ -25,6 +25,7 @@ SAME_RATE = 1e-3  # closer than a sensor's own crystal or a spectrum's bin can t
 # A slower recording lacks the top of the model's band, which no resampling can put back.
 MOST_UPSAMPLING = 1.05
 MOST_DOWNSAMPLING = 1000
+MOST_DRIFT = 0.05  # of the rate within one file
 MAX_REVERSED_VALUES = 20_000_000
 
 
@@ -95,7 +96,7 @@ class Recording:
                 require_times(self._contents, clock, times, done)
                 seen = np.concatenate((before, times))
                 gaps = pace.waveform_gaps(seen)
-                self._require_steady(clock, seen, gaps, rate, done)
+                self._require_steady(clock, seen, gaps, rate, done - len(before))
                 for piece, gap in _pieces(gaps - len(before), len(times)):
                     time = self._timing.unix_times(times[piece][:1])
                     yield Chunk(samples[piece], None if time is None else float(time[0]), gap)
@@ -105,13 +106,20 @@ class Recording:
     def _require_steady(
         self, clock: Clock, times: Float64s, gaps: pace.Positions, rate: float, done: int
     ) -> None:
-        found = pace.measure_pace(times, gaps)
-        if found and abs(found.rate / rate - 1) > 0.03 + min(2 * found.doubt, 1):
-            raise DamagedRecording(
-                f"{self.path}: the rate in {self._contents.title(clock.positions[0])!r} changes "
-                f"from {rate:,.6g} Hz to {found.rate:,.6g} Hz after sample {done:,}; "
-                "split the file there"
-            )
+        step = max(500, len(times) // 8)
+        for start in range(0, len(times), step):
+            inside = gaps[(gaps > start) & (gaps < start + step)] - start
+            found = pace.measure_pace(times[start : start + step], inside)
+            if (
+                found
+                and found.doubt < 0.1
+                and abs(found.rate / rate - 1) > MOST_DRIFT + found.doubt
+            ):
+                raise DamagedRecording(
+                    f"{self.path}: the rate in {self._contents.title(clock.positions[0])!r} "
+                    f"changes: near sample {max(0, done + start):,} it is {found.rate:,.5g} Hz, "
+                    f"not {rate:,.5g} Hz; split the file where it changes"
+                )
 
     def _telemetry(self) -> Iterator[Chunk]:
         blocks = self._oldest_first() if self._timing.is_reversed else self._blocks()

@@ -27,9 +27,11 @@ from gearwarden.tools.recordings.layout import (
 
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE = 1 << 20
+FOOTER_CHARACTERS = 10_000  # a last block this short joins the one before, so a footer stays whole
 SPACES = " "
 
 _WHAT = "delimited text"
+_HEAD_CHARACTERS = 1 << 24
 _DELIMITERS = "\t;|,"
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: [(\[][^\s()\[\]]*[)\]])?')
 _TWO_NUMBERS = re.compile(r"\s*\d+\s+[+-]?\d+\s*")
@@ -39,7 +41,7 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
     with reading(path, _WHAT), _open(path, settings) as file:
         head: list[str] = []
         size = 0
-        while len(head) < HEAD_ROWS and size < BLOCK_CHARACTERS and (line := _line(file, path)):
+        while len(head) < HEAD_ROWS and size < _HEAD_CHARACTERS and (line := _line(file, path)):
             head.append(line)
             size += len(line)
         if not head:
@@ -51,7 +53,7 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
             )
         delimiter = _find_delimiter(head, settings)
         rows = [_split(line, delimiter) for line in head]
-        if len(head) < HEAD_ROWS and size < BLOCK_CHARACTERS and _has_channels_in_rows(rows):
+        if len(head) < HEAD_ROWS and size < _HEAD_CHARACTERS and _has_channels_in_rows(rows):
             note(path, "is far wider than long, so each line is read as one channel")
             filled = [row for row in rows if not is_filler(row)]
             if len(set(map(len, filled))) > 1:
@@ -157,7 +159,7 @@ class _Text:
             block = self._next_block(file)
             while block:
                 following = self._next_block(file)
-                if len(following) < 10_000:  # keep any footer in one piece
+                if len(following) < FOOTER_CHARACTERS:
                     block, following = self._without_footer(block + following), ""
                 if block:
                     yield line_number, block

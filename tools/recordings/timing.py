@@ -1,5 +1,6 @@
 """When a file's samples were taken: its start, its rate, and its time column's unit."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -100,18 +101,22 @@ def find_timing(
 
 
 def _require_one_pace(contents: Contents, positions: Sequence[int]) -> None:
-    def pace_of(position: int) -> str:
+    def describe(position: int) -> str:
         column = contents.columns[position]
-        if column.sample_rate:
-            return f"is sampled at {column.sample_rate:,.6g} Hz"
-        return f"has {column.samples or 0:,} samples"
+        rate = f" at {column.sample_rate:,.6g} Hz" if column.sample_rate else ""
+        return f"{contents.title(position)!r} has {column.samples or 0:,} samples{rate}"
 
+    first = contents.columns[positions[0]]
     for position in positions[1:]:
-        if pace_of(position) != pace_of(positions[0]):
+        other = contents.columns[position]
+        # A logger that is stopped may have written one channel a little further than another.
+        if not (
+            math.isclose(first.sample_rate or 0, other.sample_rate or 0, rel_tol=1e-5)
+            and math.isclose(first.samples or 0, other.samples or 0, rel_tol=0.05)
+        ):
             raise InputError(
-                f"{contents.path}: {contents.title(positions[0])!r} {pace_of(positions[0])} but "
-                f"{contents.title(position)!r} {pace_of(position)}; a machine's channels must "
-                "be sampled together"
+                f"{contents.path}: {describe(positions[0])} but {describe(position)}; "
+                "a machine's channels must be sampled together"
             )
 
 
