@@ -8,12 +8,10 @@ are orthonormal and list the oldest row first, so that x is one stretch of memor
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.jit import inline_kernel, kernel
+from gearwarden.kernels.lanes import LANES, Lanes, load, load_first, repeat, store, total
 
 Float64s = NDArray[np.float64]
-
-_TILE = 64  # rows that share the vector lanes
-_T2, _SPE = 2, 3  # rows of the work array, after the scores of two components
 
 
 def dpca_statistics(
@@ -24,7 +22,7 @@ def dpca_statistics(
     components, length = loadings.shape
     if rows.shape[1] != width or length % width or len(variances) != components:
         raise ValueError("the rows, centre, loadings and variances do not fit together")
-    statistics = np.zeros((2, max(0, len(rows) - length // width + 1)))
+    statistics = np.empty((2, max(0, len(rows) - length // width + 1)))
     _statistics(np.ascontiguousarray(rows, np.float64), centre, loadings, variances, statistics)
     return statistics
 
@@ -65,53 +63,62 @@ def dpca_step(
 def _statistics(
     rows: Float64s, centre: Float64s, loadings: Float64s, variances: Float64s, out: Float64s
 ) -> None:
+    """Components lie side by side in the lanes, and four rows share each load of their weights."""
     width = len(centre)
     components, length = loadings.shape
-    values = rows.reshape(-1)
-    centres = np.empty(length)
-    # Padded with zeros, since columns are taken four at a time and components two at a time.
-    tile = np.zeros((length + 3, _TILE))
-    weights = np.zeros((components + 1, length + 3))
-    inverses = np.zeros(components + 1)
+    groups = -(-components // LANES)
+    padded = -(-length // LANES) * LANES
+    weights = np.zeros((groups, length, LANES))
+    inverses = np.zeros(groups * LANES)
+    centres = np.zeros(padded)
+    for component in range(components):
+        inverses[component] = 1.0 / variances[component]
+        for j in range(length):
+            weights[component // LANES, j, component % LANES] = loadings[component, j]
     for j in range(length):
         centres[j] = centre[j % width]
-    for c in range(components):
-        inverses[c] = 1.0 / variances[c]
-        for j in range(length):
-            weights[c, j] = loadings[c, j]
-    work = np.empty((4, _TILE))
-    for start in range(0, out.shape[1], _TILE):
-        count = min(_TILE, out.shape[1] - start)
-        for i in range(count):
-            first = np.uint64((start + i) * width)  # unsigned: no test for negative indices
+    x = np.zeros((4, padded))
+    last = out.shape[1] - 1
+    zero = repeat(0, x)
+    for first in range(0, last + 1, 4):
+        # Past the end, the last row is simply done again.
+        places = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        spe0 = _centre(rows, places[0] * width, centres, length, x, 0)
+        spe1 = _centre(rows, places[1] * width, centres, length, x, padded)
+        spe2 = _centre(rows, places[2] * width, centres, length, x, 2 * padded)
+        spe3 = _centre(rows, places[3] * width, centres, length, x, 3 * padded)
+        t0 = t1 = t2 = t3 = zero
+        for group in range(groups):
+            a = b = c = d = zero
             for j in range(length):
-                tile[j, i] = values[first + np.uint64(j)]
-        for i in range(_TILE):
-            work[_T2, i] = 0.0
-            work[_SPE, i] = 0.0
-        for j in range(length):
-            offset = centres[j]
-            for i in range(count):
-                value = tile[j, i] - offset
-                tile[j, i] = value
-                work[_SPE, i] += value * value
-        for c in range(0, components, 2):
-            for i in range(_TILE):
-                work[0, i] = 0.0
-                work[1, i] = 0.0
-            for j in range(0, length, 4):
-                a0, a1 = weights[c, j], weights[c, j + 1]
-                a2, a3 = weights[c, j + 2], weights[c, j + 3]
-                b0, b1 = weights[c + 1, j], weights[c + 1, j + 1]
-                b2, b3 = weights[c + 1, j + 2], weights[c + 1, j + 3]
-                for i in range(count):
-                    x0, x1, x2, x3 = tile[j, i], tile[j + 1, i], tile[j + 2, i], tile[j + 3, i]
-                    work[0, i] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
-                    work[1, i] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3
-            for i in range(count):
-                a, b = work[0, i] * work[0, i], work[1, i] * work[1, i]
-                work[_T2, i] += a * inverses[c] + b * inverses[c + 1]
-                work[_SPE, i] -= a + b
-        for i in range(count):
-            out[0, start + i] = work[_T2, i]
-            out[1, start + i] = 0.0 if work[_SPE, i] < 0.0 else work[_SPE, i]
+                weight, at = load(weights, (group * length + j) * LANES), np.uint64(j)
+                a, b = a + weight * x[0, at], b + weight * x[1, at]
+                c, d = c + weight * x[2, at], d + weight * x[3, at]
+            a, b, c, d = a * a, b * b, c * c, d * d
+            inverse = load(inverses, group * LANES)
+            t0, t1, t2, t3 = t0 + a * inverse, t1 + b * inverse, t2 + c * inverse, t3 + d * inverse
+            spe0, spe1, spe2, spe3 = spe0 - a, spe1 - b, spe2 - c, spe3 - d
+        _keep(out, places[0], t0, spe0)
+        _keep(out, places[1], t1, spe1)
+        _keep(out, places[2], t2, spe2)
+        _keep(out, places[3], t3, spe3)
+
+
+@inline_kernel
+def _centre(
+    rows: Float64s, start: int, centres: Float64s, length: int, x: Float64s, place: int
+) -> Lanes:
+    """Write a centred stretch of `rows` into `x`; the lanes returned add up to its square."""
+    squares = repeat(0, x)
+    for j in range(0, length, LANES):
+        values = load_first(rows, start + j, length - j, 0) - load(centres, j)
+        store(x, place + j, values)
+        squares += values * values
+    return squares
+
+
+@inline_kernel
+def _keep(out: Float64s, place: int, t2: Lanes, spe: Lanes) -> None:
+    residual = total(spe)
+    out[0, np.uint64(place)] = total(t2)
+    out[1, np.uint64(place)] = 0.0 if residual < 0.0 else residual

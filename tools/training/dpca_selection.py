@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gearwarden.kernels.dpca import dpca_statistics
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.dpca.settings import DpcaSettings
 from gearwarden.tools.training.dpca_limits import (
@@ -54,7 +55,7 @@ def principal_axes(centred: Float64s) -> tuple[Float64s, Float64s]:
     values, axes = values[keep], vectors[:, keep].T
     if wide:
         axes = axes @ centred / np.sqrt(values)[:, None]
-    return values / (count - 1), axes
+    return values / (count - 1), np.ascontiguousarray(axes)
 
 
 def cross_validate(
@@ -78,13 +79,13 @@ def cross_validate(
             break
         errors, statistics, ratios = [], [], []
         for held, variances, axes, trained in folds:
-            scores = held @ axes[:count].T
-            t2 = (scores**2 / variances[:count]).sum(axis=1)
-            spe = np.einsum("ij,ij->i", held, held) - (scores**2).sum(axis=1)
-            statistics.append(np.stack([t2, np.maximum(spe, 0)]))
+            t2, spe = dpca_statistics(
+                held, np.zeros(held.shape[1]), axes[:count], variances[:count]
+            )
+            statistics.append(np.stack([t2, spe]))
             t2_ratio = t2 / t2_limit(trained, count, settings.alpha)
             ratios.append(np.stack([t2_ratio, spe / spe_limit(variances[count:], settings.alpha)]))
-            errors.append(_prediction_error(held, scores, variances, axes[:count], rows.shape[1]))
+            errors.append(_prediction_error(held, variances, axes[:count], rows.shape[1]))
         ratio = np.hstack(ratios)
         signalled = ratio > 1
         candidates.append(
@@ -114,9 +115,7 @@ def choose(candidates: list[Candidate], settings: DpcaSettings) -> Candidate:
     return min(good, key=lambda one: (one.lags, one.components))
 
 
-def _prediction_error(
-    held: Float64s, scores: Float64s, variances: Float64s, axes: Float64s, width: int
-) -> float:
+def _prediction_error(held: Float64s, variances: Float64s, axes: Float64s, width: int) -> float:
     """Sum over rows of the mean squared error of each present feature, given everything else.
 
     Plain SPE lets a value help to reconstruct itself, so it falls with every added component.
@@ -127,6 +126,6 @@ def _prediction_error(
     noise = max(float(variances[count:].sum()) / max(1, length - count), SMALLEST_VARIANCE)
     shrink = np.maximum(1 - noise / variances[:count], 0)
     present = axes[:, -width:]
-    errors = held[:, -width:] - (scores * shrink) @ present
+    errors = held[:, -width:] - (held @ axes.T * shrink) @ present
     diagonal = np.maximum(1 - shrink @ present**2, 1e-15)
     return float(np.sum((errors / diagonal) ** 2)) / width
