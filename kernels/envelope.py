@@ -4,16 +4,13 @@ A band is cut from one transform of the signal and turned back at its own low ra
 narrow band costs little (Ho and Randall, 2000).
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 from rocket_fft import c2c, c2r, good_size, r2c
 
 from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.signals import Float32s, Floats
 
-Floats = NDArray[np.floating[Any]]
-Singles = NDArray[np.float32]
 Spectrum = NDArray[np.complex64]
 
 
@@ -24,7 +21,7 @@ def transform(x: Floats) -> Spectrum:
     return _transform(np.ascontiguousarray(x, np.float32))
 
 
-def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Singles:
+def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Float32s:
     """Amplitudes of the first `lines` lines of each row's squared envelope; line 0 is its mean.
 
     The band is from bin `low` up to bin `high` of the row's transform. Lines are one bin apart.
@@ -34,17 +31,24 @@ def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Singles:
     return _envelope_amplitudes(spectrum, low, high, lines)
 
 
-def band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], points: int) -> Singles:
-    """Each band's squared envelope over its mean, less one, low-passed to `points` samples.
+def band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], lines: int) -> Spectrum:
+    """The first Fourier coefficients of each band's squared envelope, over its mean, less one.
 
     `spectrum` is one row of `transform`, and each row of `bands` a range of its bins.
     """
-    _check_bands(bands, len(spectrum), points // 2)
-    return _band_envelopes(spectrum, bands, points)
+    _check_bands(bands, len(spectrum), lines)
+    return _band_envelopes(spectrum, bands, lines)
+
+
+def low_passed(spectra: Spectrum, samples: int) -> Float32s:
+    """The signal of each row of `transform`, at the lower rate that gives this many samples."""
+    if spectra.ndim != 2 or not 0 < samples // 2 < spectra.shape[1]:
+        raise ValueError(f"the spectra hold too few bins for {samples} samples")
+    return _inverse(np.ascontiguousarray(spectra[:, : samples // 2 + 1]), samples)
 
 
 def add_power_spectra(
-    total: Singles, weights: Singles, envelopes: Singles, segment: int, step: float
+    total: Float32s, weights: Float32s, envelopes: Float32s, segment: int, step: float
 ) -> None:
     """Add each row's power spectra over half-overlapping Hann segments to a weighted sum.
 
@@ -67,12 +71,11 @@ def _check_bands(bands: NDArray[np.int64], bins: int, lines: int) -> None:
 
 
 @kernel
-def _transform(x: Singles) -> Spectrum:
+def _transform(x: Float32s) -> Spectrum:
     rows, length = x.shape
     spectrum = np.empty((rows, length // 2 + 1), np.complex64)
-    axis = np.zeros(1, np.int64)
+    r2c(x, spectrum, np.ones(1, np.int64), True, np.float32(1 / length), 1)  # type: ignore[arg-type]
     for row in range(rows):
-        r2c(x[row], spectrum[row], axis, True, np.float32(1 / length), 1)  # type: ignore[arg-type]
         spectrum[row, 0] = 0
     return spectrum
 
@@ -100,7 +103,7 @@ def _envelope_lines(band: Spectrum, lines: Spectrum) -> None:
 
 
 @kernel
-def _envelope_amplitudes(spectrum: Spectrum, low: int, high: int, count: int) -> Singles:
+def _envelope_amplitudes(spectrum: Spectrum, low: int, high: int, count: int) -> Float32s:
     amplitudes = np.empty((len(spectrum), count), np.float32)
     lines = np.empty(count, np.complex64)
     for row in range(len(spectrum)):
@@ -113,22 +116,28 @@ def _envelope_amplitudes(spectrum: Spectrum, low: int, high: int, count: int) ->
 
 
 @kernel
-def _band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], points: int) -> Singles:
-    envelopes = np.zeros((len(bands), points), np.float32)
-    lines = np.empty(points // 2 + 1, np.complex64)
-    axis = np.zeros(1, np.int64)
+def _band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], count: int) -> Spectrum:
+    envelopes = np.empty((len(bands), count), np.complex64)
     for band in range(len(bands)):
+        lines = envelopes[band]
         _envelope_lines(spectrum[bands[band, 0] : bands[band, 1]], lines)
-        mean = lines[0].real
-        if mean > 0:
-            lines[0] = 0
-            c2r(lines, envelopes[band], axis, False, np.float32(1 / mean), 1)  # type: ignore[arg-type]
+        scale = np.float32(1 / lines[0].real if lines[0].real > 0 else 0)
+        lines[0] = 0
+        for i in range(count):
+            lines[i] *= scale
     return envelopes
 
 
 @kernel
+def _inverse(spectra: Spectrum, samples: int) -> Float32s:
+    signals = np.empty((len(spectra), samples), np.float32)
+    c2r(spectra, signals, np.ones(1, np.int64), False, np.float32(1), 1)  # type: ignore[arg-type]
+    return signals
+
+
+@kernel
 def _add_power_spectra(
-    total: Singles, weights: Singles, envelopes: Singles, segment: int, step: float
+    total: Float32s, weights: Float32s, envelopes: Float32s, segment: int, step: float
 ) -> None:
     rows, points = envelopes.shape
     count = 1 + int(2 * (points - segment) / segment + 0.5)

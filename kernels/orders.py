@@ -1,25 +1,25 @@
 """Order tracking: a signal taken at even steps of shaft angle, and its synchronous average."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import inline_kernel, kernel
+from gearwarden.kernels.lanes import LANES, Lanes, load, store, transpose
+from gearwarden.kernels.signals import Float32s, Float64s, Floats, aligned
 
-Floats = NDArray[np.floating[Any]]
-Singles = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+Indices = NDArray[np.uint32]
 
 # A windowed sinc, flat within 0.1% up to 0.36 of the sample rate. A spline dulls the high bands,
 # in which bearings ring, by an amount that varies and so passes for a modulation.
-_TAPS = 16
-_PHASES = 512
+_TAPS = 2 * LANES
+_PHASE_BITS = 9
+_PHASES = 1 << _PHASE_BITS
 _KAISER_BETA = 7.0
 
 
-def resample_by_angle(x: Floats, turns: Doubles, per_turn: float) -> Singles:
+def resample_by_angle(x: Floats, turns: Float64s, per_turn: float) -> Float32s:
     """Each row at `per_turn` even steps a turn, from the angle of its first sample on.
 
     `turns` is the shaft's angle at each sample, and must not fall.
@@ -29,98 +29,122 @@ def resample_by_angle(x: Floats, turns: Doubles, per_turn: float) -> Singles:
     steps = (turns[-1] - turns[0]) * per_turn
     if not 0 < steps <= 64 * len(turns):
         raise ValueError("the angle must rise, by at most 64 steps a sample")
-    places = _places(np.ascontiguousarray(turns, np.float64), 1 / per_turn, int(steps + 1e-6) + 1)
-    return _interpolate(np.ascontiguousarray(x, np.float32), places, _sinc_table())
+    x, turns = np.ascontiguousarray(x, np.float32), np.ascontiguousarray(turns, np.float64)
+    count = int(steps + 1e-6) + 1
+    return _resample(x, turns, 1 / per_turn, count, _sinc_table())[:, :count]
 
 
-def synchronous_averages(x: Singles, per_turn: float, points: int) -> Singles:
+def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
     """The mean turn of each row, over its even turns and over its odd ones: (rows, 2, points).
 
     `x` is sampled evenly in angle, `per_turn` times a turn. Only whole turns count. The first and
     last weigh less, which keeps out the tones of other shafts.
     """
-    if x.ndim != 2 or not 1 <= per_turn <= x.shape[1] / 2 or points < 1:
+    if x.ndim != 2 or not 1 <= per_turn <= x.shape[1] / 2:
         raise ValueError("give a signal (channels, samples) of two turns or more")
-    return _synchronous_averages(x, per_turn, points, _sinc_table())
+    if points < 1 or points % LANES:
+        raise ValueError(f"the points of a turn must be a multiple of {LANES}")
+    return _synchronous_averages(
+        np.ascontiguousarray(x, np.float32), per_turn, points, _sinc_table()
+    )
 
 
 @cache
-def _sinc_table() -> Singles:
-    offsets = np.arange(_TAPS) - (_TAPS // 2 - 1) - np.arange(_PHASES + 1)[:, None] / _PHASES
+def _sinc_table() -> Float32s:
+    offsets = np.arange(_TAPS) - (_TAPS // 2 - 1) - np.arange(_PHASES)[:, None] / _PHASES
     table = np.sinc(offsets) * np.i0(_KAISER_BETA * np.sqrt(1 - (2 * offsets / _TAPS) ** 2))
-    return np.asarray(table / table.sum(axis=1, keepdims=True), np.float32)
-
-
-@kernel
-def _places(turns: Doubles, step: float, count: int) -> Doubles:
-    places = np.empty(count)
-    i = 0
-    for k in range(count):
-        angle = turns[0] + k * step
-        while i < len(turns) - 2 and turns[i + 1] < angle:
-            i += 1
-        share = (angle - turns[i]) / (turns[i + 1] - turns[i])
-        places[k] = i + (min(share, 1.0) if share > 0 else 0.0)
-    return places
+    return aligned(table / table.sum(axis=1, keepdims=True), np.dtype(np.float32))
 
 
 @inline_kernel
-def _pad(x: Singles, padded: Singles) -> None:
+def _tap_starts(place: float, starts: Indices, k: int) -> None:
+    """Where the taps for `place` begin in a padded signal, and in the table."""
+    fine = np.int64(place * _PHASES + 0.5)
+    starts[0, k] = fine >> _PHASE_BITS
+    starts[1, k] = (fine & (_PHASES - 1)) * _TAPS
+
+
+@inline_kernel
+def _pad(x: Float32s, padded: Float32s) -> None:
     """Copy `x` with its end values repeated, so that no tap falls outside."""
-    lead = _TAPS // 2 - 1
     for i in range(_TAPS):
         padded[i] = x[0]
         padded[len(padded) - 1 - i] = x[len(x) - 1]
-    middle = padded[lead:]
+    middle = padded[_TAPS // 2 - 1 :]
     for i in range(len(x)):
         middle[i] = x[i]
 
 
 @inline_kernel
-def _value(padded: Singles, place: float, table: Singles) -> np.float32:
-    # Unsigned indices spare numba the test for negative ones, which would stop vectorisation.
-    whole = np.int64(place)
-    first, phase = np.uint64(whole), np.uint64(np.int64((place - whole) * _PHASES + 0.5))
-    total = np.float32(0)
-    for tap in range(np.uint64(_TAPS)):
-        total += padded[first + np.uint64(tap)] * table[phase, np.uint64(tap)]
-    return total
+def _products(padded: Float32s, table: Float32s, starts: Indices, k: int) -> Lanes:
+    i, j = np.int64(starts[0, np.uint64(k)]), np.int64(starts[1, np.uint64(k)])
+    return load(padded, i) * load(table, j) + load(padded, i + LANES) * load(table, j + LANES)
+
+
+@inline_kernel
+def _values(padded: Float32s, table: Float32s, starts: Indices, k: int) -> Lanes:
+    """Eight interpolated values. One transposition costs less than eight sums across lanes."""
+    a, b, c, d, e, f, g, h = transpose(
+        (
+            _products(padded, table, starts, k),
+            _products(padded, table, starts, k + 1),
+            _products(padded, table, starts, k + 2),
+            _products(padded, table, starts, k + 3),
+            _products(padded, table, starts, k + 4),
+            _products(padded, table, starts, k + 5),
+            _products(padded, table, starts, k + 6),
+            _products(padded, table, starts, k + 7),
+        )
+    )
+    return ((a + b) + (c + d)) + ((e + f) + (g + h))
 
 
 @kernel
-def _interpolate(x: Singles, places: Doubles, table: Singles) -> Singles:
-    values = np.empty((len(x), len(places)), np.float32)
+def _resample(x: Float32s, turns: Float64s, step: float, count: int, table: Float32s) -> Float32s:
+    room = max(count, LANES)
+    starts = np.zeros((2, room), np.uint32)
+    i = np.uint64(0)
+    one, last = np.uint64(1), np.uint64(len(turns) - 2)
+    for k in range(count):
+        angle = turns[0] + k * step
+        while i < last and turns[i + one] < angle:
+            i += one
+        share = (angle - turns[i]) / (turns[i + one] - turns[i])
+        _tap_starts(np.int64(i) + (min(share, 1.0) if share > 0 else 0.0), starts, k)
+    values = np.empty((len(x), room), np.float32)
     padded = np.empty(x.shape[1] + _TAPS, np.float32)
     for row in range(len(x)):
         _pad(x[row], padded)
-        target = values[row]
-        for k in range(len(places)):
-            target[k] = _value(padded, places[k], table)
+        for k in range(0, room, LANES):
+            at = min(k, room - LANES)
+            store(values, row * room + at, _values(padded, table, starts, at))
     return values
 
 
 @kernel
-def _synchronous_averages(x: Singles, per_turn: float, points: int, table: Singles) -> Singles:
+def _synchronous_averages(x: Float32s, per_turn: float, points: int, table: Float32s) -> Float32s:
     turns = int(x.shape[1] / per_turn)
-    step = per_turn / points
     sums = np.zeros(2)
     for turn in range(turns):
         sums[turn % 2] += np.sin(np.pi * (turn + 0.5) / turns)
-    averages = np.zeros((len(x), 2, points), np.float32)
-    padded = np.empty(x.shape[1] + _TAPS, np.float32)
+    padded = np.empty((len(x), x.shape[1] + _TAPS + 1), np.float32)
     for row in range(len(x)):
-        _pad(x[row], padded)
-        for turn in range(turns):
-            half = turn % 2
-            weight = np.float32(np.sin(np.pi * (turn + 0.5) / turns) / sums[half])
-            target = averages[row, half]
-            for k in range(points):
-                target[k] += weight * _value(padded, turn * per_turn + k * step, table)
+        _pad(x[row], padded[row])
+    averages = np.zeros((len(x), 2, points), np.float32)
+    starts = np.empty((2, points), np.uint32)
+    for turn in range(turns):
+        weight = np.sin(np.pi * (turn + 0.5) / turns) / sums[turn % 2]
+        for k in range(points):
+            _tap_starts((turn + k / points) * per_turn, starts, k)
+        for row in range(len(x)):
+            signal, average = padded[row], averages[row, turn % 2]
+            for k in range(0, points, LANES):
+                store(average, k, load(average, k) + _values(signal, table, starts, k) * weight)
     return averages
 
 
 @kernel
-def rising_edges(x: Floats, low: float, high: float) -> Doubles:
+def rising_edges(x: Floats, low: float, high: float) -> Float64s:
     """Where `x` crosses the middle on each way from below `low` to above `high`, in samples."""
     edges = np.empty(len(x) // 2 + 1)
     middle = (low + high) / 2

@@ -4,19 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import inline_kernel, kernel
-
-Singles = NDArray[np.float32]
-Doubles = NDArray[np.float64]
+from gearwarden.kernels.signals import Float32s, Float64s
 
 # Of the values in noise, 4% exceed twice their mean amplitude; lines do so by far.
 _CLIP = np.float32(2)
 _PASSES = 4
 # Speed is read from lines of at least this amplitude over the floor.
-_LINE = np.float32(2)
+_LINE = 2.0
 
 
 @kernel
-def prominence(amplitudes: Singles, block: int) -> Singles:
+def prominence(amplitudes: Float32s, block: int) -> Float32s:
     """Each value over the mean amplitude of the noise within about `block` bins of it."""
     rows, bins = amplitudes.shape
     blocks = max(1, bins // max(block, 1))
@@ -39,7 +37,7 @@ def prominence(amplitudes: Singles, block: int) -> Singles:
 
 
 @inline_kernel
-def _clipped_mean(values: Singles) -> np.float32:
+def _clipped_mean(values: Float32s) -> np.float32:
     limit = np.float32(np.inf)
     for _ in range(_PASSES):
         total = np.float32(0)
@@ -50,7 +48,7 @@ def _clipped_mean(values: Singles) -> np.float32:
 
 
 @kernel
-def comb_scores(ratios: Singles, orders: Doubles, speeds: Doubles) -> Doubles:
+def comb_scores(ratios: Float32s, orders: Float64s, speeds: Float64s) -> Float64s:
     """For each row and speed, the summed log height of the lines at `orders` times that speed."""
     rows, bins = ratios.shape
     scores = np.empty((rows, len(speeds)))
@@ -60,19 +58,19 @@ def comb_scores(ratios: Singles, orders: Doubles, speeds: Doubles) -> Doubles:
             for order in orders:
                 place = order * speeds[k]
                 if 0 <= place < bins - 1:
-                    product *= max(_between(ratios[row], place) / _LINE, 1.0)
+                    product *= max(_between(ratios[row], place) * (1 / _LINE), 1.0)
             scores[row, k] = np.log(product)
     return scores
 
 
 @inline_kernel
-def _between(values: Singles, place: float) -> float:
+def _between(values: Float32s, place: float) -> float:
     below = int(place)
     return float(values[below] + (place - below) * (values[below + 1] - values[below]))
 
 
 @inline_kernel
-def _summit(values: Singles, place: float) -> tuple[int, float]:
+def _summit(values: Float32s, place: float) -> tuple[int, float]:
     """The highest bin within one of `place`, and where its peak lies; NaN if it is on a slope."""
     if not 1.5 <= place < len(values) - 2.5:
         return 0, np.nan
@@ -89,7 +87,7 @@ def _summit(values: Singles, place: float) -> tuple[int, float]:
 
 
 @kernel
-def fit_comb(ratios: Singles, orders: Doubles, speeds: Doubles, heights: Doubles) -> float:
+def fit_comb(ratios: Float32s, orders: Float64s, speeds: Float64s, heights: Float64s) -> float:
     """The speed near the best of `speeds` that fits the peaks at `orders` times it.
 
     The rows are averaged. Fills `heights` with the ratio of each peak that fits, or 0.
@@ -123,7 +121,7 @@ def fit_comb(ratios: Singles, orders: Doubles, speeds: Doubles, heights: Doubles
 
 
 @kernel
-def best_path(scores: Doubles, cost: float) -> NDArray[np.int64]:
+def best_path(scores: Float64s, cost: float) -> NDArray[np.int64]:
     """The column in each row that gives the best total, less `cost` for each column moved."""
     rows, columns = scores.shape
     totals = np.zeros(columns)
@@ -151,7 +149,7 @@ def best_path(scores: Doubles, cost: float) -> NDArray[np.int64]:
 
 
 @kernel
-def erase_peaks(ratios: Singles, places: Doubles, tolerances: Doubles) -> None:
+def erase_peaks(ratios: Float32s, places: Float64s, tolerances: Float64s) -> None:
     """Level to 1, in every row, each peak whose top lies within its tolerance of a place."""
     for values in ratios:
         for k in range(len(places)):
@@ -165,7 +163,7 @@ def erase_peaks(ratios: Singles, places: Doubles, tolerances: Doubles) -> None:
 
 
 @inline_kernel
-def _level(values: Singles, top: int) -> None:
+def _level(values: Float32s, top: int) -> None:
     start = stop = top
     while start > 0 and 1 < values[start - 1] <= values[start]:
         start -= 1
@@ -176,7 +174,7 @@ def _level(values: Singles, top: int) -> None:
 
 
 @kernel
-def best_family(ratios: Singles, low: float, high: float, heights: Doubles) -> Doubles:
+def best_family(ratios: Float32s, low: float, high: float, heights: Float64s) -> Float64s:
     """For each row, the fundamental from `low` to `high` whose harmonics stand highest.
 
     Fills `heights` (rows, harmonics) with their ratios. They count by their product, so that

@@ -43,8 +43,9 @@ def turns_from_pulses(pulses: Float64s, pulses_per_rev: int, samples: int) -> Fl
     intervals = np.diff(pulses)
     neighbours = np.lib.stride_tricks.sliding_window_view(np.pad(intervals, 3, "reflect"), 7)
     steps = intervals / np.median(neighbours, axis=1)
-    counts = _count_pulses(steps) if np.abs(steps - 1).max() > 0.3 else np.arange(len(pulses))
-    counts, first = np.unique(counts, return_index=True)
+    flawless = np.abs(steps - 1).max() <= 0.3
+    numbers = np.arange(len(pulses), dtype=np.float64) if flawless else _count_pulses(steps)
+    counts, first = np.unique(numbers, return_index=True)
     pulses = pulses[first]
     # Uneven marks and the timing of edges add error, so one mark a turn is better than all.
     whole = counts % pulses_per_rev == 0
@@ -72,7 +73,7 @@ def turns_from_rpm(rpm: Floats, rate: float) -> Float64s:
     return np.cumsum(np.abs(rpm), dtype=np.float64) / (60 * rate)
 
 
-def extend_line(at: Float64s, places: Float64s, values: Floats) -> Float64s:
+def extend_line(at: Float64s, places: Floats, values: Floats) -> Float64s:
     """Straight lines through the points, the first and last carried on to the ends of `at`."""
     first, last = min(at[0], places[0]) - 1, max(at[-1], places[-1]) + 1
     before = values[0] + (first - places[0]) * (values[1] - values[0]) / (places[1] - places[0])

@@ -147,12 +147,12 @@ def inspect_recording(
 
 def _seen_again(before: Sighting | None, finding: Finding, place: str) -> Sighting:
     strongest = finding if before is None or finding.strength > before.strength else before
-    where = {
-        "parts": before.parts + 1 if before else 1,
-        "first_seen": before.first_seen if before else place,
-        "last_seen": place,
-    }
-    return Sighting(**(structs.asdict(strongest) | where))
+    return structs.replace(
+        Sighting(**structs.asdict(strongest)),
+        parts=before.parts + 1 if before else 1,
+        first_seen=before.first_seen if before else place,
+        last_seen=place,
+    )
 
 
 def _measure(

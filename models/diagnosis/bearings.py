@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gearwarden.models.arrays import Float32s
 from gearwarden.models.diagnosis.envelopes import (
     POINTS_PER_BIN,
     EnvelopeSpectra,
@@ -23,7 +24,7 @@ from gearwarden.models.diagnosis.families import (
     stands_out,
 )
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
-from gearwarden.models.diagnosis.tracking import Tracked
+from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.machine import Bearing, Machine
 from gearwarden.models.speed import MAINS_HZ, NOMINAL_TOLERANCE
 
@@ -138,7 +139,8 @@ class _Examination:
         self._spectra = envelope_spectra(stretches, tops)
 
     def run(self) -> None:
-        untouched = {shaft: spectra.ratios.copy() for shaft, spectra in self._spectra.items()}
+        plotting = self._diagnosis.curves is not None
+        untouched = {k: spectra.ratios.copy() for k, spectra in self._spectra.items() if plotting}
         self._erase_synchronous()
         suspects = self._suspects()
         self._record(suspects)
@@ -313,7 +315,7 @@ class _Examination:
             centres = np.r_[0, harmonics_of(order / own, spectra)]
             erase(spectra, np.unique(centres[:, None] + sidebands / own), 2e-3)
 
-    def _curves(self, suspects: list[_Suspect], ratios: dict[float, np.ndarray]) -> list[Curve]:
+    def _curves(self, suspects: list[_Suspect], ratios: dict[float, Float32s]) -> list[Curve]:
         curves = []
         for bearing in self._machine.bearings:
             if not (own := [suspect for suspect in suspects if suspect.bearing is bearing]):

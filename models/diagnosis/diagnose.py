@@ -9,7 +9,8 @@ from gearwarden.models.diagnosis.envelopes import SEGMENT_TURNS
 from gearwarden.models.diagnosis.gears import examine_gears, wheels
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
 from gearwarden.models.diagnosis.shafts import PATTERNS, examine_shafts
-from gearwarden.models.diagnosis.tracking import Tracked, track
+from gearwarden.models.diagnosis.tracked import Tracked
+from gearwarden.models.diagnosis.tracking import track
 from gearwarden.models.machine import Machine
 
 __all__ = ["Diagnosis", "Finding", "Stretch", "diagnose", "wanted_seconds"]

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 from rocket_fft import good_size
 
-from gearwarden.kernels.envelope import add_power_spectra, band_envelopes
+from gearwarden.kernels.envelope import add_power_spectra, band_envelopes, low_passed
 from gearwarden.kernels.tones import prominence
 from gearwarden.models.arrays import Float32s, Float64s
-from gearwarden.models.diagnosis.tracking import Tracked
+from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.speed import FLOOR_BINS
 
 # Finer resolution would only split the lines, which slip smears by about a thousandth.
@@ -18,6 +18,7 @@ POINTS_PER_BIN = 2
 USABLE = 0.9  # of the spectrum; an anti-alias filter takes the rest
 # A band's envelope holds nothing as fast as the band is wide.
 HIGHEST_IN_BAND = 0.75
+AMPLE = 6.0  # times the highest order wanted: such a band is wider than any resonance needs
 LEVELS = 6
 BANDS_PER_LEVEL = 7
 # Tones are cut down to this ratio over the floor, or their beats would pass for impacts.
@@ -48,7 +49,7 @@ def envelope_spectra(
         shaft: min(shaft * order, HIGHEST_IN_BAND * width)
         for shaft, order in highest_orders.items()
     }
-    bands = _bank(width, min(tops.values()))
+    bands = _bank(width, min(tops.values()), max(tops.values()))
     typical = float(np.median([stretch.turns for stretch in stretches]))
     channels = len(stretches[0].samples)
     sums = {shaft: _Sum(shaft, top, bands, channels, typical) for shaft, top in tops.items()}
@@ -57,23 +58,25 @@ def envelope_spectra(
             continue  # its lines would be broader than the others'
         bins = np.rint(bands * stretch.turns).astype(np.int64)
         bins[:, 1] = np.maximum(bins[:, 1], bins[:, 0] + 1)
-        points = 2 * good_size(int(1.05 * max(tops.values()) * stretch.turns) + 2, True)
+        lines = max(total.points(stretch.turns) for total in sums.values()) // 2 + 1
         for channel, spectrum in enumerate(_whitened(stretch)):
-            envelopes = band_envelopes(spectrum, bins, points)
+            envelopes = band_envelopes(spectrum, bins, lines)
             for total in sums.values():
                 total.add(channel, envelopes, stretch.turns)
     return {shaft: total.spectra() for shaft, total in sums.items()}
 
 
-def _bank(width: float, top: float) -> Float64s:
+def _bank(width: float, lowest_top: float, highest_top: float) -> Float64s:
     """Half-overlapping bands of halving widths. Like resonances, they widen with frequency."""
     widths = [width / 2**level for level in range(LEVELS)]
+    # At high rates the costly whole and halves add nothing to the quarters.
+    first = sum(size >= AMPLE * highest_top for size in widths[1:3])
     return np.array(
         [
             (k * size / 2, k * size / 2 + size)
             for level, size in enumerate(widths)
             for k in range(min(BANDS_PER_LEVEL, 2 ** (level + 1) - 1))
-            if not level or HIGHEST_IN_BAND * size >= top
+            if level >= first and (not level or HIGHEST_IN_BAND * size >= lowest_top)
         ]
     )
 
@@ -81,7 +84,8 @@ def _bank(width: float, top: float) -> Float64s:
 def _whitened(stretch: Tracked) -> NDArray[np.complex64]:
     amplitudes = np.abs(stretch.spectrum)
     ratios = prominence(amplitudes, max(FLOOR_BINS, int(2 * stretch.turns)))
-    gains = np.minimum(ratios, np.float32(TONE_LIMIT)) / np.maximum(amplitudes, np.float32(1e-30))
+    gains = np.minimum(ratios, TONE_LIMIT, out=ratios)
+    gains /= np.maximum(amplitudes, 1e-30, out=amplitudes)
     return np.asarray(stretch.spectrum * gains)
 
 
@@ -89,7 +93,7 @@ class _Sum:
     def __init__(
         self, shaft: float, top: float, bands: Float64s, channels: int, input_turns: float
     ) -> None:
-        self._shaft = shaft
+        self._shaft, self._top = shaft, top
         widths = bands[:, 1] - bands[:, 0]
         self._bands = bands[HIGHEST_IN_BAND * widths >= top * (1 - 1e-9)]  # the first few
         self._segment_turns = min(SEGMENT_TURNS / shaft, input_turns)
@@ -99,13 +103,17 @@ class _Sum:
         self._weights = np.zeros((channels, len(self._bands), 3), np.float32)
         self._averages = 0.0
 
-    def add(self, channel: int, envelopes: Float32s, input_turns: float) -> None:
-        points = envelopes.shape[1]
+    def points(self, input_turns: float) -> int:
+        """How many samples of an envelope hold the orders wanted."""
+        return 2 * good_size(int(1.05 * self._top * input_turns) + 2, True)
+
+    def add(self, channel: int, envelopes: NDArray[np.complex64], input_turns: float) -> None:
+        points = self.points(input_turns)
         segments = max(1.0, input_turns / self._segment_turns)
         add_power_spectra(
             self._total[channel],
             self._weights[channel],
-            envelopes[: len(self._bands)],
+            low_passed(envelopes[: len(self._bands)], points),
             max(2, int(points / segments)),
             self._step * input_turns / points,
         )

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 from rocket_fft import good_size
 
+from gearwarden.kernels.lanes import LANES
 from gearwarden.kernels.orders import synchronous_averages
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.diagnosis.tracking import Tracked
+from gearwarden.models.diagnosis.tracked import Tracked
 
 SHAFT_ORDERS = 4  # these belong to the rotor, not to the teeth
 SIDEBANDS = 6
@@ -33,7 +34,7 @@ class ShaftAverage:
 def shaft_average(stretch: Tracked, shaft: float, teeth: list[int]) -> ShaftAverage:
     """`teeth` are those of every wheel on the shaft, whose order is `shaft`."""
     per_turn = stretch.per_turn / shaft
-    points = 2 * good_size(int(per_turn / 2) + 1, True)
+    points = LANES * good_size(int(per_turn / LANES) + 1, True)
     spectra = np.fft.rfft(synchronous_averages(stretch.samples, per_turn, points))
     whole = spectra.mean(axis=1)
     signal, amplitudes = np.fft.irfft(whole), np.abs(whole) * (2 / points)

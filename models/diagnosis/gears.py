@@ -9,7 +9,7 @@ import numpy as np
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.gear_metrics import shaft_average, shaft_metrics, wheel_metrics
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
-from gearwarden.models.diagnosis.tracking import Tracked
+from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.machine import GearPair, Machine
 from gearwarden.models.speed import TALL
 
@@ -107,7 +107,9 @@ def _measure(
                 rows[wheel].append(shared | wheel_metrics(average, wheel.teeth))
         for wheel, each in rows.items():
             common = [key for key in each[0] if all(key in row for row in each)]
-            figures[wheel] = {key: np.median([row[key] for row in each], axis=0) for key in common}
+            figures[wheel] = dict(
+                zip(common, median([[row[k] for k in common] for row in each]), strict=True)
+            )
         if diagnosis.curves is not None:
             channel = int(shared["repeated_fm4"].argmax())
             for what, signal in ("average", average.signal), ("residual", average.residual):
@@ -179,7 +181,7 @@ def _judge_wear(
     """Sound gearboxes differ so much in harmonics and sidebands that only a rise tells wear."""
     orders = machine.mesh_order(pair) * np.arange(1.0, MESH_HARMONICS + 1)
     lines = [s.lines(orders, 0.0 if s.locked else UNLOCKED_SLACK) for s in stretches]
-    rms, ratios = np.median(lines, axis=0)
+    rms, ratios = median(lines)
     # A harmonic that another pair's mesh shares cannot be laid at this pair's door.
     others = np.array([machine.mesh_order(p) for p in machine.gear_pairs if p is not pair])
     multiples = orders[:, None] / others

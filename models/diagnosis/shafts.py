@@ -12,7 +12,7 @@ import numpy as np
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.results import Diagnosis, Finding
-from gearwarden.models.diagnosis.tracking import Tracked
+from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.diagnosis.velocity import ZONE_LIMITS, velocity_gains, zone_limits
 from gearwarden.models.machine import Machine
 from gearwarden.models.speed import NOMINAL_TOLERANCE, TALL, VISIBLE
@@ -62,8 +62,8 @@ def examine_shafts(
             )
             continue
         orders = order * HARMONICS
-        rms, ratios = np.median([_lines(machine, stretch, orders) for stretch in usable], axis=0)
-        hz = orders * np.median([stretch.rpm for stretch in usable]) / 60
+        rms, ratios = median([_lines(machine, stretch, orders) for stretch in usable])
+        hz = orders * median([stretch.rpm for stretch in usable]) / 60
         for channel, sizes, heights in zip(channels, rms, ratios, strict=True):
             gains = velocity_gains(channel.unit, hz)
             motion = not math.isnan(gains[0])

@@ -27,7 +27,7 @@ SLOWEST_RPM = 120.0
 _DERIVATIVES = {"acceleration": -1, "velocity": 0, "length": 1}
 
 
-def velocity_gains(unit: str, hz: Float64s) -> Float64s:
+def velocity_gains(unit: str, hz: Floats) -> Float64s:
     """The mm/s that one `unit` makes at each frequency; NaN if the unit is not one of motion."""
     known = find_unit(unit)
     if known is None or known.quantity not in _DERIVATIVES:
@@ -72,7 +72,7 @@ class VelocityMeter:
         return "ABCD"[sum(mm_s > limit for limit in self.limits)]
 
 
-def _power_gains(unit: str, hz: Float64s, centres: Float64s) -> Float64s:
+def _power_gains(unit: str, hz: Floats, centres: Floats) -> Float64s:
     known = find_unit(unit)
     integrated = known is not None and known.quantity == "acceleration"
     return velocity_gains(unit, centres if integrated else hz) ** 2

@@ -1,0 +1,129 @@
+"""Reads the shaft's speed and angle from the vibration itself, where no tacho gives them."""
+
+from functools import lru_cache
+
+import numpy as np
+from rocket_fft import good_size, prev_good_size
+
+from gearwarden.kernels.envelope import transform
+from gearwarden.kernels.spectrum import welch
+from gearwarden.kernels.tones import best_path, comb_scores, prominence
+from gearwarden.models.arrays import Float32s, Float64s
+from gearwarden.models.diagnosis.tracked import Tracked
+from gearwarden.models.machine import Machine
+from gearwarden.models.speed import (
+    FLOOR_BINS,
+    NOMINAL_TOLERANCE,
+    VISIBLE,
+    SpeedSearch,
+    extend_line,
+    speed_lines,
+)
+
+STEADY_TURNS = 32  # in each spectrum from which a steady speed is read
+FRAME_TURNS = 12  # in each spectrum from which a changing speed is read
+# A mesh and its harmonics are unmistakable over a drive's whole range; shaft harmonics are not.
+GEARED_RANGE = (0.4, 1.3)
+PLAIN_RANGE = (0.8, 1.2)
+PATH_COST = 50.0  # in the comb's log heights, for each relative change of speed
+PATH_SCORE = 1.0  # per frame; the best path through noise gets less
+LOCK_ORDERS = 0.4  # half the band around the mesh line whose phase is followed
+SHAFT_LOCK_ORDERS = 0.1  # a shaft harmonic wanders less, and needs the noise kept out
+LOCK_HEIGHT = 2.5
+
+
+def steady_rpm(
+    machine: Machine, samples: Float32s, rate: float, nominal: float, tolerance: float
+) -> float | None:
+    segment = prev_good_size(min(samples.shape[1], int(STEADY_TURNS * 60 * rate / nominal)), True)
+    psd = welch(samples, rate, segment)
+    return SpeedSearch(machine, rate / segment, psd.shape[1], tolerance).refine(psd, nominal)
+
+
+def sharpness(machine: Machine, tracked: Tracked) -> float:
+    """Following one wandering tone sharpens that tone alone; the true speed sharpens them all."""
+    orders, meshes = speed_lines(machine, tracked.turns, tracked.spectrum.shape[1])
+    if not len(orders):
+        return 0.0
+    heights = tracked.lines(orders, 1e-4)[1].mean(axis=0)
+    scores = np.log(np.maximum(heights / VISIBLE, 1))
+    # High orders alone may be a bearing line and its sidebands.
+    return float(scores.sum() - scores.max()) if scores[: meshes + 2].any() else 0.0
+
+
+def follow(machine: Machine, samples: Float32s, rate: float, nominal: float) -> Float64s | None:
+    """The angle along the best path through a spectrogram, if that beats any steady speed."""
+    count = samples.shape[1]
+    frame = good_size(int(FRAME_TURNS * 60 * rate / nominal), True)
+    turns = frame / rate * nominal / 60
+    orders, meshes = speed_lines(machine, turns, frame // 2)
+    if count < 1.5 * frame or not len(orders):
+        return None
+    slowest, fastest = GEARED_RANGE if meshes > 1 else PLAIN_RANGE
+    step = 1 / (turns * orders.max())  # a bin, at the highest line
+    shares = np.exp(np.arange(np.log(slowest), np.log(fastest), min(step, 0.002)))
+    starts = np.linspace(0, count - frame, round(2 * count / frame) - 1).astype(np.int64)
+    top = int(turns * orders.max() * fastest) + FLOOR_BINS
+    ratios = np.stack([_frame_ratios(samples[:, at : at + frame], top) for at in starts])
+    scores = comb_scores(ratios, orders, turns * shares)
+    path = best_path(scores, PATH_COST * np.log(shares[1] / shares[0]))
+
+    near = np.abs(shares - 1) <= NOMINAL_TOLERANCE
+    followed = scores[np.arange(len(path)), path].mean()
+    steady = scores[:, near].mean(axis=0).max()
+    # Half or a third of the true speed also fits many lines, so a far path must be far better.
+    if followed < max(PATH_SCORE, steady * (1.02 if near[path].any() else 2.0)):
+        return None
+    middles, found = starts + frame / 2, shares[path]
+    if not meshes:
+        # Low harmonics place each frame only roughly, and a rotor's inertia keeps speed smooth.
+        found = np.polynomial.Chebyshev.fit(middles, found, max(1, len(path) // 3))(middles)
+    speeds = extend_line(np.arange(count, dtype=np.float64), middles, found)
+    return np.cumsum(speeds.clip(slowest / 2) * (nominal / 60 / rate), dtype=np.float64)
+
+
+def _frame_ratios(frame: Float32s, top: int) -> Float32s:
+    amplitudes = np.abs(transform(frame * _hann(frame.shape[1]))[:, :top])
+    return np.asarray(prominence(amplitudes, FLOOR_BINS).mean(axis=0))
+
+
+@lru_cache(maxsize=4)
+def _hann(length: int) -> Float32s:
+    return np.hanning(length).astype(np.float32)
+
+
+def lock(machine: Machine, rough: Tracked, angles: Float64s, scale: float = 1.0) -> Float64s | None:
+    """Correct the angles of `rough` by the phase of the line that tells them best.
+
+    The true speed is about `scale` times that of `rough`. The method is Bonnardot's (2005).
+    """
+    turns, bins = scale * rough.turns, rough.spectrum.shape[1]
+    orders, meshes = speed_lines(machine, turns, bins)
+    # Higher mesh harmonics would wander out of the band.
+    orders = np.delete(orders, np.s_[len(machine.gear_pairs) : meshes])
+    half = max(3, int((LOCK_ORDERS if meshes else SHAFT_LOCK_ORDERS) * turns))
+    orders = orders[(half + 1 < orders * turns) & (orders * turns < bins - half - 1)]
+    if not len(orders):
+        return None
+    offsets = np.arange(-half, half + 1)
+    centres = np.rint(orders * turns).astype(np.int64)
+    shape = np.cos(np.pi / 2 * offsets / (half + 1)) ** 2
+    # The band's power over that of its noise decides whether the phase can slip.
+    heights = np.sqrt((rough.ratios[:, centres[:, None] + offsets] ** 2) @ shape / shape.sum())
+    merits = np.where(heights >= LOCK_HEIGHT, heights * orders, 0)
+    channel, line = np.unravel_index(merits.argmax(), merits.shape)
+    if not merits[channel, line]:
+        return None
+
+    points = good_size(8 * half, False)
+    baseband = np.zeros(points, np.complex128)
+    baseband[offsets] = rough.tapered[channel, centres[line] + offsets] * shape
+    phases = np.unwrap(np.angle(np.fft.ifft(baseband))) / (2 * np.pi)
+    shares = np.arange(points) / points
+    true_turns = (centres[line] * shares + phases) / orders[line]
+    # The window leaves no phase to read at the two ends.
+    edge = min(points // 4, max(points // 32, points // half))
+    inner = np.s_[edge : points - edge]
+    if (np.diff(true_turns[inner]) <= 0).any():
+        return None
+    return extend_line(angles, shares[inner] * rough.turns, true_turns[inner])
