@@ -137,7 +137,7 @@ def test_conversions(source, target, value, expected):
 
 
 def test_a_folder_is_in_natural_order_without_its_stray_files(tmp_path):
-    wanted = ["2004.02.12.10.32.39", "data", "run2.CSV", "run10.csv"]
+    wanted = ["2004.02.12.10.32.39", "data5", "run2.CSV", "run10.csv"]
     for name in wanted:
         (tmp_path / name).write_text("1.5\t2\n" * 30)
     for name in (".DS_Store", "._run2.csv", "~$run.xlsx", "README.txt", "LICENSE", "rig.toml"):
@@ -212,3 +212,27 @@ def test_files_as_instruments_save_them(file, column, stated, count, rate, first
 def test_a_spectrum_is_not_a_recording():
     with pytest.raises(InputError, match="is a spectrum"):
         read(shared("data/formats/uff/sample_dataset58_psd.uff"), machine("a"))
+
+
+def test_a_table_beside_a_series_is_no_part_of_it(tmp_path):
+    for name in ("1.wav", "2.wav", "3.wav", "last.wav", "scores.csv"):
+        (tmp_path / name).touch()
+    assert [path.stem for path in list_recordings([tmp_path])] == ["1", "2", "3", "last"]
+
+
+def test_our_own_files_ignore_where_other_files_keep_a_channel(tmp_path):
+    with TelemetryWriter(tmp_path / "x.csv", ["oil"], ["g"]) as writer:
+        writer.write([[1.234], [2.345]])
+    settings = {"decimal": ",", "time_column": "Zeit"}
+    rig = machine("oil", columns=[1], settings=settings, kind="telemetry")
+    assert read(tmp_path / "x.csv", rig)[0].tolist() == [[1.234], [2.345]]
+
+
+def test_a_stray_cell_far_away_is_refused_before_it_fills_the_memory(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["ZZ100000"] = 1
+    book.save(tmp_path / "x.xlsx")
+    with pytest.raises(InputError, match="reaches to cell ZZ100000"):
+        read(tmp_path / "x.xlsx", RIG)

@@ -186,3 +186,10 @@ def test_any_text_is_read_or_refused_in_our_own_words(tmp_path_factory, pieces):
             assert read(path, rig)[0].shape[1] == len(rig.channels)
         except InputError as error:
             assert error.__cause__ is None, error
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_long_start_of_whole_numbers_decides_nothing(tmp_path, mark):
+    path = tmp_path / "x.csv"
+    path.write_text("a;b\n" + "0;0\n" * 1000 + "1.234;0.5\n0.25;2\n".replace(".", mark))
+    assert read(path, RIG)[0][-2:].tolist() == [[1.234, 0.5], [0.25, 2]]

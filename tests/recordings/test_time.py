@@ -189,3 +189,18 @@ def test_resampling_keeps_gaps(tmp_path):
 def test_a_slower_recording_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"12,800 Hz, but 25,600 Hz is needed"):
         read(write(tmp_path, SECONDS), machine("a"), 25_600)
+
+
+def test_unix_time_in_telemetry_with_no_header_is_no_channel(tmp_path):
+    path = tmp_path / "x.csv"
+    path.write_text("".join(f"{1_700_000_000 + 60 * i},{i % 3}\n" for i in range(20)))
+    samples, _, chunks = read(path, machine("a", kind="telemetry"))
+    assert (samples[:4, 0].tolist(), chunks[0].times[1]) == ([0, 1, 2, 0], 1_700_000_060)
+
+
+def test_stamps_in_whole_seconds_confirm_a_rate_but_do_not_invent_one(tmp_path):
+    path = write(tmp_path, moments(np.arange(7000) / 1000 + 0.3, "%Y-%m-%d %H:%M:%S"))
+    _, rate, chunks = read(path, machine("a", sample_rate=1000))
+    assert (rate, gaps(chunks)) == (1000, [])
+    with pytest.raises(InputError, match="too coarse"):
+        read(path, machine("a"), 1250)

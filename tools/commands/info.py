@@ -47,14 +47,13 @@ def run(args: argparse.Namespace) -> int:
             elif not add_file(whole, part):
                 whole.remarks.append(f"{path.name} has other channels or another rate.")
     if whole:
-        if not args.json:
+        if args.json:
+            print(msgspec.json.encode(whole).decode())
+        else:
             print("\n".join(_describe(args.recording, whole)))
         if machine:
-            whole.remarks = open_recording(first, machine).sources()
-            if not args.json:
-                print("\n".join(["", *map(_printable, whole.remarks)]))
-        if args.json:
-            sys.stdout.write(msgspec.json.encode(whole).decode() + "\n")
+            sources = open_recording(first, machine).sources()
+            print("", *map(_printable, sources), sep="\n", file=sys.stderr if args.json else None)
     if faults:
         more = [f"and {len(faults) - 20:,} more"] if len(faults) > 20 else []
         raise InputError("\n".join(faults[:20] + more))

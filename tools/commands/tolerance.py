@@ -131,7 +131,8 @@ def _summarise(fit: "Fit") -> None:
         f"{fit.model.target} from {len(fit.model.inputs)} inputs: learned on "
         f"{len(fit.train_rows):,} rows, scored on {len(fit.test_rows):,} others.\n"
     )
-    for name, *figures, settings in [SCORE_HEADER, *score_rows(fit)]:
+    rows: list[Sequence[object]] = [SCORE_HEADER, *score_rows(fit)]
+    for name, *figures, settings in rows:
         cells = (f"{x:.4g}" if isinstance(x, float) else x or "-" for x in figures)
         print(f"{name:30}{''.join(f'{cell:>10}' for cell in cells)}  {settings}")
     print("\nInputs by importance (R² lost when shuffled):")
@@ -177,12 +178,14 @@ def _simulate(args: argparse.Namespace) -> None:
     header = [f"{name} [um]" for name in kinematics.INPUTS]
     header += [f"{name} [urad]" for name in kinematics.OUTPUTS]
     outputs = chain.from_iterable(kinematics.simulate_outputs(inputs, rng))
-    with progress("Simulating", args.rows, iterable=outputs, unit=" rows") as counted:
-        rows = (
-            [f"{kinematics.SIMULATED_MARK}{i + 1}", *inputs[i].tolist(), *results]
-            for i, results in enumerate(counted)
-        )
-        _write_csv(args.output, ["pair", *header], rows)
+
+    def rows() -> Iterator[list[object]]:
+        with progress("Simulating", args.rows, unit=" rows") as bar:
+            for i, results in enumerate(outputs):
+                yield [f"{kinematics.SIMULATED_MARK}{i + 1}", *inputs[i].tolist(), *results]
+                bar.update()
+
+    _write_csv(args.output, ["pair", *header], rows())
 
 
 def _table(args: argparse.Namespace) -> "Table":

@@ -28,7 +28,7 @@ _PARQUET = "a Parquet file"
 
 
 def _mapped(path: Path) -> Any:
-    array = np.lib.format.open_memmap(path, mode="r")
+    array: Any = np.lib.format.open_memmap(path, mode="r")
     if array.dtype.names:
         return array.reshape(-1)
     array = array.reshape(-1, 1) if array.ndim < 2 else array

@@ -8,6 +8,7 @@ from gearwarden.kernels.units import find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import Column, Contents, spectrum_error
+from gearwarden.tools.recordings.dates import FIRST_TIME, LAST_TIME
 from gearwarden.tools.recordings.labels import folded, split_suffix
 from gearwarden.tools.recordings.matching import column_titles, find_column
 
@@ -43,14 +44,14 @@ def time_columns(
     counted = [i for i, column in enumerate(columns) if is_time(column)][:1]
     if counted and is_waveform:  # finer than any dates beside it
         return tuple(counted)
-    if is_waveform and not (date or of_day or has_own_rate or any(c.name for c in columns)):
-        return _unnamed_clock(contents)
+    if not (date or of_day or has_own_rate or any(c.name for c in columns)):
+        return _unnamed_clock(contents, is_waveform)
     if date and of_day and contents.first_block(date)[0, 0] % 86400:
         of_day = []  # the dates have their own
     return tuple(date + of_day or counted)
 
 
-def _unnamed_clock(contents: Contents) -> tuple[int, ...]:
+def _unnamed_clock(contents: Contents, is_waveform: bool) -> tuple[int, ...]:
     """In a file with no header: columns at the left that count evenly, as no vibration does."""
     count = len(contents.columns)
     if count < 2 or any(column.kind != "number" for column in contents.columns[:5]):
@@ -59,10 +60,18 @@ def _unnamed_clock(contents: Contents) -> tuple[int, ...]:
     steps = np.diff(left, axis=0)
     if len(steps) < 8:
         return ()
-    if count > 4 and (left[:, :3] % 1 == 0).all() and (left[:, :3] < (24, 60, 60)).all():
+    if (
+        is_waveform
+        and count > 4
+        and (left[:, :3] % 1 == 0).all()
+        and (left[:, :3] < (24, 60, 60)).all()
+    ):
         microseconds = contents.first_block([3])
         if np.mean(steps[:, 3] > 0) > 0.9 and 1e3 < microseconds.max() <= 1e6:
             return (0, 1, 2, 3)
+    is_unix_time = any(FIRST_TIME < left[0, 0] / per_second < LAST_TIME for per_second in (1, 1e3))
+    if not is_waveform:  # an hour meter counts evenly too
+        return (0,) if is_unix_time and (steps[:, 0] >= 0).all() else ()
     usual = np.median(steps[:, 0])
     return (0,) if usual > 0 and (np.abs(steps[:, 0] / usual - 1) < 0.3).all() else ()
 

@@ -47,6 +47,8 @@ class Contents:
     read: Callable[[Sequence[int]], Iterator[Floats]]
     # The cells of every row as they were written, in formats that can hold text.
     cells: Callable[[], Iterator[Sequence[str | float]]] | None = None
+    # Saved by gearwarden under the channels' own names, wherever other files keep them.
+    is_ours: bool = False
 
     def title(self, position: int) -> str:
         column = self.columns[position]

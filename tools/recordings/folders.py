@@ -42,6 +42,7 @@ def _in_folder(folder: Path, depth: int) -> list[Path]:
     files = [Path(entry.path) for entry in entries if not entry.is_dir()]
     shapes = Counter(_without_digits(file) for file in files)
     found = [file for file in files if _is_recording(file, shapes[_without_digits(file)] > 2)]
+    found = _without_companions(found)
     # A subfolder beside recordings is usually something else, such as "faulty" or "old".
     if not found and depth:
         inner = (Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
@@ -50,6 +51,15 @@ def _in_folder(folder: Path, depth: int) -> list[Path]:
     if left := [entry.name for entry in entries if entry.name not in taken]:
         _log.info("%s: left out %s", folder, listing(left, 5))
     return found
+
+
+def _without_companions(files: list[Path]) -> list[Path]:
+    """Beside a numbered series of WAV files, labels.csv or summary.xlsx is no recording."""
+    numbered = [file for file in files if re.search(r"\d", file.stem)]
+    if len(numbered) < max(3, len(files) - len(numbered) + 1):
+        return files
+    suffixes = {file.suffix.lower() for file in numbered}
+    return [file for file in files if file.suffix.lower() in suffixes]
 
 
 def _is_recording(file: Path, is_in_series: bool) -> bool:

@@ -23,7 +23,7 @@ BODY_ROWS = 24
 Row = Sequence[Cell]
 
 _SUMMARY = re.compile(
-    r"\W*((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|min(imum)?|max(imum)?|"
+    r"\W*((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|"
     r"std ?(dev)?|count)\W*",
     re.IGNORECASE,
 )
@@ -154,7 +154,7 @@ def find_layout(
     sample = [row for row in rows[first_row : first_row + BODY_ROWS] if len(row) == width] + body
     marks = [cells.decimal_mark(column) for column in zip(*sample, strict=True)]
     usual = next((mark for mark in marks if mark), None)
-    if usual is None and not any("." in str(row[i]) for row in sample for i in valued):
+    if usual is None and any("," in str(row[i]) for row in sample for i in valued):
         usual = usual_decimal
     columns = []
     for position in range(max(width, len(names))):

@@ -52,7 +52,9 @@ def match_channels(contents: Contents, machine: Machine, clock: Sequence[int]) -
     is_named = any(columns[i].name for i in data)
     matches = []
     for place, channel in enumerate(machine.channels):
-        if isinstance(channel.column, int):
+        if contents.is_ours and (named := find_column(contents, channel.name)):
+            match = named
+        elif isinstance(channel.column, int):
             match = _by_number(contents, channel, channel.column)
         elif is_named:
             match = _by_name(contents, channel)
@@ -88,9 +90,6 @@ def column_titles(contents: Contents) -> str:
 
 
 def _by_number(contents: Contents, channel: Channel, number: int) -> Match:
-    # A file that we recorded has the channel's own name, wherever other files keep it.
-    if contents.format.startswith("WAV") and (named := find_column(contents, channel.name)):
-        return named
     if number > len(contents.columns):
         raise InputError(
             f"{contents.path}: channel {channel.name!r} is column {number}, "

@@ -11,6 +11,7 @@ import numpy as np
 from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import MAX_SAMPLE_RATE, Machine
+from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import pace
 from gearwarden.tools.recordings.axes import refuse_spectrum, time_columns
 from gearwarden.tools.recordings.contents import Contents, DamagedRecording, note
@@ -158,7 +159,8 @@ def open_recording(path: Path, machine: Machine, rate: float | None = None) -> R
     """Check the file against the machine. Given `rate`, it is resampled to that or refused."""
     contents = open_contents(path, machine.recording)
     refuse_spectrum(contents)
-    clock_columns = time_columns(contents, machine.recording, machine.kind == "waveform")
+    settings = RecordingSettings() if contents.is_ours else machine.recording
+    clock_columns = time_columns(contents, settings, machine.kind == "waveform")
     matches = match_channels(contents, machine, clock_columns)
     conversions = [
         unit_conversion(contents, channel, match)
@@ -168,7 +170,7 @@ def open_recording(path: Path, machine: Machine, rate: float | None = None) -> R
     names = [channel.name for channel in machine.channels]
     expected = [known for known in (machine.sample_rate, rate) if known]
     timing = find_timing(
-        contents, positions, clock_columns, machine.recording, expected, machine.kind == "waveform"
+        contents, positions, clock_columns, settings, expected, machine.kind == "waveform"
     )
     if machine.kind == "telemetry":
         return Recording(path, None, contents, names, positions, conversions, timing)

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from gearwarden.agent.waveform_file import TELEMETRY_TITLE
 from gearwarden.models.arrays import Float64s
+from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import cells
 from gearwarden.tools.recordings.contents import Contents, DamagedRecording, note, reading
@@ -51,6 +53,11 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
                 f"{path}: is neither UTF-8 text nor a known kind of recording; if it is text, "
                 "save it as UTF-8 or set its encoding under [recording]"
             )
+        is_ours = head[0].startswith(TELEMETRY_TITLE.rstrip("0123456789"))
+        if is_ours:
+            if head[0].rstrip(",\n") != TELEMETRY_TITLE:
+                raise InputError(f"{path}: was written by another version of gearwarden")
+            settings = RecordingSettings()
         delimiter = _find_delimiter(head, settings)
         rows = [_split(line, delimiter) for line in head]
         if len(head) < HEAD_ROWS and size < _HEAD_CHARACTERS and _has_channels_in_rows(rows):
@@ -62,7 +69,7 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
         layout = find_layout(path, rows, settings, "," if delimiter == ";" else None)
         text = _Text(path, settings, delimiter, layout, layout.width)
         layout.settle_day_order(text.cells(), settings)
-    return Contents(path, _WHAT, layout.columns, text.read, text.cells)
+    return Contents(path, _WHAT, layout.columns, text.read, text.cells, is_ours)
 
 
 def _has_channels_in_rows(rows: list[list[str]]) -> bool:
@@ -139,11 +146,7 @@ class _Text:
                 try:
                     yield self._parse_quickly(block, positions)
                 except ValueError:
-                    rows = [
-                        self.layout.numbers(row, number, positions)
-                        for number, row in self._rows(block, line_number)
-                    ]
-                    yield np.array(rows, dtype=np.float64).reshape(-1, len(positions))
+                    yield self._parse_slowly(block, line_number, positions)
 
     def cells(self) -> Iterator[list[str]]:
         with reading(self.path, _WHAT):
@@ -210,6 +213,13 @@ class _Text:
                     f"lines have {self.width}"
                 )
             yield first_line + offset, row
+
+    def _parse_slowly(self, block: str, first_line: int, positions: Sequence[int]) -> Float64s:
+        rows, decimals = list(self._rows(block, first_line)), self.layout.decimals
+        for i in positions:  # a file may start with nothing but whole numbers
+            decimals[i] = decimals[i] or cells.decimal_mark(r[i] for _, r in rows if i < len(r))
+        values = [self.layout.numbers(row, number, positions) for number, row in rows]
+        return np.array(values, dtype=np.float64).reshape(-1, len(positions))
 
     def _parse_quickly(self, block: str, positions: Sequence[int]) -> Float64s:
         """Raises ValueError at anything out of the ordinary."""

@@ -162,11 +162,13 @@ def _waveform_rate(
         raise InputError(f"{place} runs backwards; sort the rows oldest first")
     pace = measure_pace(times, waveform_gaps(times))
     overall = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else 0.0
+    # A line through many stamps is far surer than any two of them.
+    slack = max(1e-3, min(pace.doubt, max(MOST_DOUBT, pace.doubt**2))) if pace else 0.0
     for rate in expected:
         for scale in (1.0,) if clock.scale else _SCALES:
-            if pace and abs(pace.rate / scale / rate - 1) <= max(pace.doubt, 1e-3):
+            if pace and abs(pace.rate / scale / rate - 1) <= slack:
                 return _scaled(clock, scale), rate
-        if pace is None or (not clock.scale and pace == (1.0, 0.0)):
+        if pace is None or (not clock.scale and np.allclose(pace, (1, 0))):
             return None, rate  # the column stands still, or merely counts the samples
     for rate in expected:
         if pace and abs(overall / rate - 1) < MOST_DOUBT and pace.rate > 1.5 * rate:

@@ -64,7 +64,7 @@ def open_wav(path: Path, settings: RecordingSettings) -> Contents:
                     block *= settings.full_scale
                 yield block
 
-    return Contents(path, f"{container} ({encoding})", columns, read)
+    return Contents(path, f"{container} ({encoding})", columns, read, is_ours=bool(described))
 
 
 def _sound(file: BinaryIO) -> soundfile.SoundFile:

@@ -64,7 +64,8 @@ def partial_dependence(
     predict: Predict, rows: Float64s, background: Float64s, pair: tuple[int, int], steps: int = 15
 ) -> tuple[Float64s, Float64s, Float64s]:
     """Two axes over the range of `rows`, and the mean prediction at [second, first]."""
-    first, second = (np.linspace(*np.quantile(rows[:, i], [0.01, 0.99]), steps) for i in pair)
+    low, high = np.quantile(rows[:, pair], [0.01, 0.99], axis=0)
+    first, second = np.linspace(low, high, steps).T
     grid = np.tile(background, (steps, steps, 1, 1))
     grid[..., pair[0]] = first[None, :, None]
     grid[..., pair[1]] = second[:, None, None]

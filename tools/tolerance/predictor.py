@@ -80,7 +80,8 @@ class Predictor:
         rows = self.imputed(rows)
         if self.holds_at_edges:
             rows = np.clip(rows, self.lows, self.highs)
-        return (rows - np.array(self.centres)) / np.array(self.spreads)
+        standardised: Float64s = (rows - np.array(self.centres)) / np.array(self.spreads)
+        return standardised
 
     def features(self, rows: Float64s) -> tuple[Float64s, Float64s]:
         """What the trees see, and the sum of terms to which they add."""
