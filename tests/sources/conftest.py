@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 
@@ -12,3 +14,11 @@ def make_rig(tmp_path, monkeypatch):
     yield make
     for rig in rigs:
         rig.unplug()
+
+
+@pytest.fixture(autouse=True)
+def keep_signal_handlers():
+    """Commands that are run in this process set their own."""
+    handler = signal.getsignal(signal.SIGTERM)
+    yield
+    signal.signal(signal.SIGTERM, handler)

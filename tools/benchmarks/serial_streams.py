@@ -62,7 +62,8 @@ def _stream(
         target=_write, args=(master, seconds, start), daemon=True
     )
     writer.start()
-    cpu, delays = time.process_time(), []
+    cpu = time.process_time()
+    delays: list[float] = []
     for item in supervisor.run(threading.Event()):
         if isinstance(item, Block) and supervisor.counters.samples // rate > len(delays):
             delays.append(time.monotonic() - (start + len(delays) + 1))
