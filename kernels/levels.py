@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import kernel
-from gearwarden.kernels.signals import Float64s
+from gearwarden.kernels.signals import Float64s, Floats
 
 
 @kernel
@@ -47,3 +47,25 @@ def recent_median(history: Float64s, count: int) -> Float64s:
                 ordered[j] = value
             median[channel, column] = ordered[(count - 1) // 2]
     return median
+
+
+@kernel
+def tone_shares(known: Floats, present: Floats, reach: int, fade: float) -> Float64s:
+    """For each shift from -reach to reach, the share of the known tones that is present.
+
+    Both hold heights in dB. Tones count by their height squared, or a comb of sidebands would
+    match itself at any multiple of its spacing. One that leaves the range is not missed, so long
+    as half the weight remains.
+    """
+    found, visible = np.zeros(2 * reach + 1), np.zeros(2 * reach + 1)
+    total = 0.0
+    for point in range(len(known)):
+        if known[point] > 0:
+            weight, least = known[point] ** 2, max(known[point] - fade, 0.0)
+            total += weight
+            for other in range(max(0, point - reach), min(len(present), point + reach + 1)):
+                visible[other - point + reach] += weight
+                found[other - point + reach] += weight * (present[other] > least)
+    for shift in range(len(found)):
+        found[shift] /= max(visible[shift], total / 2, 1.0)
+    return found

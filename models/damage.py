@@ -24,6 +24,7 @@ _KNOWN_DEFECT_DB = 3.5
 # A rise in which no scorer finds anything unusual needs this much more.
 _UNREMARKED_DB = 1.0
 _LEAST_STEPS = 3  # behind a median before it counts, so that a first knock is not believed
+_GONE_DB = 6.0  # under the median, which lags: the knock behind it has ended
 _MOST_WEIGHT = 3.0
 _OTHER_REGIME_CALM = 0.01
 
@@ -91,7 +92,7 @@ class DamageJudge:
                 severity = "danger" if rise.db > DANGER_DB else "warning"
                 self._shown_in.add(regime)
                 # The larger the rise, the sooner it is believed, if it is still there.
-                lasting = rise.steps >= _LEAST_STEPS and rise.now_db > limit - CLEAR_DB
+                lasting = rise.steps >= _LEAST_STEPS and rise.now_db > rise.db - _GONE_DB
                 weight = min(_MOST_WEIGHT, 1 + over / 3) * lasting
             finding = confirmed or next(iter(self.investigator.news), None)
             context = scorers.context(situation)

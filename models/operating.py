@@ -13,7 +13,7 @@ from gearwarden.models.features import KURTOSIS
 from gearwarden.models.machine import OperatingPoint
 from gearwarden.models.spectrum_layout import SpectrumLayout
 from gearwarden.models.steps import Step
-from gearwarden.models.tones import ToneScale, speed_ratio
+from gearwarden.models.tones import ToneScale, compare_tones
 
 STOP_DROP_DB = 12.0  # under the quietest running regime: a quarter of its amplitude
 STOP_SPEED_SHARE = 0.05
@@ -23,7 +23,8 @@ UNSEEN_ALLOWANCE_DB = 4.0
 _STEADY_DB = 3.0
 _SETTLE_STEPS = 5
 _MOST_SETTLE_STEPS = 30  # a machine that never settles must still be judged
-_SAME_FIT_DB = 0.5
+_EXCESS_WEIGHT = 0.1
+_DOUBT_DB = 2.0
 _TONE_CHECK_STEPS = 16
 
 
@@ -82,8 +83,8 @@ class RegimeTracker:
         self._ceilings[:, :, layout.even.stop :] += NARROW_ALLOWANCE_DB
         self._ceilings_without_lines = self._ceilings.copy()
         self._ceilings_without_lines[:, :, layout.first_line :] = np.inf
-        self._tone_check: tuple[int, float, float] = (-1, 0.0, 0.0)
-        self._tone_ratio: float | None = None
+        self._tone_picture: tuple[int, float, float] = (-1, 0.0, 0.0)
+        self._tone_verdict: tuple[list[int], float | None] = (self._running, None)
         self._tone_age = 0
         self._widened: tuple[tuple[int, float], Float64s] | None = None
 
@@ -130,30 +131,34 @@ class RegimeTracker:
         candidates = [i for i in self._running if self._covers(i, sensed_rpm, last.load)]
         if not candidates:
             return self._outside_ranges(sensed_rpm, last.load)
-        least = min(misfit[i] for i in candidates)
-        close = (i for i in candidates if misfit[i] <= least + _SAME_FIT_DB)
-        index = min(close, key=excess.__getitem__)
-        regime = baseline.regimes[index]
-        rpm = (None if sensed_stop else last.rpm) or regime.rpm
-
+        index = _best_fit(candidates, misfit, excess)
+        ratio: float | None = 1.0
         shift = float((overall - baseline.typical[index, :, 0]).max())
-        if excess[index] > 2 or shift < -_STEADY_DB:
-            ratio = 1.0 if sensed_rpm else self._speed_ratio(step, index, excess[index], shift)
-            if ratio and ratio != 1:
-                because = f"the machine's tones lie at {ratio:.2f} times their trained frequencies"
-                rpm = regime.rpm and regime.rpm * ratio
-                return self._unseen(index, ratio, rpm, because, sensed_stop)
+        doubtful = excess[index] > _DOUBT_DB or shift < -_STEADY_DB
+        if doubtful and not sensed_rpm:
+            matches, ratio = self._compare_tones(step, candidates, (index, excess[index], shift))
+            index = _best_fit(matches, misfit, excess)
+            shift = float((overall - baseline.typical[index, :, 0]).max())
+        regime = baseline.regimes[index]
+        # A speed found near the nominal one means nothing in a regime far from it.
+        tracked = bool(last.rpm) and not sensed_stop and regime.lines_tracked
+        rpm = last.rpm if tracked or sensed_rpm else regime.rpm
+
+        because = ""
+        if ratio and ratio != 1:
+            because = f"the machine's tones lie at {ratio:.2f} times their trained frequencies"
+            rpm = regime.rpm and regime.rpm * ratio
+        elif doubtful:
             # One axis of a cheap sensor may be near its own noise even while the machine runs.
             drop = -np.median((overall - self._quietest)[step.alive])
-            if not ratio and drop > STOP_DROP_DB and over_quietest < 0 and excess[index] < 2:
+            if not ratio and drop > STOP_DROP_DB and max(over_quietest, excess[index]) < _DOUBT_DB:
                 return Situation("stopped")
             if shift < -2 * _STEADY_DB:
                 because = f"every channel is at least {-shift:.0f} dB quieter than trained"
-                return self._unseen(index, 1.0, rpm, because, sensed_stop)
-            if last.load is None and self._only_louder(step, index, excess[index]):
+            elif last.load is None and self._only_louder(step, index, excess[index]):
                 because = f"the whole spectrum is {shift:.0f} dB louder, as under a higher load"
-                return self._unseen(index, 1.0, rpm, because, sensed_stop)
-        tracked = regime.lines_tracked and last.rpm and not sensed_stop
+        if because:
+            return self._unseen(index, ratio or 1.0, rpm, because, sensed_stop)
         ceilings = self._ceilings if tracked else self._ceilings_without_lines
         return Situation("running", index, ceilings[index], rpm, speed_signal_lost=sensed_stop)
 
@@ -171,7 +176,9 @@ class RegimeTracker:
             ),
         )
         usual = regimes[index].rpm
-        point = [f"{rpm:.0f} rpm"] * bool(rpm) + [f"a load of {load or 0:.3g}"] * (load is not None)
+        point = [f"{rpm:.0f} rpm"] if rpm else []
+        if load is not None:
+            point.append(f"a load of {load:.3g}")
         ratio = rpm / usual if rpm and usual else 1.0
         return self._unseen(index, ratio, rpm or usual, f"it runs at {' and '.join(point)}", False)
 
@@ -185,16 +192,23 @@ class RegimeTracker:
         kurtosis = step.last.indicators[alive, KURTOSIS] / baseline.kurtosis[index, alive]
         return common > _STEADY_DB and excess - common < 2 * _STEADY_DB and kurtosis.max() < 1.5
 
-    def _speed_ratio(self, step: Step, index: int, excess: float, shift: float) -> float | None:
-        """The tone comparison is costly, so it is repeated only when the picture changes."""
-        checked, old_excess, old_shift = self._tone_check
+    def _compare_tones(
+        self, step: Step, candidates: list[int], picture: tuple[int, float, float]
+    ) -> tuple[list[int], float | None]:
+        """This is costly, so it is repeated only when the regime, excess or level changes."""
         self._tone_age += 1
-        changed = checked != index or abs(excess - old_excess) > 3 or abs(shift - old_shift) > 1.5
+        changed = any(
+            abs(now - then) > enough
+            for now, then, enough in zip(picture, self._tone_picture, (0, 3, 1.5), strict=True)
+        )
         if changed or step.after_gap or self._tone_age >= _TONE_CHECK_STEPS:
             profile = self._scale.profile(step.psd[step.alive])
-            self._tone_ratio = speed_ratio(self._baseline.tones[index], profile)
-            self._tone_check, self._tone_age = (index, excess, shift), 0
-        return self._tone_ratio
+            matches, ratio = compare_tones(self._baseline.tones[candidates], profile)
+            # A speed that has just changed is likely to be changing still.
+            steady = abs((ratio or 0) - (self._tone_verdict[1] or 0)) < 0.001
+            self._tone_verdict = [candidates[i] for i in matches], ratio
+            self._tone_picture, self._tone_age = picture, 0 if steady else _TONE_CHECK_STEPS
+        return self._tone_verdict
 
     def _unseen(
         self, index: int, ratio: float, rpm: float | None, because: str, signal_lost: bool
@@ -209,11 +223,16 @@ class RegimeTracker:
         ceiling: Float64s = self._ceilings_without_lines[index].copy()
         if ratio != 1:
             low, high = self._limits_hz[1:].T
-            moved_into = (low[:, None] < high * ratio * 1.03) & (high[:, None] > low * ratio / 1.03)
+            moved_into = (low[:, None] < high * ratio * 1.05) & (high[:, None] > low * ratio / 1.05)
             bands = ceiling[:, 1 : self._layout.first_line]
             moved = np.where(moved_into, bands[:, None, :], -np.inf).max(axis=2)
             np.maximum(bands, moved, out=bands)
         return np.asarray(ceiling + UNSEEN_ALLOWANCE_DB + 40 * np.log10(max(ratio, 1.0)))
+
+
+def _best_fit(candidates: list[int], misfit: list[float], excess: list[float]) -> int:
+    """A band far over a regime's ceiling is also a sign that the regime is the wrong one."""
+    return min(candidates, key=lambda i: misfit[i] + _EXCESS_WEIGHT * max(excess[i], 0.0))
 
 
 def _distance(value: float | None, span: tuple[float, float] | None) -> float:
@@ -255,4 +274,4 @@ def is_bare_noise(bands: Float64s, scale: ToneScale, psd: Floats) -> bool:
     if (high - low).max() > 2 * _STEADY_DB:
         return False
     # Chance alone lifts a few points of a single spectrum, but not far.
-    return bool(scale.profile(psd).max() < 10)
+    return bool(scale.profile(psd).max() < 4)

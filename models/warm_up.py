@@ -7,6 +7,7 @@ from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
 from gearwarden.models.pipeline import Pipeline
+from gearwarden.models.tones import compare_tones
 from gearwarden.models.windows import window_length
 
 _DIAGNOSIS_SAMPLES = 1 << 14
@@ -32,6 +33,7 @@ def warm_up(machine: Machine, model: Model | None, rate: float | None) -> None:
         block[:, machine.indices("speed")] = model.baseline.regimes[-1].rpm or 1000
     pipeline.feed(block)
     pipeline.spectra()
+    compare_tones(np.zeros((1, 8), np.float32), np.zeros(8, np.float32))
     pipeline.feed(block[:2].astype(np.float64))
     samples = random.standard_normal((len(waveforms), _DIAGNOSIS_SAMPLES), np.float32)
     turns = np.linspace(0, _DIAGNOSIS_TURNS, _DIAGNOSIS_SAMPLES)

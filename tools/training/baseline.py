@@ -2,18 +2,16 @@
 
 import numpy as np
 from msgspec import structs
-from scipy.ndimage import median_filter
 
 from gearwarden.models.arrays import Float32s, Float64s, Int64s
 from gearwarden.models.baseline import Baseline, Regime
 from gearwarden.models.errors import InputError
 from gearwarden.models.model import RATE_TOLERANCE
 from gearwarden.models.operating import STOP_DROP_DB, is_bare_noise
-from gearwarden.models.rise import SMOOTHING_STEPS
 from gearwarden.models.spectrum_layout import SpectrumLayout, decibels
-from gearwarden.models.tones import ToneScale, speed_ratio
+from gearwarden.models.tones import ToneScale, compare_tones
 from gearwarden.tools.training.observations import Observation, Observations
-from gearwarden.tools.training.regimes import LEAST_STEPS, label_regimes, sensed_stops
+from gearwarden.tools.training.regimes import LEAST_STEPS, label_regimes, sensed_stops, smoothed
 
 _SURE_STOP_DB = 20.0  # a gap that no change of speed or load between neighbours explains
 _LOAD_MARGIN = 0.05
@@ -24,7 +22,6 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     """The baseline, and the regime of each step."""
     steps, layout, machine = found.steps, found.measurer.layout, found.measurer.machine
     levels = np.array([step.levels for step in steps])
-    levels = median_filter(levels, size=(SMOOTHING_STEPS, 1, 1), mode="mirror")
     standing = sensed_stops(steps, machine.rpm)
     labels = label_regimes(steps, levels[:, :, layout.even].reshape(len(steps), -1), standing)
     masks = [labels == label for label in range(labels.max() + 1)]
@@ -36,7 +33,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     members = [[steps[i] for i in np.flatnonzero(mask)] for mask in masks]
     spectra = [np.mean([s.psd for s in group if s.psd is not None], axis=0) for group in members]
     floor, typical, ceiling = np.stack(
-        [np.percentile(levels[mask], [1, 50, 99], axis=0) for mask in masks], axis=1
+        [np.percentile(smoothed(levels[mask]), [1, 50, 99], axis=0) for mask in masks], axis=1
     ).astype(float)
     scale = ToneScale(layout.bins)
     tones = np.array([scale.profile(psd) for psd in spectra])
@@ -126,7 +123,10 @@ def _with_speeds(regimes: list[Regime], tones: Float32s, nominal: float | None) 
     completed = []
     for i, regime in enumerate(regimes):
         if not (regime.rpm or regime.stopped):
-            ratios = ((regimes[k].rpm or 0) * (speed_ratio(tones[k], tones[i]) or 0) for k in known)
-            regime = structs.replace(regime, rpm=next(filter(None, ratios), nominal))
+            rpm = nominal
+            if known:
+                matches, ratio = compare_tones(tones[known], tones[i])
+                rpm = (regimes[known[matches[0]]].rpm or 0) * (ratio or 0) or nominal
+            regime = structs.replace(regime, rpm=rpm)
         completed.append(regime)
     return completed

@@ -19,7 +19,7 @@ from gearwarden.tools.history import read_history
 
 _MOST_VALUES = 15_000_000  # of levels and features; about ten hours of four channels
 _MOST_SPECTRUM_VALUES = 25_000_000
-_MOST_SPECTRA = 1500
+_MOST_SPECTRA = 1200
 _BLOCK_STEPS = 64  # thinned by whole blocks, so that neighbours stay neighbours
 
 
@@ -29,6 +29,7 @@ class Observation:
 
     number: int
     run: int  # changes where the rows stop following from one another
+    after_gap: bool
     levels: Float32s
     rows: list[Float64s]
     slow_rows: list[Float64s]
@@ -133,6 +134,7 @@ class _Collector:
             Observation(
                 number,
                 self._run,
+                step.after_gap,
                 step.levels.astype(np.float32),
                 self._rows,
                 self._slow_rows,

@@ -1,0 +1,45 @@
+"""Simulated machines, and models trained on them."""
+
+from gearwarden.agent.waveform_file import WaveformWriter
+from gearwarden.models.machine import Bearing, Channel, GearPair, Machine
+from gearwarden.tools.simulator.simulator import Simulator
+from gearwarden.tools.training.train import train
+
+ACCELERATION = Channel("a1", "g")
+BEARING = Bearing("motor", elements=9, element_diameter=7.94, pitch_diameter=39.04)
+GEARS = (GearPair("stage1", (19, 47)),)
+
+
+def machine(name, *others, gears=GEARS):
+    return Machine(
+        name=name,
+        channels=(ACCELERATION, *others),
+        sample_rate=4096,
+        rpm=1480,
+        gear_pairs=gears,
+        bearings=(BEARING,),
+    )
+
+
+PLANT = (
+    machine("gearbox"),
+    machine("gearbox-tacho", Channel("tacho", "V", role="tacho")),
+    machine(
+        "gearbox-drive", Channel("rpm", "rpm", role="speed"), Channel("load", "%", role="load")
+    ),
+    machine("motor", gears=()),
+)
+
+
+def save(path, machine, blocks):
+    names, units = zip(*((c.name, c.unit) for c in machine.channels), strict=True)
+    writer = WaveformWriter(path, names, units, machine.sample_rate, 1.8e9)
+    for block in blocks:
+        writer.write(block)
+    writer.close()
+    return path
+
+
+def trained_on(machine, folder, schedule=None, seconds=40, build=0):
+    simulator = Simulator(machine, schedule, seed=100, build=build)
+    return train(machine, [save(folder / "healthy.wav", machine, simulator.blocks(seconds))])
