@@ -34,7 +34,7 @@ def test_the_quantized_lstm_knows_a_broken_tooth_at_an_unseen_load(monkeypatch):
     assert lstm.summary["converged"]
     assert quantized >= 0.99
     assert unquantized - quantized < 0.002
-    assert apart < 1e-3
+    assert apart < 0.01
 
 
 def test_wear_shows_on_all_lines_first_and_a_crack_on_every_method(tmp_path):

@@ -77,6 +77,8 @@ def test_telemetry_is_written_with_its_times(tmp_path):
         ("-o a.wav --duty 60 --rpm 900", "only one of"),
         ("-o a.wav --load 80", "share of rated"),
         ("-o a.wav --seconds 1e9", "4 GB"),
+        ("-o a.wav --fault overheating", "needs a slow channel"),
+        ("-o a.wav --fault outer_race --rate 100", "too often"),
         ("-o a.mp3", ".wav or .csv"),
         ("--pty m.toml", "not a link"),
     ],

@@ -27,8 +27,8 @@ def random_network(rng: np.random.Generator, inputs: int, units: int) -> Network
         return rng.standard_normal(shape, np.float32) / np.float32(shape[-1] ** 0.5)
 
     rows = GATES * units
-    weights = map(Quantized.of, (draw(rows, inputs), draw(rows, units)))
-    return Network(*weights, draw(rows), Quantized.of(4 * draw(2, units)), draw(2))
+    direct, recurrent = Quantized.of(draw(rows, inputs)), Quantized.of(draw(rows, units))
+    return Network(direct, recurrent, draw(rows), Quantized.of(4 * draw(2, units)), draw(2))
 
 
 def lstm_races() -> Iterator[Race]:

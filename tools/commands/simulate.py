@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from gearwarden.models.errors import InputError
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 FILE_SECONDS, SNAPSHOT_SECONDS, TELEMETRY_SECONDS = 60.0, 2.0, 4 * 3600.0
 ENDLESS_DUTY_SECONDS = 365 * 86400.0
+MAX_WANDER = 0.2
 MAX_DUTY_CHANGES = 200_000
 FAULT_NUMBERS = ("severity", "onset", "growth", "repaired")
 
@@ -66,6 +67,8 @@ def run(args: argparse.Namespace) -> int:
     machine = load_machine(args.machine)
     if args.rate and args.rate > MAX_SAMPLE_RATE:
         raise InputError(f"--rate is at most {MAX_SAMPLE_RATE:,.0f}")
+    if args.wander > MAX_WANDER:
+        raise InputError(f"--wander is a share of the speed, at most {MAX_WANDER}")
     if args.pty:
         _play(args, machine)
     elif args.play or args.frames:
@@ -107,7 +110,7 @@ def _play(args: argparse.Namespace, machine: "Machine") -> None:
     names = [channel.name for channel in machine.channels]
     units = [channel.unit for channel in machine.channels]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the link is removed
-    wire = "frames" if args.frames else "text"
+    wire: Literal["frames", "text"] = "frames" if args.frames else "text"
     with PtyPlayer(blocks, names, units, rate, wire=wire, speed=args.speed, link=args.pty) as port:
         source = "serial-binary" if args.frames else "serial-text"
         print(f"{port.port}: {source} at {rate:g} Hz; plays once it is opened", flush=True)

@@ -5,7 +5,7 @@ those at severity 1. Orders count per turn of the input shaft.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -148,7 +148,7 @@ def _mesh_tones(
     mesh: float,
     harmonics: tuple[float, ...],
     phases: Float64s,
-    sidebands: dict[float, tuple[float, ...]],
+    sidebands: Mapping[float, tuple[float, ...]],
     build: np.random.Generator,
 ) -> Tones:
     """Mesh harmonics, each amplitude-modulated by the given wheels' first few orders."""

@@ -26,7 +26,8 @@ class Drift:
 
     def at(self, times: Float64s) -> Float64s:
         period = self._times[-1]
-        return np.interp(times - period * np.floor(times / period), self._times, self._values)
+        within = times - period * np.floor(times / period)
+        return np.asarray(np.interp(within, self._times, self._values))
 
 
 @dataclass(frozen=True)

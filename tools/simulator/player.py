@@ -146,8 +146,9 @@ class PtyPlayer:
 
 def text_lines(samples: Floats, first_format: str = "%.7g") -> str:
     """A line for each sample, its channels separated by commas."""
-    line = first_format + ",%.7g" * (samples.shape[1] - 1) + "\n"
-    return (line * len(samples)) % tuple(samples.ravel().tolist())
+    line = first_format + ",%.7g" * int(samples.shape[1] - 1) + "\n"
+    values: tuple[float, ...] = tuple(samples.ravel().tolist())
+    return (line * len(samples)) % values
 
 
 def _is_pty_link(path: Path) -> bool:

@@ -12,8 +12,11 @@ RATED_RISE = 45.0  # kelvin
 METER_NOISE = 0.004  # share of the rated value
 # Where the unit says nothing, a word in the channel's name stands for it.
 UNIT_BY_NAME = {"curr": "A", "volt": "V", "temp": "°C", "humid": "%RH", "vib": "mm/s"}
-TEMPERATURE_UNITS = {"°C": (1, 0), "degC": (1, 0), "C": (1, 0), "K": (1, 273.15)}
-TEMPERATURE_UNITS |= dict.fromkeys(("°F", "degF", "F"), (1.8, 32))
+TEMPERATURE_UNITS = {
+    **dict.fromkeys(("°C", "degC", "C"), (1.0, 0.0)),
+    **dict.fromkeys(("°F", "degF", "F"), (1.8, 32.0)),
+    "K": (1.0, 273.15),
+}
 RATED_VIBRATION = {"mm/s": 1.2, "in/s": 0.05, "m/s^2": 1.8, "m/s²": 1.8, "g": 0.18}
 
 
@@ -29,6 +32,10 @@ class Meter:
         if self._unit in ("", "%") and channel.role != "load":
             named = (unit for word, unit in UNIT_BY_NAME.items() if word in channel.name.lower())
             self._unit = next(named, self._unit)
+
+    @property
+    def is_thermometer(self) -> bool:
+        return self._unit in TEMPERATURE_UNITS
 
     def read(self, course: Course, faults: tuple[Fault, ...], noise: float) -> Float64s:
         damage = np.zeros_like(course.times)

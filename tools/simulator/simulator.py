@@ -78,6 +78,7 @@ class Simulator:
             for i, channel in enumerate(machine.channels)
             if i not in waveforms
         }
+        self._refuse_invisible_faults(rpm)
         # How many cycles late tones reach each sensor, and how much of each source does.
         self._lags = paths.random(len(machine.channels))
         self._paths = [
@@ -118,6 +119,16 @@ class Simulator:
             interval = beyond / self.rate / KNOTS_PER_BLOCK
             self._motion.advance(self._made / self.rate, interval, KNOTS_PER_BLOCK)
             self._made += beyond
+
+    def _refuse_invisible_faults(self, rpm: float) -> None:
+        overheats = any(fault.kind == "overheating" for fault in self.schedule.faults)
+        if overheats and not any(meter.is_thermometer for meter in self._meters.values()):
+            raise InputError("the fault overheating needs a slow channel in °C, °F or K")
+        for source in self._sources:
+            if source.fault and source.impacts and source.impacts.order * rpm / 60 > self.rate / 2:
+                raise InputError(
+                    f"the fault {source.fault.kind} strikes too often to show at {self.rate:g} Hz"
+                )
 
     def _reach(self, source: Source, index: int) -> float:
         if source.bearing is None:
@@ -168,9 +179,10 @@ class Simulator:
                     sizes, phases = gain * tones.amplitudes, tones.phases + self._lags[i]
                     add_tones(forces[i], course.turns, levels, tones.orders, sizes, phases)
             if source.impacts:
-                angles, sizes = source.impacts.between(*course.turns[[0, -1]], self._chance)
-                sizes *= np.interp(angles, course.turns, contact * severity)
-                positions = STEP * np.interp(angles, course.turns, knots)
+                turns = course.turns
+                angles, sizes = source.impacts.between(turns[0], turns[-1], self._chance)
+                sizes *= np.interp(angles, turns, contact * severity)
+                positions = STEP * np.interp(angles, turns, knots)
                 for i, gain in paths.items():
                     add_strikes(strikes[i], positions, gain * sizes)
             if source.friction:

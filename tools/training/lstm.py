@@ -124,8 +124,11 @@ def _trained(
         _shares(lambda sequences: fit.unquantized(sequences / scales), windows, lstm.steps)
         for windows in validate
     ]
-    facts = {"steps": fit.steps, "converged": fit.converged}
-    facts["unquantized_accuracy"] = _accuracy(*before)
+    facts = {
+        "steps": fit.steps,
+        "converged": fit.converged,
+        "unquantized_accuracy": _accuracy(*before),
+    }
     return _with_limit(replace(lstm, summary=facts), list(validate))
 
 

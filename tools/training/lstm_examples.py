@@ -44,7 +44,7 @@ def running(windows: Float32s, healthy: Float32s) -> Float32s:
     if not len(healthy):
         return windows
     loud = np.quantile(healthy.std(axis=1), 0.9, axis=0)
-    return windows[(windows.std(axis=1) > STOPPED_SHARE * loud).any(axis=1)]
+    return windows.compress((windows.std(axis=1) > STOPPED_SHARE * loud).any(axis=1), axis=0)
 
 
 def split_in_time(windows: Float32s) -> tuple[Float32s, Float32s]:
