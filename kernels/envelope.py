@@ -4,21 +4,34 @@ A band is cut from one transform of the signal and turned back at its own low ra
 narrow band costs little (Ho and Randall, 2000).
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
-from rocket_fft import c2c, c2r, good_size, r2c
+from rocket_fft import c2c, c2r, good_size, prev_good_size, r2c
 
 from gearwarden.kernels.jit import kernel
 from gearwarden.kernels.signals import Float32s, Floats
 
 Spectrum = NDArray[np.complex64]
 
+_RUN = 64  # bins that share a table of turning factors
+
+
+def fast_length(least: float) -> int:
+    """The shortest even length from `least` up whose transform is fast."""
+    return 2 * good_size(max(1, math.ceil(least / 2)), True)
+
+
+def fast_length_within(most: float) -> int:
+    """The longest even length up to `most` whose transform is fast; at least 2."""
+    return 2 * prev_good_size(max(1, int(most / 2)), True)
+
 
 def transform(x: Floats) -> Spectrum:
     """The one-sided Fourier transform of each row less its mean, divided by the row's length."""
-    if x.ndim != 2 or x.shape[1] < 2:
-        raise ValueError("the signal must have the shape (channels, samples)")
-    return _transform(np.ascontiguousarray(x, np.float32))
+    x = _as_rows(x)
+    return _transform(x, 0, x.shape[1] // 2 + 1)
 
 
 def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Float32s:
@@ -26,9 +39,9 @@ def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Float32s:
 
     The band is from bin `low` up to bin `high` of the row's transform. Lines are one bin apart.
     """
-    spectrum = transform(x)
-    _check_bands(np.array([[low, high]]), spectrum.shape[1], lines)
-    return _envelope_amplitudes(spectrum, low, high, lines)
+    x = _as_rows(x)
+    _check_bands(np.array([[low, high]]), x.shape[1] // 2 + 1, lines)
+    return _envelope_amplitudes(_transform(x, low, high), lines)
 
 
 def band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], lines: int) -> Spectrum:
@@ -65,18 +78,57 @@ def add_power_spectra(
     _add_power_spectra(total, weights, envelopes, segment, step)
 
 
+def _as_rows(x: Floats) -> Float32s:
+    if x.ndim != 2 or x.shape[1] < 2:
+        raise ValueError("the signal must have the shape (channels, samples)")
+    return np.ascontiguousarray(x, np.float32)
+
+
 def _check_bands(bands: NDArray[np.int64], bins: int, lines: int) -> None:
     if lines < 1 or bands.min() < 0 or bands.max() > bins or (bands[:, 0] >= bands[:, 1]).any():
         raise ValueError(f"a band must be a range within the {bins} bins, with a line or more")
 
 
 @kernel
-def _transform(x: Float32s) -> Spectrum:
-    rows, length = x.shape
-    spectrum = np.empty((rows, length // 2 + 1), np.complex64)
-    r2c(x, spectrum, np.ones(1, np.int64), True, np.float32(1 / length), 1)  # type: ignore[arg-type]
-    for row in range(rows):
-        spectrum[row, 0] = 0
+def _real_lines(x: Float32s, first: int, lines: Spectrum) -> None:
+    """Bins from `first` on, up to Nyquist, of the transform of `x` over its length.
+
+    The library's complex transform of sample pairs is three times as fast as its real one, and
+    only the bins that are wanted need untangling.
+    """
+    half = len(x) // 2
+    if len(x) % 2:
+        whole = np.empty(half + 1, np.complex64)
+        r2c(x, whole, np.zeros(1, np.int64), True, np.float32(1 / len(x)), 1)  # type: ignore[arg-type]
+        for i in range(len(lines)):
+            lines[i] = whole[first + i]
+        return
+    pairs = np.empty(half + 1, np.complex64)
+    scale = np.float32(0.5 / len(x))
+    c2c(x.view(np.complex64), pairs[:half], np.zeros(1, np.int64), True, scale, 1)  # type: ignore[arg-type]
+    pairs[half] = pairs[0]
+    near = np.empty(_RUN, np.complex64)
+    turn, step = -1j, np.exp(-1j * np.pi / half)
+    for i in range(_RUN):
+        near[i] = turn
+        turn *= step
+    far, stride = np.exp(-1j * np.pi * first / half), np.exp(-1j * np.pi * _RUN / half)
+    for start in range(0, len(lines), _RUN):
+        up, down = np.uint64(first + start), np.uint64(half - first - start)
+        base, out = np.complex64(far), lines[start:]
+        for i in range(np.uint64(min(_RUN, len(out)))):
+            a, b = pairs[up + i], pairs[down - i].conjugate()
+            out[i] = (a + b) + (a - b) * (base * near[i])
+        far *= stride
+
+
+@kernel
+def _transform(x: Float32s, low: int, high: int) -> Spectrum:
+    spectrum = np.empty((len(x), high - low), np.complex64)
+    for row in range(len(x)):
+        _real_lines(x[row], low, spectrum[row])
+        if low == 0:
+            spectrum[row, 0] = 0
     return spectrum
 
 
@@ -95,19 +147,17 @@ def _envelope_lines(band: Spectrum, lines: Spectrum) -> None:
     power = np.empty(size, np.float32)
     for i in range(size):
         power[i] = parts[2 * i] * parts[2 * i] + parts[2 * i + 1] * parts[2 * i + 1]
-    r2c(power, analytic[: size // 2 + 1], axis, True, np.float32(1 / size), 1)  # type: ignore[arg-type]
-    for i in range(kept):
-        lines[i] = analytic[i]
+    _real_lines(power, 0, lines[:kept])
     for i in range(kept, len(lines)):
         lines[i] = 0
 
 
 @kernel
-def _envelope_amplitudes(spectrum: Spectrum, low: int, high: int, count: int) -> Float32s:
+def _envelope_amplitudes(spectrum: Spectrum, count: int) -> Float32s:
     amplitudes = np.empty((len(spectrum), count), np.float32)
     lines = np.empty(count, np.complex64)
     for row in range(len(spectrum)):
-        _envelope_lines(spectrum[row, low:high], lines)
+        _envelope_lines(spectrum[row], lines)
         for i in range(count):
             real, imaginary = np.float64(lines[i].real), np.float64(lines[i].imag)
             amplitudes[row, i] = 2 * np.sqrt(real * real + imaginary * imaginary)

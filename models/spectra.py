@@ -2,9 +2,8 @@
 
 import numpy as np
 from msgspec import Struct
-from rocket_fft import prev_good_size
 
-from gearwarden.kernels.envelope import envelope_spectrum
+from gearwarden.kernels.envelope import envelope_spectrum, fast_length_within
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Floats
 from gearwarden.models.diagnosis.bearings import WORDS, defect_rates
@@ -62,7 +61,7 @@ def compute_spectra(
     """`samples` is (waveform channels, samples). Each point is the highest line near it."""
     samples = np.nan_to_num(np.asarray(samples, np.float32), nan=0, posinf=0, neginf=0)
     samples = np.pad(samples, ((0, 0), (0, max(0, 16 - samples.shape[1]))), "edge")
-    count = prev_good_size(samples.shape[1], True)
+    count = fast_length_within(samples.shape[1])
     segment = min(count, 8 * points)
     # A Hann window's noise bandwidth is 1.5 bins.
     lines = np.sqrt(welch(samples, rate, segment) * (1.5 * rate / segment))

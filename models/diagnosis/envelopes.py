@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from rocket_fft import good_size
 
-from gearwarden.kernels.envelope import add_power_spectra, band_envelopes, low_passed
+from gearwarden.kernels.envelope import add_power_spectra, band_envelopes, fast_length, low_passed
 from gearwarden.kernels.tones import prominence
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.tracked import Tracked
@@ -105,7 +104,7 @@ class _Sum:
 
     def points(self, input_turns: float) -> int:
         """How many samples of an envelope hold the orders wanted."""
-        return 2 * good_size(int(1.05 * self._top * input_turns) + 2, True)
+        return fast_length(2.1 * self._top * input_turns + 4)
 
     def add(self, channel: int, envelopes: NDArray[np.complex64], input_turns: float) -> None:
         points = self.points(input_turns)

@@ -23,11 +23,14 @@ SAME_LINE_BINS = 0.4
 class Family:
     order: float  # of the fundamental, per turn of the spectra's shaft
     row: int
-    ratios: Float64s
     lines: int  # how many harmonics stand out
-    significant: bool
     depth: float  # the harmonics' mean share of the modulation that sharp impacts alone would give
     strength: float  # dB: the harmonics' mean height over the floor, in the best band
+
+    @property
+    def significant(self) -> bool:
+        """Only a family that passes every test is given a depth."""
+        return self.depth > 0
 
 
 def evidence(ratios: Float64s, averages: float) -> Float64s:
@@ -68,28 +71,29 @@ def find_family(
     )
     significant &= (beside >= FAMILY_EVIDENCE) & (np.abs(places - centre) <= reach)
 
-    at = np.rint(places[:, None] * np.arange(1, harmonics + 1)).astype(np.int64)
-    powers = spectra.depths[rows[:, None], at.clip(max=columns - 1)] * (1 - 1 / ratios)
-    sizes = np.sqrt(powers)
-    # Impacts modulate about evenly at their first harmonics. A low first one is the sign of a
-    # family at twice the rate; a long family that fades early, of a swell and not a blow.
-    significant &= sizes[:, 0] >= EVEN * sizes.max(axis=1)
-    if harmonics > SWELL_HARMONICS:
-        significant &= np.median(sizes[:, SWELL_HARMONICS:], axis=1) >= EVEN * sizes[:, 0]
-    for row in np.flatnonzero(significant) if divisors else ():
-        significant[row] = not _is_harmonic(spectra.depths[rows[row]], places[row], divisors)
-    depths = sizes.mean(axis=1) * significant
     heights = 10 * np.log10(ratios).mean(axis=1)
-    best = int((depths if significant.any() else heights).argmax())
-    return Family(
-        float(places[best] * spectra.step),
-        int(rows[best]),
-        ratios[best],
-        int(standing[best].sum()),
-        bool(significant[best]),
-        float(depths[best]),
-        float(heights.max()),
-    )
+    best, depth = int(heights.argmax()), 0.0
+    if significant.any():
+        at = np.rint(places[:, None] * np.arange(1, harmonics + 1)).astype(np.int64)
+        sizes = np.sqrt(spectra.depths[rows[:, None], at.clip(max=columns - 1)] * (1 - 1 / ratios))
+        depths = sizes.mean(axis=1) * (significant & _is_even(sizes))
+        for row in np.argsort(-depths)[: np.count_nonzero(depths)].tolist():
+            if not _is_harmonic(spectra.depths[rows[row]], float(places[row]), divisors):
+                best, depth = row, float(depths[row])
+                break
+    order = float(places[best] * spectra.step)
+    return Family(order, int(rows[best]), int(standing[best].sum()), depth, float(heights.max()))
+
+
+def _is_even(sizes: Float64s) -> NDArray[np.bool]:
+    """Impacts modulate about evenly at their first harmonics.
+
+    A low first one is the sign of a family at twice the rate; a long family that fades early,
+    of a swell and not a blow.
+    """
+    even: NDArray[np.bool] = sizes[:, 0] >= EVEN * sizes.max(axis=1)
+    lasting = sizes[:, SWELL_HARMONICS:] >= EVEN * sizes[:, :1]
+    return even & (2 * lasting.sum(axis=1) >= lasting.shape[1])
 
 
 def _is_harmonic(powers: Float32s, place: float, divisors: tuple[int, ...]) -> bool:

@@ -3,9 +3,8 @@
 from functools import lru_cache
 
 import numpy as np
-from rocket_fft import good_size, prev_good_size
 
-from gearwarden.kernels.envelope import transform
+from gearwarden.kernels.envelope import fast_length, fast_length_within, transform
 from gearwarden.kernels.spectrum import welch
 from gearwarden.kernels.tones import best_path, comb_scores, prominence
 from gearwarden.models.arrays import Float32s, Float64s
@@ -35,7 +34,7 @@ LOCK_HEIGHT = 2.5
 def steady_rpm(
     machine: Machine, samples: Float32s, rate: float, nominal: float, tolerance: float
 ) -> float | None:
-    segment = prev_good_size(min(samples.shape[1], int(STEADY_TURNS * 60 * rate / nominal)), True)
+    segment = fast_length_within(min(samples.shape[1], STEADY_TURNS * 60 * rate / nominal))
     psd = welch(samples, rate, segment)
     return SpeedSearch(machine, rate / segment, psd.shape[1], tolerance).refine(psd, nominal)
 
@@ -54,7 +53,7 @@ def sharpness(machine: Machine, tracked: Tracked) -> float:
 def follow(machine: Machine, samples: Float32s, rate: float, nominal: float) -> Float64s | None:
     """The angle along the best path through a spectrogram, if that beats any steady speed."""
     count = samples.shape[1]
-    frame = good_size(int(FRAME_TURNS * 60 * rate / nominal), True)
+    frame = fast_length(int(FRAME_TURNS * 60 * rate / nominal))
     turns = frame / rate * nominal / 60
     orders, meshes = speed_lines(machine, turns, frame // 2)
     if count < 1.5 * frame or not len(orders):
@@ -115,7 +114,7 @@ def lock(machine: Machine, rough: Tracked, angles: Float64s, scale: float = 1.0)
     if not merits[channel, line]:
         return None
 
-    points = good_size(8 * half, False)
+    points = fast_length(8 * half)
     baseband = np.zeros(points, np.complex128)
     baseband[offsets] = rough.tapered[channel, centres[line] + offsets] * shape
     phases = np.unwrap(np.angle(np.fft.ifft(baseband))) / (2 * np.pi)

@@ -6,8 +6,8 @@ FM0 and FM4 are Stewart's (1977), M6A is Martin's (1989), and NA4* is Decker's (
 from dataclasses import dataclass
 
 import numpy as np
-from rocket_fft import good_size
 
+from gearwarden.kernels.envelope import fast_length
 from gearwarden.kernels.lanes import LANES
 from gearwarden.kernels.orders import synchronous_averages
 from gearwarden.models.arrays import Float64s
@@ -34,7 +34,7 @@ class ShaftAverage:
 def shaft_average(stretch: Tracked, shaft: float, teeth: list[int]) -> ShaftAverage:
     """`teeth` are those of every wheel on the shaft, whose order is `shaft`."""
     per_turn = stretch.per_turn / shaft
-    points = LANES * good_size(int(per_turn / LANES) + 1, True)
+    points = LANES * fast_length(per_turn / LANES)
     spectra = np.fft.rfft(synchronous_averages(stretch.samples, per_turn, points))
     whole = spectra.mean(axis=1)
     signal, amplitudes = np.fft.irfft(whole), np.abs(whole) * (2 / points)

@@ -3,9 +3,8 @@
 from typing import Literal
 
 import numpy as np
-from rocket_fft import good_size, prev_good_size
 
-from gearwarden.kernels.envelope import low_passed
+from gearwarden.kernels.envelope import fast_length, fast_length_within, low_passed
 from gearwarden.kernels.orders import resample_by_angle
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.following import GEARED_RANGE, follow, lock, sharpness, steady_rpm
@@ -60,12 +59,12 @@ def _from_sensor(
 
 
 def _from_spectrum(machine: Machine, samples: Float32s, rate: float, nominal: float) -> Tracked:
-    count = prev_good_size(samples.shape[1], True)
+    count = fast_length_within(samples.shape[1])
     steady = Tracked(samples[:, :count], 60 * rate / nominal, nominal, "nominal")
     # The lines that tell the speed lie low, so the search runs at a fraction of the rate.
     orders, _ = speed_lines(machine, steady.turns, count // 2)
     needed = 2.8 * GEARED_RANGE[1] * orders.max(initial=SHAFT_HARMONICS) * steady.turns
-    low_count = min(count, good_size(max(FEWEST_SAMPLES, int(needed)), True))
+    low_count = min(count, fast_length(max(FEWEST_SAMPLES, int(needed))))
     low, low_rate = low_passed(steady.spectrum, low_count), rate * low_count / count
 
     rpm = steady_rpm(machine, low, low_rate, nominal, NOMINAL_TOLERANCE)
@@ -100,7 +99,7 @@ def _resampled(
     locked: bool = False,
 ) -> Tracked:
     total = float(turns[-1] - turns[0])
-    count = good_size(len(turns), True)  # a length whose transform is fast
+    count = fast_length(len(turns))  # a length whose transform is fast
     per_turn = (count - 1) / total
     rpm = 60 * rate * total / (len(turns) - 1)
     return Tracked(resample_by_angle(samples, turns, per_turn), per_turn, rpm, speed_from, locked)

@@ -9,13 +9,14 @@ import scipy.interpolate
 import scipy.ndimage
 import scipy.signal
 
-from gearwarden.kernels.envelope import envelope_spectrum
+from gearwarden.kernels.envelope import band_envelopes, envelope_spectrum, transform
 from gearwarden.kernels.orders import resample_by_angle
 from gearwarden.models.arrays import Float32s, Floats
 from gearwarden.tools.benchmarks.signal_races import RATE, vibration
 from gearwarden.tools.benchmarks.timing import Race, within
 
 BAND_HZ = (4000, 8000)
+BANK_WIDTHS_HZ = (5400, 2700, 1350)
 ENVELOPE_HZ = 1000
 SHAFT_HZ = 25
 STEPS_PER_TURN = 2048
@@ -25,6 +26,8 @@ def diagnosis_races() -> Iterator[Race]:
     sizes = [(4, 1), (1, 10)]
     for channels, seconds in sizes:
         yield _envelope_race(vibration(channels, int(seconds * RATE)), seconds)
+    if hasattr(scipy.signal, "envelope"):
+        yield _bank_race(vibration(1, 2 * int(RATE)), 2)
     for channels, seconds in sizes:
         yield _order_race(channels, int(seconds * RATE))
 
@@ -57,6 +60,33 @@ def _envelope_race(x: Float32s, seconds: int) -> Race:
         peers,
         5,
         within(absolute=1e-5),
+    )
+
+
+def _bank_race(x: Float32s, seconds: int) -> Race:
+    """The search for the best band, which is how diagnosis uses envelopes."""
+    lines = seconds * ENVELOPE_HZ
+    bands = seconds * np.array(
+        [(1 + k * hz // 2, 1 + k * hz // 2 + hz) for hz in BANK_WIDTHS_HZ for k in range(7)]
+    )
+
+    def by_envelope() -> Floats:
+        rows = []
+        for low, high in bands.tolist():
+            points = scipy.fft.next_fast_len(high - low + lines, real=True)
+            squared = scipy.signal.envelope(
+                x[0], (low, high), n_out=points, squared=True, residual=None
+            )
+            amplitudes = abs(scipy.fft.rfft(squared)[:lines])
+            rows.append(amplitudes[1:] / amplitudes[0])
+        return np.array(rows)
+
+    return Race(
+        f"Envelope spectra of {len(bands)} bands, 1 × {x.shape[1]:,} samples",
+        lambda: abs(band_envelopes(transform(x)[0], bands, lines)[:, 1:]),
+        {"scipy.signal.envelope": by_envelope},
+        5,
+        within(absolute=1e-4),
     )
 
 

@@ -1,0 +1,123 @@
+"""How often diagnosis names the right part, none, or a wrong one.
+
+python tests/long/diagnosis.py [records] [lives] [noise] [simulated]
+"""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from scipy.io import wavfile
+from scipy.signal import resample_poly
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from gearwarden.models.diagnosis.diagnose import Stretch, diagnose
+from gearwarden.models.machine import Bearing, GearPair, load_machine
+from support import shared
+from support.faults import diagnosed, every_fault, gearbox, motor, names
+from support.lives import cases, lives
+
+
+def variants(x, rate, rpm, random):
+    """(what was done to the record, its stretches, their rate)"""
+    count = x.shape[1]
+    yield "whole", [Stretch(x)], rate
+    for share in (0.97, 1.03):
+        yield "speed 3% off", [Stretch(x, share * rpm)], rate
+    yield "noise as strong as the signal", [Stretch(x + random.normal(0, x.std(), count))], rate
+    yield "half the rate", [Stretch(resample_poly(x, 1, 2, axis=1))], rate / 2
+    for start in range(0, count - rate + 1, rate):
+        yield "one second", [Stretch(x[:, start : start + rate])], rate
+    starts = np.linspace(0, count - rate // 10, 10).astype(int)
+    yield "ten snapshots of 0.1 s", [Stretch(x[:, i : i + rate // 10]) for i in starts], rate
+
+
+def records():
+    random, tally = np.random.default_rng(0), {}
+    for case in cases("diagnosis"):
+        machine = load_machine(shared(f"data/{case['machine']}"))
+        rate, x = wavfile.read(shared(f"data/{case['file']}"))
+        for what, stretches, new_rate in variants(x[None], rate, machine.rpm, random):
+            named = {finding.fault for finding in diagnose(machine, stretches, new_rate).findings}
+            fault = case.get("fault")
+            tally.setdefault(what, Counter()).update(
+                faulty=int(bool(fault)), right=int(fault in named), wrong=len(named - {fault})
+            )
+    for what, counts in tally.items():
+        print(f"{what}: {dict(counts)}")
+    machine, named, count = load_machine(shared("data/machines/gearbox.toml")), Counter(), Counter()
+    for path in sorted(shared("data/gearbox").glob("*.csv")):
+        x = np.loadtxt(path, np.float32, delimiter=",", skiprows=1).T
+        count[path.name[0]] += 1
+        named[path.name[0]] += bool(diagnose(machine, [Stretch(x)], machine.sample_rate).findings)
+    print(f"gearbox: named in {named['h']}/{count['h']} healthy, {named['b']}/{count['b']} broken")
+
+
+def runs_to_failure():
+    for life in lives():
+        for group in (1,) if life.snapshots.shape[2] >= life.rate else (5, 16):
+            ends = range(group - 1, len(life.snapshots), group)
+            named = {}
+            for end in ends:
+                stretches = [Stretch(x) for x in life.snapshots[end + 1 - group : end + 1]]
+                for finding in diagnose(life.machine, stretches, life.rate).findings:
+                    named.setdefault((end >= life.healthy, finding.fault), []).append(end)
+            healthy = sum(end < life.healthy for end in ends)
+            print(f"{life.name}, by {group}: {healthy} healthy and {len(ends) - healthy} later")
+            for (later, fault), at in sorted(named.items()):
+                print(
+                    f"    {'later' if later else 'HEALTHY'}: {fault} {len(at)} times, at {at[:4]}"
+                )
+
+
+def noise():
+    random, named, unclear, tries = np.random.default_rng(0), 0, 0, 600
+    for number in range(tries):
+        machine = (motor(), gearbox())[number % 2]
+        shape = ((1, 2, 25600), (5, 2, 1280), (1, 2, 4000))[number % 3]
+        # Gaussian, and with tails so heavy that single samples stand out as knocks do.
+        x = random.standard_t((1e6, 2.5)[number // 6 % 2], shape)
+        diagnosis = diagnose(machine, [Stretch(each) for each in x * 0.01], 12800)
+        named, unclear = named + bool(diagnosis.findings), unclear + bool(diagnosis.unclear)
+    print(f"noise: named in {named} of {tries}, unclear in {unclear}")
+
+
+def random_machine(random, stages, sensor):
+    teeth = [(int(random.integers(15, 30)), int(random.integers(35, 80))) for _ in range(stages)]
+    pairs = tuple(GearPair(f"stage{i + 1}", pair) for i, pair in enumerate(teeth))
+    bearings = []
+    for shaft in ["input", *(pair.name for pair in pairs)]:
+        size = random.uniform(0.12, 0.24)
+        elements = int(random.uniform(0.55, 0.75) * np.pi / size)
+        bearings.append(Bearing(f"on-{shaft}", elements, size, 1.0, shaft=shaft))
+    rpm = float(random.choice([985, 1480, 1770, 2950]))
+    return motor(sensor, bearings=tuple(bearings), gear_pairs=pairs, rpm=rpm)
+
+
+def simulated(verbose=False):
+    random, build = np.random.default_rng(1), 0
+    for stages in (0, 1, 2):
+        for sensor, course in (None, "steady"), ("tacho", "swing"), (None, "ramp"):
+            tally = Counter()
+            for _ in range(6):
+                machine, build = random_machine(random, stages, sensor), build + 1
+                baseline = diagnosed(machine, (), course, seed=1, build=build).metrics
+                healthy = diagnosed(machine, (), course, baseline, build=build, knocks=True)
+                tally["healthy named"] += bool(healthy.findings)
+                for fault, part in every_fault(machine, 0.5):
+                    diagnosis = diagnosed(machine, [fault], course, baseline, build=build)
+                    found = names(diagnosis)
+                    right = all(kind == fault.kind and part in parts for kind, parts in found)
+                    verdict = "none" if not found else "right" if right else "wrong"
+                    tally[verdict] += 1
+                    if verbose and verdict != "right":
+                        print("   ", build, fault.kind, part, found, diagnosis.unclear)
+            print(f"{stages} stages, {course}, {sensor or 'no tacho'}: {dict(tally)}")
+
+
+if __name__ == "__main__":
+    parts = {"records": records, "lives": runs_to_failure, "noise": noise, "simulated": simulated}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
