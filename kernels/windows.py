@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.jit import inline_kernel, kernel
 from gearwarden.kernels.signals import Float64s, Floats
 
 _TILE = 1024  # samples that stay in the first-level cache while each channel is picked out
@@ -15,13 +15,26 @@ def split_channels(block: Floats, offsets: Float64s, window: Floats, start: int)
     The offset goes before the value is rounded to the window's precision, so a small signal
     on a large one survives.
     """
-    for first in range(0, len(block), _TILE):
-        tile = block[first : first + _TILE]
-        for channel in range(block.shape[1]):
-            offset = offsets[channel]
-            out = window[channel, start + first :]
-            for i in range(len(tile)):
-                out[i] = tile[i, channel] - offset
+    # The compiler vectorises only where it knows the stride.
+    channels = block.shape[1]
+    if channels == 4:
+        _split(block.ravel(), 4, offsets, window, start)
+    elif channels == 3:
+        _split(block.ravel(), 3, offsets, window, start)
+    else:
+        _split(block.ravel(), channels, offsets, window, start)
+
+
+@inline_kernel
+def _split(flat: Floats, channels: int, offsets: Float64s, window: Floats, start: int) -> None:
+    rows = len(flat) // channels
+    for first in range(0, rows, _TILE):
+        for channel in range(channels):
+            # An offset is one of the stream's own samples, so it fits the block's precision.
+            offset = flat.dtype.type(offsets[channel])
+            source, out = flat[first * channels + channel :], window[channel, start + first :]
+            for i in range(np.uint64(min(_TILE, rows - first))):
+                out[i] = source[i * np.uint64(channels)] - offset
 
 
 @kernel

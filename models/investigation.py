@@ -95,9 +95,11 @@ class Investigator:
         keys = {finding.key for finding in self.news}
         if baseline and keys != (self._recent[-1] if self._recent else set()):
             self._pause = 0.0
+        elif baseline and keys:
+            self._pause = ROUTINE_SECONDS  # named twice alike; `notice` tells if things move
         self._recent.append(keys)
         self._wait = self._pause
-        self._pause = min(ROUTINE_SECONDS, max(_SNAPSHOT_SECONDS / 2, 2 * self._pause))
+        self._pause = min(ROUTINE_SECONDS, max(_SNAPSHOT_SECONDS / 2, 3 * self._pause))
 
     def _join(self, pieces: list[_Piece]) -> Stretch:
         samples, signals, speeds = zip(*pieces, strict=True)

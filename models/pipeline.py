@@ -4,12 +4,12 @@ It reads no clock and does no I/O. The same samples give the same events however
 into blocks.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from gearwarden.models.alarms import AlarmBook, Rule
-from gearwarden.models.arrays import Float64s, Floats
+from gearwarden.models.arrays import Float32s, Float64s, Floats
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Condition, Event, Kind, Reading
 from gearwarden.models.machine import Machine
@@ -18,6 +18,9 @@ from gearwarden.models.slow_values import SlowValueJudge
 from gearwarden.models.spectra import Spectra, compute_spectra
 from gearwarden.models.waveforms import WaveformJudge
 from gearwarden.models.windows import Windower
+
+# Is lent each window's waveforms, as (channels, samples), and must copy what it keeps.
+OnWindow = Callable[[Reading, Float32s], None]
 
 _SCORER_ALARM = Rule("machine", raise_after=5, clear_after=20)
 
@@ -38,10 +41,12 @@ class Pipeline:
         *,
         origin: str,
         alarms: Iterable[Event] = (),
+        on_window: OnWindow | None = None,
     ) -> None:
         if model:
             machine = model.fitted_to(machine, sample_rate)
         self._machine = machine
+        self._on_window = on_window
         self._book = AlarmBook(machine.name, origin, alarms)
         limits = model.limits() if model else {}
         self._own_alarms = {name: limits[name] for name in machine.alarm.scorers if name in limits}
@@ -91,6 +96,8 @@ class Pipeline:
         for used, window in self._windower.feed(samples):
             reading = self._begin(first + used)
             readings.append(self._finish(reading, self._waveforms.judge(window, reading)))
+            if self._on_window and self._waveforms.last:
+                self._on_window(reading, self._waveforms.last.samples)
         return readings
 
     def begin_recording(self) -> None:

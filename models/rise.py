@@ -6,6 +6,7 @@ from msgspec import Struct
 from gearwarden.kernels.levels import recent_median
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.baseline import Baseline
+from gearwarden.models.features import MEAN
 from gearwarden.models.spectrum_layout import SpectrumLayout
 from gearwarden.models.steps import Step
 
@@ -17,6 +18,7 @@ CLEAR_DB = 3.0
 _SUPPORT_DB = 1.0
 _RESHAPED_DB = 6.0
 _HEAVY_CLIPPING = 0.1
+_SLIDING = 0.2  # of the RMS, in one step
 _UNJUDGED_DB = -100.0
 
 
@@ -41,6 +43,8 @@ class RiseMeter:
         # The extra column is the overall level against its typical value.
         self._history = np.empty((SMOOTHING_STEPS, channels, columns + 1))
         self._count = 0
+        self._lowest = [layout.even.start, layout.even.stop]
+        self._means: list[float] = []
 
     def update(self, step: Step, regime: int, ceiling: Float64s, clipped: Float64s) -> Rise:
         now = self._history[self._count % SMOOTHING_STEPS]
@@ -52,6 +56,7 @@ class RiseMeter:
             # Clipping invents harmonics. It can only lower the overall level, so that still counts.
             now[clipped > 0, 1:-1] = _UNJUDGED_DB
             now[~step.alive | (clipped > _HEAVY_CLIPPING)] = _UNJUDGED_DB
+        self._excuse_sliding_bias(step, now)
         lasting = recent_median(self._history, steps)
         excess, overall = lasting[:, :-1], lasting[:, -1]
         tops = excess.max(axis=1)
@@ -78,6 +83,17 @@ class RiseMeter:
             reshaped=bool(reshaped[channel]),
             quietening=any(_UNJUDGED_DB < level < -_SUPPORT_DB for level in overall.tolist()),
         )
+
+    def _excuse_sliding_bias(self, step: Step, now: Float64s) -> None:
+        """A mean on the move leaks into the lowest bands, and a fast one into all."""
+        means = step.last.indicators[:, MEAN].tolist()
+        before, self._means = self._means, means
+        if step.after_gap or not before:
+            return
+        for channel, level in enumerate(step.levels[:, 0].tolist()):
+            slide = abs(means[channel] - before[channel]) / 10 ** (level / 20)
+            if slide > _SLIDING:
+                now[channel, slice(None) if slide > 10 * _SLIDING else self._lowest] = _UNJUDGED_DB
 
 
 def health(rise_db: float, limit_db: float) -> float:

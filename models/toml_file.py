@@ -22,7 +22,8 @@ def load_toml(path: Path, shape: type[T]) -> T:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: larger than {MAX_BYTES:,} bytes, so not a settings file")
-        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), shape)
+        text = path.read_text(encoding="utf-8-sig")
+        return msgspec.convert(tomllib.loads(text), shape)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
@@ -30,9 +31,15 @@ def load_toml(path: Path, shape: type[T]) -> T:
     except RecursionError as error:
         raise InputError(f"{path}: nested too deeply") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error}{_quoted_line(text, str(error))}") from error
     except msgspec.ValidationError as error:
         raise InputError(f"{path}: {_in_plain_words(str(error))}") from error
+
+
+def _quoted_line(text: str, message: str) -> str:
+    """Escaped, so that a curly quote or a no-break space shows for what it is."""
+    number = re.search(r"at line (\d+)", message)
+    return f": {text.split(chr(10))[int(number[1]) - 1][:100]!a}" if number else ""
 
 
 def _in_plain_words(message: str) -> str:
@@ -40,5 +47,6 @@ def _in_plain_words(message: str) -> str:
     cause, _, place = message.partition(" - at `$.")
     cause = cause.replace("Object contains unknown field", "unknown key")
     cause = cause.replace("Object missing required field", "missing key")
+    cause = re.sub(r"`(float|int)[^`]*`, got `str`", "a number, without quotes", cause)
     place = re.sub(r"\[(\d+)\]", lambda index: f" {int(index[1]) + 1}", place.rstrip("`"))
     return f"{place.replace('.', ', ')}: {cause}" if place else cause

@@ -24,6 +24,7 @@ _UNSEEN = Rule("system", raise_after=20, clear_after=60)
 _CHANGE = Rule("machine", raise_after=120, clear_after=120)
 _SPEED_SIGNAL = Rule("sensor", raise_after=30, clear_after=10)
 _TRENDED = {"rms": STD, "kurtosis": KURTOSIS, "crest_factor": CREST}
+_TRENDED_COLUMNS = np.array(list(_TRENDED.values()))
 
 
 class WaveformJudge:
@@ -47,6 +48,7 @@ class WaveformJudge:
         self._slow = SlowValueJudge(machine, model.telemetry if model else None, book)
         self._feature_names = measurer.feature_names()
         self._trend_names = [f"{c.name}.{name}" for c in measurer.channels for name in _TRENDED]
+        self._trended_metrics = [f"{pair.name}.mesh_prominence_db" for pair in machine.gear_pairs]
         self._situation = Situation("unknown")
         self._sensors_sound = True
         self.last: Measurement | None = None
@@ -152,7 +154,7 @@ class WaveformJudge:
         situation = self._situation
         reading.state, reading.rpm, reading.scores = situation.state, situation.rpm, verdict.scores
         reading.regime = situation.regime if situation.state == "running" else None
-        trended = measurement.indicators[:, list(_TRENDED.values())].ravel().tolist()
+        trended = measurement.indicators.take(_TRENDED_COLUMNS, axis=1).ravel().tolist()
         values = dict(zip(self._trend_names, trended, strict=True))
         for channel, mm_s in zip(self.measurer.channels, velocities, strict=True):
             values[f"{channel.name}.velocity_mm_s"] = mm_s
@@ -163,5 +165,5 @@ class WaveformJudge:
             reading.health, reading.prognosis = self._damage.health, self._damage.prognosis
             reading.anomalous = self._damage.anomalous
             metrics = self._damage.investigator.latest.metrics
-            values.update((k, v) for k, v in metrics.items() if k.endswith(".mesh_prominence_db"))
+            values |= {name: metrics[name] for name in self._trended_metrics if name in metrics}
         reading.values = {name: value for name, value in values.items() if math.isfinite(value)}

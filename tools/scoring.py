@@ -11,7 +11,7 @@ from gearwarden.models.errors import InputError
 from gearwarden.models.events import Reading
 from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
-from gearwarden.models.pipeline import Pipeline
+from gearwarden.models.pipeline import OnWindow, Pipeline
 from gearwarden.tools.history import read_history
 from gearwarden.tools.recordings.stream import DamagedRecording
 
@@ -23,6 +23,7 @@ def score_recordings(
     paths: Sequence[Path],
     machine: Machine | None = None,
     on_damage: Callable[[DamagedRecording], None] | None = None,
+    on_window: OnWindow | None = None,
 ) -> Iterator[tuple[Path, Reading]]:
     """One history: alarm state carries from file to file, and windows do not.
 
@@ -32,7 +33,7 @@ def score_recordings(
     # The same call gives the same ids; another history gives others.
     call = "\n".join([machine.name, *map(str, paths)]).encode(errors="replace")
     origin = hashlib.sha256(call).hexdigest()[:12]
-    pipeline = Pipeline(machine, model, model.sample_rate, origin=origin)
+    pipeline = Pipeline(machine, model, model.sample_rate, origin=origin, on_window=on_window)
     unjudged: dict[Path, None] = {}
     judged = False
     for path, first, chunk in read_history(machine, model.sample_rate, paths, "scoring", on_damage):

@@ -2,6 +2,7 @@
 
 from gearwarden.agent.waveform_file import WaveformWriter
 from gearwarden.models.machine import Bearing, Channel, GearPair, Machine
+from gearwarden.tools.simulator.schedule import Knock, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from gearwarden.tools.training.train import train
 
@@ -43,3 +44,15 @@ def save(path, machine, blocks):
 def trained_on(machine, folder, schedule=None, seconds=40, build=0):
     simulator = Simulator(machine, schedule, seed=100, build=build)
     return train(machine, [save(folder / "healthy.wav", machine, simulator.blocks(seconds))])
+
+
+def signal(machine, seconds, *faults, points=((0,),), knocks=(), seed=1):
+    """`points` holds (time, speed, load) tuples, and `knocks` times."""
+    schedule = Schedule(
+        tuple(Point(*point) for point in points), faults, tuple(Knock(t, 2) for t in knocks)
+    )
+    return Simulator(machine, schedule, seed=seed).read(seconds)
+
+
+def call_outs(events):
+    return [e for e in events if e.event == "raise" and e.severity != "info"]
