@@ -47,6 +47,7 @@ class Acquisition:
         # Each counter has one writer, so neither needs a lock.
         self._bytes_put = self._bytes_taken = 0
         self._stop = threading.Event()
+        self._last_task: Task = lambda: None
         self._thread = threading.Thread(target=self._work, name=f"read {machine.name}", daemon=True)
 
     @property
@@ -56,11 +57,10 @@ class Acquisition:
     def start(self) -> None:
         self._thread.start()
 
-    def stop(self) -> None:
+    def stop(self, then: Task) -> None:
+        """`then` is queued behind the last block."""
+        self._last_task = then
         self._stop.set()
-
-    def join(self, timeout: float) -> None:
-        self._thread.join(timeout)
 
     def put(self, task: Task) -> None:
         """Have the reader of this queue do something between two blocks."""
@@ -86,6 +86,7 @@ class Acquisition:
                 self.supervisor.mark_gap()
                 self.supervisor.heartbeat = time.monotonic()
                 self._stop.wait(RESTART_SECONDS)
+        self._items.put(self._last_task)
 
     def _read(self) -> None:
         began, proven = time.monotonic(), False

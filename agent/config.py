@@ -1,5 +1,6 @@
 """The agent file."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +16,7 @@ from gearwarden.models.machine import Machine, load_machine
 from gearwarden.models.toml_file import Settings, load_toml
 
 # The device's name is also its user name at the broker, whose access rules match it literally.
-DEVICE_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}(?!\n)$"
+DEVICE_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
 
 Period = Annotated[float, Meta(ge=1, le=7 * 86400)]
 CaptureSeconds = Annotated[float, Meta(ge=0, le=60)]
@@ -25,7 +26,7 @@ Megabytes = Annotated[float, Meta(ge=0.01, le=1e6)]
 class MonitorConfig(Settings, frozen=True):
     machine: str
     source: SourceConfig
-    model: str | None = None
+    model: Annotated[str, Meta(min_length=1)] | None = None
     # Running time over which a baseline is gathered when there is no model; 0 never learns.
     baseline_hours: Annotated[float, Meta(ge=0, le=2400)] = 48.0
     capture_before: CaptureSeconds = 2.0
@@ -45,16 +46,20 @@ class StorageSettings(Settings, frozen=True):
 
 
 class AgentConfig(Settings, frozen=True):
-    device: Annotated[str, Meta(pattern=DEVICE_PATTERN)]
+    device: str
     monitors: Annotated[tuple[MonitorConfig, ...], Meta(min_length=1, max_length=256)] = field(
         name="monitor"
     )
-    state_dir: str = "state"
+    state_dir: Annotated[str, Meta(min_length=1)] = "state"
     trusted_keys: tuple[str, ...] = ()  # public key files; with none, remote changes are off
     mqtt: MqttSettings | None = None
     report: ReportSettings = ReportSettings()
     storage: StorageSettings = StorageSettings()
     sparkplug: SparkplugSettings | None = None
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(DEVICE_PATTERN, self.device):
+            raise ValueError("device: use letters, digits and . _ - only, and at most 64 of them")
 
 
 def load_agent(path: Path) -> AgentConfig:

@@ -46,6 +46,7 @@ class Courier:
         self._unsent: dict[str, None] = {}
         self._retained_breaks: dict[str, int] = {}
         self._suspects: list[Letter] = []
+        self._singly = 0  # after a break, so many go one at a time, to show which is to blame
         self._most_in_flight, self._most_bytes = MOST_IN_FLIGHT, MAX_PAYLOAD_BYTES
         self._next_turn = self._retry_at = 0.0
         self._retry_seconds = FIRST_RETRY_SECONDS
@@ -77,10 +78,13 @@ class Courier:
     def disconnected(self, client: Client) -> None:
         if client is not self._client:
             return
-        if first := next(iter(self._flights.values()), None):
+        if self._flights:
+            self._singly = len(self._flights) + len(self._retained) + MOST_IN_FLIGHT
+        if len(self._flights) == 1:
+            (first,) = self._flights.values()
             if letter := first.letter:
                 letter.breaks += 1
-                if letter.breaks == BREAKS_BEFORE_BLAME:
+                if letter.breaks >= BREAKS_BEFORE_BLAME and letter not in self._suspects:
                     self._suspects.append(letter)
             else:
                 self._retained_breaks[first.topic] = self._retained_breaks.get(first.topic, 0) + 1
@@ -91,6 +95,7 @@ class Courier:
         if client is not self._client or mid not in self._flights:
             return
         topic, letter, _ = self._flights.pop(mid)
+        self._singly = max(0, self._singly - 1)
         if code.is_failure:
             self._refused(topic, letter, str(code))
             return
@@ -110,7 +115,7 @@ class Courier:
         oldest = next(iter(self._flights.values()), None)
         if oldest and now - oldest.sent > 2 * self._settings.keepalive:
             self._client.disconnect()  # it answers pings but not this; start afresh
-        while len(self._flights) < self._most_in_flight:
+        while len(self._flights) < (1 if self._singly else self._most_in_flight):
             if letter := self._outbox.take(urgent_only=True):
                 self._send_letter(letter, now)
             elif self._unsent:

@@ -40,7 +40,7 @@ class Status(Message, frozen=True, kw_only=True):
 
     device: str
     online: bool
-    # "lost" is the will, which the broker sends: its time and counts date from the connection.
+    # "lost" is the will, which dates from the start of the connection and lists no alarms.
     reason: Literal["running", "stopped", "lost"]
     time: str
     clock_synced: bool

@@ -86,8 +86,7 @@ class Monitor:
         self._acquisition.start()
 
     def stop(self) -> None:
-        self._acquisition.stop()
-        self._acquisition.put(self._end)
+        self._acquisition.stop(then=self._end)
 
     def is_alive(self) -> bool:
         return self._thread.is_alive()
@@ -177,7 +176,6 @@ class Monitor:
 
     def _end(self) -> None:
         self._stopping = True
-        self._acquisition.join(IDLE_SECONDS)
         self.journal.pause()
         self.journal.tell_trend()
         self._connected = False

@@ -22,7 +22,7 @@ class Letter(msgspec.Struct, gc=False):
     alarm: str
     size: int
     ready: bool = True  # neither in flight nor refused
-    breaks: int = 0  # connections that ended with this as the first unanswered message
+    breaks: int = 0  # connections that ended with this as the only unanswered message
 
 
 class Outbox:

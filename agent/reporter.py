@@ -312,8 +312,9 @@ class Reporter:
             self.courier.retain(status_topic(status.device), _json(status).encode())
 
     def _will(self) -> bytes:
-        """Called on the uplink's thread."""
-        return _json(replace(self._status, online=False, reason="lost", time=clock.now())).encode()
+        """Called on the uplink's thread. It is kept small: a broker may refuse a large one."""
+        will = replace(self._status, online=False, reason="lost", time=clock.now(), alarms=[])
+        return _json(will).encode()
 
     def _topic(self, machine: str, kind: str) -> str:
         return machine_topic(self._config.device, machine, kind)

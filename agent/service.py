@@ -51,7 +51,7 @@ class Agent:
         names = [machine.name for machine in machines]
         self.reporter = reporter = Reporter(config, names, ledger.identity, self._listeners)
         self._context = context = Context(
-            config, reporter, self._post, Chores(self._disk_failed), ledger, Trainer()
+            config, reporter, self.post, Chores(self._disk_failed), ledger, Trainer()
         )
         self.monitors = {
             machine.name: Monitor(machine, settings, context)
@@ -61,7 +61,7 @@ class Agent:
         self._uplink = None
         if config.mqtt and reporter.courier:
             self._uplink = Uplink(
-                config.mqtt, config.device, self._post, reporter.courier, self._control
+                config.mqtt, config.device, self.post, reporter.courier, self._control
             )
         for monitor in self.monitors.values():
             monitor.warm_up()
@@ -70,7 +70,7 @@ class Agent:
             self.notice("agent.ledger_damaged", Condition("warning", words))
 
     def notice(self, alarm: str, condition: Condition) -> None:
-        self._post(partial(self.reporter.notice, alarm, condition))
+        self.post(partial(self.reporter.notice, alarm, condition))
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -145,7 +145,7 @@ class Agent:
             listener.close()
         self.reporter.close()
 
-    def _post(self, task: Task) -> None:
+    def post(self, task: Task) -> None:
         # If the main thread is held up, scoring waits here, and acquisition counts the loss.
         while self._tasks.qsize() > MOST_WAITING_TASKS and not self._stopping:
             time.sleep(0.01)

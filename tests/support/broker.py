@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from paho.mqtt.client import topic_matches_sub
 from gearwarden.agent.mqtt import MqttSettings, make_client
 from support import program
 
-DEADLINE = 120
+DEADLINE = 90
 
 
 def wait_for(condition, what="the condition", deadline=DEADLINE):
@@ -128,3 +129,50 @@ class Subscriber:
 def broker(tmp_path):
     with Broker(tmp_path / "broker") as running:
         yield running
+
+
+class Cable:
+    """A loopback relay to the broker that counts its bytes and can be cut."""
+
+    def __init__(self, broker):
+        self.bytes_up = self.bytes_down = 0
+        self._target = ("127.0.0.1", broker.port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._ends = []
+        self.url = f"mqtt://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        while self._ends:
+            with suppress(OSError), self._ends.pop() as end:
+                end.shutdown(socket.SHUT_RDWR)
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, _ = self._listener.accept()
+                try:
+                    far = socket.create_connection(self._target)
+                except OSError:
+                    near.close()
+                    continue
+                self._ends += [near, far]
+                for route in ((near, far, "bytes_up"), (far, near, "bytes_down")):
+                    threading.Thread(target=self._carry, args=route, daemon=True).start()
+
+    def _carry(self, source, sink, counter):
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while data := source.recv(65_536):
+                setattr(self, counter, getattr(self, counter) + len(data))
+                sink.sendall(data)
+        with suppress(OSError):
+            sink.shutdown(socket.SHUT_RDWR)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self.cut()

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import psutil
 
+from gearwarden.agent.acquisition import Piece
+from gearwarden.agent.captures import save_pieces
 from gearwarden.agent.config import load_agent
 from gearwarden.agent.service import Agent
 from gearwarden.models.bundle import encode_bundle
 from gearwarden.models.machine import load_machine
 from gearwarden.tools.remote.client import Remote
 from gearwarden.tools.remote.keys import load_private_key, write_key_pair
-from gearwarden.tools.simulator.files import write_recording
 from gearwarden.tools.simulator.player import PtyPlayer
 from gearwarden.tools.simulator.schedule import Fault, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
@@ -41,13 +42,14 @@ MACHINE = machine_text()
 
 
 @functools.cache
-def bundle(text=MACHINE, seed=1, seconds=30):
+def bundle(text=MACHINE, seed=1, gain=1):
     """A model of the simulated gearbox in good health."""
     with tempfile.TemporaryDirectory() as folder:
         path, recording = Path(folder, "machine.toml"), Path(folder, "healthy.wav")
         path.write_text(text)
         machine = load_machine(path)
-        write_recording(Simulator(machine, seed=seed), recording, seconds)
+        samples = gain * Simulator(machine, seed=seed).read(30)
+        save_pieces(recording, machine, machine.sample_rate, [Piece(samples, 0, False)])
         return encode_bundle(train(machine, [recording]))
 
 
@@ -129,13 +131,16 @@ class Gateway:
         self.process.kill()
         self.process.wait()
 
+    def build(self):
+        return Agent(load_agent(self.file))
+
     @contextmanager
     def in_process(self):
         """The agent on a thread of this process: quicker to start, and open to monkeypatching."""
         made = []
 
         def run():
-            made.append(Agent(load_agent(self.file)))
+            made.append(self.build())
             made[0].run()
 
         thread = threading.Thread(target=run, daemon=True)

@@ -1,0 +1,160 @@
+"""Whatever breaks on the gateway is reported, and monitoring goes on."""
+
+import resource
+import signal
+import threading
+import time
+
+import pytest
+
+from gearwarden.agent import acquisition, clock, service
+from gearwarden.agent.database import Database
+from gearwarden.firmware_bridge.drivers.serial_stream import FrameSource
+from gearwarden.models.bundle import bundle_version
+from gearwarden.models.pipeline import Pipeline
+from support.broker import wait_for
+from support.gateway import bundle
+
+EVENTS, NOTICES = "gearwarden/gw/box/event", "gearwarden/gw/_gateway/event"
+STATE = "gearwarden/gw/box/state"
+
+
+def test_with_no_room_on_the_disk_alarms_go_out_and_are_stored_later(gateway, heard):
+    unlimited = resource.RLIM_INFINITY
+    with gateway.gearbox() as gearbox, gateway:
+        heard.wait(STATE, connected=True)
+        resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (0, unlimited))
+        gearbox.broken = True
+        alarm = heard.wait(EVENTS, alarm="vibration")
+        heard.wait(NOTICES, alarm="agent.database", event="raise")
+        heard.wait(NOTICES, alarm="agent.disk", event="raise")
+        assert not gateway.stored(alarm="vibration")
+        resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+        assert gateway.wait_stored(id=alarm["id"]) == alarm
+
+
+def test_a_database_of_rubbish_is_set_aside(gateway, heard):
+    gateway.state.mkdir()
+    (gateway.state / "agent.db").write_bytes(b"rubbish" * 1000)
+    (gateway.state / "ledger.json").write_bytes(bytes(100))
+    with gateway.gearbox() as gearbox, gateway.in_process():
+        heard.wait(NOTICES, alarm="agent.database_damaged")
+        heard.wait(NOTICES, alarm="agent.ledger_damaged")
+        gearbox.broken = True
+        heard.wait(EVENTS, alarm="vibration")
+    assert gateway.stored(alarm="vibration")
+    assert (gateway.state / "agent.db.damaged").read_bytes().startswith(b"rubbish")
+
+
+@pytest.mark.parametrize("while_open", [False, True])
+def test_letters_on_either_side_of_a_damaged_page_are_rescued(tmp_path, while_open):
+    path, database = tmp_path / "db", Database(tmp_path / "db")
+    database.remember("alarms", "kept")
+    for sequence in range(1000):
+        database.add_letter(sequence, "event", "topic", "", f"{sequence:1000}")
+    database.close()
+    if while_open:
+        database = Database(path)
+    with path.open("r+b") as file:
+        file.seek(4096 * 100)
+        file.write(b"\xff" * 4096)
+    if not while_open:
+        database = Database(path)
+    payloads = [database.payload(sequence) for sequence in range(1000)]
+    database.flush()
+    assert database.damage and not database.failure and database.recall("alarms") == "kept"
+    assert all(payload in (None, f"{n:1000}") for n, payload in enumerate(payloads))
+    database.close()
+    assert 990 <= len(Database(path).letters()) < 1000
+
+
+def test_the_stored_copy_stands_in_for_a_damaged_model_file(gateway, heard):
+    with gateway.in_process():
+        heard.wait(STATE)
+    (gateway.folder / "box.gwm").write_bytes(b"")
+    with gateway.gearbox() as gearbox, gateway.in_process():
+        assert bundle_version(bundle()) in heard.wait(EVENTS, alarm="agent.model")["message"]
+        gearbox.broken = True
+        heard.wait(EVENTS, alarm="vibration")
+
+
+def test_an_alarm_is_not_cleared_just_because_its_model_is_gone(gateway, heard):
+    gateway.configure(tables="[report]\ntrend_seconds = 20")
+    with gateway.gearbox(speed=30) as gearbox:
+        gearbox.broken = True
+        with gateway.in_process():
+            heard.wait(EVENTS, alarm="vibration")
+        for path in gateway.folder.rglob("*.gwm"):
+            path.write_bytes(b"")
+        with gateway.in_process():
+            heard.wait("gearwarden/gw/box/trend", model=None, windows=40)
+    assert not gateway.stored(alarm="vibration", event="clear")
+
+
+@pytest.mark.parametrize(
+    ("part", "method", "alarm"),
+    [(Pipeline, "feed", "agent.crash"), (FrameSource, "read", "source.driver")],
+)
+def test_a_crash_in_a_monitor_is_reported_and_it_carries_on(
+    gateway, heard, monkeypatch, part, method, alarm
+):
+    monkeypatch.setattr(acquisition, "RESTART_SECONDS", 0.05)
+    with gateway.gearbox(speed=20) as gearbox, gateway.in_process():
+        heard.wait(STATE, connected=True)
+        with monkeypatch.context() as flaw:
+            flaw.setattr(part, method, lambda *_: 1 / 0)
+            assert "ZeroDivisionError" in heard.wait(EVENTS, alarm=alarm)["message"]
+        gearbox.broken = True
+        heard.wait(EVENTS, alarm="vibration")
+        heard.wait(EVENTS, alarm=alarm, event="clear")
+
+
+def test_stuck_scoring_costs_counted_samples_and_the_watchdog(gateway, heard, monkeypatch):
+    told = []
+    monkeypatch.setattr(acquisition, "MOST_WAITING_BYTES", 30_000)
+    monkeypatch.setattr(service.systemd, "watchdog_seconds", lambda: 0.02)
+    monkeypatch.setattr(service.systemd, "notify", lambda *words: told.append(words))
+    release = threading.Event()
+    with gateway.gearbox(speed=20) as gearbox, gateway.in_process() as agent:
+        heard.wait(STATE, connected=True)
+        wait_for(lambda: ("WATCHDOG=1",) in told)
+        monitor = agent.monitors["box"]
+        monitor.ask(release.wait)
+        sent = gearbox.samples_sent
+        wait_for(lambda: gearbox.samples_sent > sent + 60_000, "the sensor to be read regardless")
+        with monkeypatch.context() as impatient:
+            impatient.setattr(service, "STUCK_SECONDS", 0)
+            time.sleep(0.2)
+            told.clear()
+            time.sleep(0.2)
+            assert not told
+        release.set()
+        heard.wait(EVENTS, alarm="agent.overload")
+    assert heard.wait(STATE, lambda state: state["lost_samples"] > 30_000)["gaps"] > 0
+
+
+def test_a_fatal_signal_is_reported_at_the_next_start(gateway, heard):
+    with gateway:
+        gateway.process.send_signal(signal.SIGSEGV)
+        gateway.process.wait()
+    with gateway:
+        assert "Segmentation fault" in heard.wait(NOTICES, alarm="agent.restarted")["message"]
+
+
+def test_a_clock_that_jumps_disturbs_neither_order_nor_shelving(gateway, heard, monkeypatch):
+    real = time.time
+    monkeypatch.setattr(clock, "clock_synced", lambda: False)
+    monkeypatch.setattr(time, "time", lambda: real() - 20 * 365 * 86_400)
+    with gateway.gearbox(speed=20) as gearbox, gateway.in_process() as agent:
+        gearbox.broken = True
+        raised = heard.wait(EVENTS, alarm="vibration")
+        agent.post(lambda: agent.reporter.shelve("box", "vibration", 600, "ana", ""))
+        heard.wait(EVENTS, event="shelve")
+        monkeypatch.setattr(clock, "clock_synced", lambda: True)
+        monkeypatch.setattr(time, "time", real)
+        gearbox.broken = False
+        cleared = heard.wait(EVENTS, alarm="vibration", event="clear")
+    assert (raised["clock_synced"], cleared["clock_synced"]) == (False, True)
+    assert int(cleared["time"][:4]) - int(raised["time"][:4]) >= 19
+    assert cleared["sequence"] > raised["sequence"] and cleared["evidence"]["shelved"]
+    assert not gateway.stored(event="unshelve")

@@ -1,0 +1,84 @@
+"""The agent file, topics, trends and archives."""
+
+import gzip
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gearwarden.agent import trends
+from gearwarden.agent.config import load_agent, load_machines
+from gearwarden.agent.files import Archive, folder_name
+from gearwarden.agent.messages import machine_topic, parse_topic
+from gearwarden.agent.trends import Summary, TrendLog
+from gearwarden.models.errors import InputError
+from gearwarden.models.events import Reading
+from support.gateway import Gateway
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"url": "mqtt://ana:hunter2@plant"}, "mqtt: url must not hold a user or password"),
+        ({"url": "http://plant"}, "mqtt: url must look like"),
+        ({"url": "mqtt://plant:99999"}, "mqtt: Port out of range"),
+        ({"url": "mqtt://plant", "mqtt": 'ca_file = "ca"'}, "need an mqtts"),
+        ({"url": "mqtt://plant", "mqtt": 'username = "a"\npassword_file = "p"'}, "unencrypted"),
+        ({"url": "mqtts://plant", "mqtt": 'password = "hunter2"'}, "mqtt: unknown key `password`"),
+        ({"monitor": "baseline_hour = 1"}, "monitor 1: unknown key `baseline_hour`"),
+        ({"device": "gw/1"}, "device: use letters"),
+    ],
+)
+def test_a_wrong_agent_file_is_refused_with_its_place(tmp_path, settings, words):
+    with pytest.raises(InputError, match=f"agent.toml: .*{words}") as refusal:
+        load_agent(Gateway(tmp_path, model=False, **settings).file)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_two_machines_may_not_share_a_name(tmp_path):
+    file = Gateway(tmp_path, model=False).file
+    file.write_text((text := file.read_text()) + text[text.index("[[monitor]]") :])
+    with pytest.raises(InputError, match="'box' is already in use"):
+        load_machines(load_agent(file))
+
+
+@settings(derandomize=True)
+@given(st.text(min_size=1, max_size=100))
+def test_any_name_is_one_topic_level_and_one_folder(name):
+    topic = machine_topic("gw", name, "event")
+    assert parse_topic(topic) == ("gw", name, "event")
+    assert topic.isprintable() and not set(topic) & set("+#")
+    folder = folder_name(name)
+    assert "/" not in folder and not folder.startswith(".") and len(folder.encode()) <= 100
+
+
+def test_a_trend_describes_the_running_windows_and_holds_only_numbers():
+    summary = Summary()
+    for state, level in [("stopped", 0)] * 5 + [("running", 2), ("running", 4), ("running", 1e999)]:
+        scores = {"rise": level}
+        summary.add(Reading(time=0, seconds=0, state=state, anomalous=level > 3, scores=scores))
+    fields = summary.fields()
+    assert (fields["state"], fields["windows"], fields["abnormal_share"]) == ("running", 8, 0.25)
+    assert (fields["scores"], fields["peak_scores"]) == ({"rise": 3}, {"rise": 4})
+
+
+def test_trends_are_kept_for_their_days_and_survive_a_torn_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(trends, "KEPT_DAYS", 3)
+    for number in range(21):
+        TrendLog(tmp_path, 1e6, trend_seconds=43_200).append(str(number))
+    *days, today = sorted(tmp_path.iterdir())
+    kept = b"".join(gzip.decompress(day.read_bytes()) for day in days)
+    assert kept.split() == [b"%d" % number for number in range(12, 20)]
+    today.write_bytes(b"2")
+    TrendLog(tmp_path, 1e6, trend_seconds=300).append("21")
+    assert today.read_bytes() == b"2\n21\n"
+
+
+def test_an_archive_drops_its_oldest_files_to_keep_its_budget(tmp_path):
+    archive = Archive(tmp_path, 250, 100)
+    paths = [archive.next_path(".wav") for _ in range(5)]
+    for path in paths:
+        path.write_bytes(bytes(100))
+        archive.prune()
+    assert archive.files() == paths[-2:]
+    assert Archive(tmp_path, 250, 100).next_path("").name.startswith("000006-")

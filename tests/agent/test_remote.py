@@ -1,0 +1,323 @@
+"""Signed models and commands, through a real broker."""
+
+import csv
+import hashlib
+import stat
+
+import msgspec
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from gearwarden.agent import commands, control, downloads, signing
+from gearwarden.agent.commands import (
+    Acknowledge,
+    Capture,
+    Command,
+    Offer,
+    ReadFile,
+    Rebaseline,
+    Refusal,
+    Rollback,
+    Shelve,
+    Signed,
+)
+from gearwarden.agent.signing import Gatekeeper, sign
+from gearwarden.models.bundle import MAX_BUNDLE_BYTES, bundle_version
+from gearwarden.models.pipeline import Pipeline
+from gearwarden.tools.cli import main
+from gearwarden.tools.remote import transfers
+from gearwarden.tools.remote.client import RemoteError
+from gearwarden.tools.remote.keys import load_private_key
+from gearwarden.tools.remote.transfers import pull_file, push
+from support.broker import Subscriber, wait_for
+from support.gateway import MACHINE, Gateway, bundle, machine_text
+
+EVENTS, STATE, STATUS = "gearwarden/gw/box/event", "gearwarden/gw/box/state", "gearwarden/gw/status"
+KEY = Ed25519PrivateKey.generate()
+
+
+@pytest.fixture
+def newer():
+    return bundle(MACHINE, seed=2)
+
+
+@pytest.fixture
+def cli(broker, gateway, capsys):
+    def run(*arguments, status=0):
+        options = ["--broker", broker.url, "--key", gateway.key_file, "--by", "ana"]
+        capsys.readouterr()
+        assert main([str(word) for word in (*arguments, *options)]) == status
+        printed = capsys.readouterr()
+        return printed.out + printed.err
+
+    return run
+
+
+def order(serial=1, key=KEY, **changes):
+    heading = {"id": commands.new_token(), "device": "gw", "machine": "box", "by": "ana"}
+    return sign(Command(**heading | changes, serial=serial, boot="b", action=Capture()), key)
+
+
+def test_only_a_fresh_order_signed_for_this_device_is_admitted():
+    gatekeeper = Gatekeeper([KEY.public_key()], "gw", "b")
+    genuine = order()
+    assert gatekeeper.admit(genuine).action == Capture()
+    signed = msgspec.json.decode(order(), type=Signed)
+    altered = Signed(body=signed.body.replace(b"box", b"fan"), signature=signed.signature)
+    for payload, words in [
+        (genuine, "repeats"),
+        (signed.body, "not signed"),
+        (b"[" * 100_000, "not signed"),
+        (b"\xff", "not signed"),
+        (msgspec.json.encode(altered), "altered"),
+        (order(key=Ed25519PrivateKey.generate()), "does not trust"),
+        (order(device="other"), "another device"),
+        (b" " * 600_000 + order(), "larger"),
+    ]:
+        with pytest.raises(Refusal, match=words):
+            gatekeeper.admit(payload)
+    with pytest.raises(Refusal, match="before the agent last started"):
+        Gatekeeper([KEY.public_key()], "gw", "next").admit(order())
+    with pytest.raises(Refusal, match="remote changes are off"):
+        Gatekeeper([], "gw", "b").admit(order())
+    with pytest.raises(Refusal, match="does not understand"):
+        gatekeeper.verify(order(), Offer)
+
+
+def test_a_command_too_old_to_be_remembered_is_still_not_replayed(monkeypatch):
+    monkeypatch.setattr(signing, "REMEMBERED_COMMANDS", 3)
+    gatekeeper = Gatekeeper([KEY.public_key()], "gw", "b")
+    sent = [order(serial) for serial in (2, 1, 3, 5, 4, 6)]
+    for payload in sent:
+        gatekeeper.admit(payload)
+    for payload in sent:
+        with pytest.raises(Refusal, match="repeats"):
+            gatekeeper.admit(payload)
+
+
+def test_keygen_keeps_the_key_private_and_overwrites_nothing(tmp_path):
+    path = tmp_path / "plant.key"
+    assert main(["keygen", str(path)]) == 0
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
+    public = signing.load_public_key(str(tmp_path / "plant.pub"))
+    assert public == load_private_key(path).public_key()
+    assert main(["keygen", str(path)]) == 2
+
+
+def test_a_model_swaps_in_with_no_sample_lost_and_rolls_back(gateway, heard, cli, newer):
+    path = gateway.folder / "newer.gwm"
+    path.write_bytes(newer)
+    first, second = bundle_version(bundle()), bundle_version(newer)
+    with gateway.gearbox(), gateway.in_process():
+        heard.wait(STATE, model=first, connected=True)
+        assert f"gw: model {second} is installed" in cli("push", path, "gw")
+        heard.wait(STATE, model=second, previous_model=first)
+        assert first in cli("rollback", "gw")
+        cli("rollback", "gw")
+    heard.wait(STATUS, reason="stopped")
+    state = heard.messages(STATE)[-1]
+    windows = sum(trend["windows"] for trend in heard.messages("gearwarden/gw/box/trend"))
+    assert (state["lost_samples"], state["gaps"]) == (0, 0)
+    assert windows == state["samples"] // 2000
+
+    with gateway.in_process() as agent:  # the pushed model outranks the agent file's older one
+        assert agent.monitors["box"].keeper.version == second
+    (gateway.folder / "box.gwm").write_bytes(latest := bundle(MACHINE, seed=3))
+    with gateway.in_process() as agent:
+        assert agent.monitors["box"].keeper.version == bundle_version(latest)
+
+
+def test_an_offline_device_gets_its_model_and_resumes_a_broken_download(
+    gateway, broker, heard, newer, monkeypatch
+):
+    for module in (downloads, transfers):
+        monkeypatch.setattr(module, "CHUNK_BYTES", len(newer) // 20)
+    with gateway.in_process():
+        heard.wait(STATUS, online=True)
+    heard.wait(STATUS, online=False)
+    with gateway.remote(broker) as remote:
+        assert push(remote, "gw", "box", newer).received == 0
+    broker.restart()
+
+    taken, add = [], downloads.Download.add
+
+    def add_some(download, number, chunk):
+        if number >= 0 and len(taken) < limit:
+            taken.append(number)
+            add(download, number, chunk)
+
+    monkeypatch.setattr(downloads.Download, "add", add_some)
+    limit = 8
+    with gateway.in_process():
+        wait_for(lambda: len(taken) == limit)
+    limit = 100
+    with gateway.gearbox(), gateway.in_process():
+        heard.wait(STATE, model=bundle_version(newer))
+    assert sorted(taken) == list(range(len(set(taken))))
+    with Subscriber(broker.settings(), "gearwarden-control/#") as left:
+        left.wait("gearwarden-control/gw/transfer/box")
+        assert not [topic for topic, *_ in left.received if "/chunk/" in topic]
+
+
+def test_unfit_damaged_foreign_replayed_and_oversized_models_are_refused(
+    gateway, broker, heard, newer, tmp_path
+):
+    stranger = Gateway(tmp_path / "stranger").key_file
+    offers, verdicts = "gearwarden-control/gw/offer/box", "gearwarden-control/gw/transfer/box"
+    with (
+        gateway.gearbox(),
+        gateway.in_process() as agent,
+        gateway.remote(broker) as remote,
+        Subscriber(broker.settings(), verdicts) as spy,
+    ):
+        heard.wait(STATE, connected=True)
+        for model, words in [
+            (bundle(machine_text(channels=2)), "channels"),
+            (bundle(machine_text(rate=5000)), "5000 Hz"),
+            (newer[:-100], "cannot be used"),
+        ]:
+            with pytest.raises(RemoteError, match=words):
+                push(remote, "gw", "box", model)
+        with gateway.remote(broker, stranger) as other, pytest.raises(RemoteError, match="trust"):
+            push(other, "gw", "box", newer)
+        assert agent.monitors["box"].keeper.version == bundle_version(bundle())
+
+        push(remote, "gw", "box", newer)
+        old_offer = remote.retained(offers)
+        push(remote, "gw", "box", bundle())
+        spy.publish(offers, old_offer)
+        spy.wait(verdicts, lambda verdict: "older" in verdict["message"], stage="refused")
+
+        digest, identity = hashlib.sha256(b"abc").hexdigest(), remote.status("gw").identity
+        for changes, words in [
+            ({"size": MAX_BUNDLE_BYTES + 1}, "larger"),
+            ({"identity": "another life"}, "reset"),
+            ({"machine": "fan"}, "another machine"),
+            ({}, "chunk 0"),
+        ]:
+            fields = {"identity": identity, "size": 3, "sha256": digest, "chunks": [digest]}
+            offer = Offer(**remote.heading("gw", "box", None) | fields | changes)
+            spy.publish(f"gearwarden-control/gw/chunk/{offer.id}/0", b"abd", retain=True)
+            spy.publish(offers, remote.sign(offer))
+            assert words in spy.wait(verdicts, offer=offer.id, stage="refused")["message"]
+        assert agent.monitors["box"].keeper.version == bundle_version(bundle())
+    assert len(gateway.stored(alarm="agent.order_refused")) == 1
+
+
+def test_the_previous_model_returns_when_the_new_one_fails(
+    gateway, broker, heard, newer, monkeypatch
+):
+    feed = Pipeline.feed
+    with gateway.gearbox(), gateway.in_process() as agent, gateway.remote(broker) as remote:
+        keeper = agent.monitors["box"].keeper
+
+        def failing(pipeline, *arguments):
+            if keeper.version == bundle_version(newer):
+                raise IndexError("a flaw")
+            return feed(pipeline, *arguments)
+
+        monkeypatch.setattr(Pipeline, "feed", failing)
+        heard.wait(STATE, connected=True)
+        with pytest.raises(RemoteError, match=r"a flaw.*previous model"):
+            push(remote, "gw", "box", newer)
+        heard.wait(EVENTS, alarm="agent.model", event="raise")
+        assert keeper.version == bundle_version(bundle())
+
+
+def test_a_model_under_which_the_agent_keeps_dying_is_given_up(gateway, broker, heard, newer):
+    with gateway.in_process(), gateway.remote(broker) as remote:
+        heard.wait(STATUS, online=True)
+        assert push(remote, "gw", "box", newer, timeout=2).stage != "installed"
+        heard.wait(STATE, model=bundle_version(newer))
+    versions = [gateway.build().monitors["box"].keeper.version for _ in range(4)]
+    assert versions == [bundle_version(newer)] * 3 + [bundle_version(bundle())]
+
+
+def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(gateway, heard, cli, tmp_path):
+    quieter = bundle(MACHINE, gain=0.1)
+    (path := tmp_path / "wrong.gwm").write_bytes(quieter)
+    with gateway.gearbox(speed=20), gateway.in_process():
+        heard.wait(STATE, connected=True)
+        said = cli("push", path, "gw", "gw-2", "--soak", 3, status=1)
+        assert "the canary raised an alarm" in said and "gw-2: not sent" in said
+        assert f"Model {bundle_version(bundle())} is in use again" in said
+
+
+def test_acknowledging_and_shelving_last_through_a_restart(gateway, broker, heard, cli):
+    with gateway.gearbox() as gearbox:
+        gearbox.broken = True
+        with gateway.in_process():
+            heard.wait(EVENTS, alarm="vibration")
+            heard.wait(STATE, lambda state: state["alarms"])
+            assert "active: vibration" in cli("acknowledge", "gw", "box", "noise", status=2)
+            assert "only 'box'" in cli("acknowledge", "gw", "fan", status=2)
+    with gateway.in_process():
+        wait_for(lambda: heard.messages(STATUS)[-1]["online"])
+        cli("acknowledge", "gw", "box", "vibration", "--note", "order 41")
+        cli("shelve", "gw", "box", "vibration", "--hours", 2)
+    heard.wait(EVENTS, event="acknowledge", evidence={"by": "ana", "note": "order 41"})
+    last_boot = heard.wait(STATUS, reason="stopped")["boot"]
+    with gateway.in_process() as agent, gateway.remote(broker) as remote:
+        heard.wait(STATUS, lambda status: status["boot"] != last_boot, boot=agent.reporter.boot)
+        (alarm,) = [a for a in heard.wait(STATE)["alarms"] if a["event"]["alarm"] == "vibration"]
+        assert alarm["acknowledged_by"] == "ana" and alarm["shelved_until"]
+        assert "Nothing" in remote.command("gw", "box", Acknowledge("vibration")).message
+        remote.command("gw", "box", Shelve("vibration", 0.1))
+        assert "still active" in heard.wait(EVENTS, event="unshelve")["message"]
+
+
+def test_captures_and_trends_are_pulled_and_a_pull_resumes(
+    gateway, broker, heard, cli, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(control, "READ_BYTES", 10_000)
+    gateway.configure(tables="[report]\ntrend_seconds = 2")
+    with gateway.gearbox(), gateway.in_process(), gateway.remote(broker) as remote:
+        heard.wait("gearwarden/gw/box/trend")
+        cli("capture", "gw", "box", "-o", tmp_path / "now")
+        (original,) = gateway.state.glob("machines/box/captures/*.wav")
+        assert (tmp_path / "now" / original.name).read_bytes() == original.read_bytes()
+
+        (tmp_path / f".{original.name}.part").write_bytes(original.read_bytes()[:25_000])
+        steps = []
+        path = pull_file(
+            remote, "gw", "box", "captures", original.name, tmp_path, progress=steps.append
+        )
+        assert steps[0] == 25_000 and path.read_bytes() == original.read_bytes()
+
+        assert original.name in cli("pull", "gw", "box", "captures", "--list")
+        cli("pull", "gw", "box", "trends", "-o", tmp_path / "trends")
+        with pytest.raises(RemoteError, match="no device would take"):
+            remote.command("gw", "box", ReadFile("captures", "../../../ledger.json", 0))
+    with (tmp_path / "trends/trends.csv").open() as file:
+        first = next(csv.DictReader(file))
+    assert (
+        float(first["value.a1.rms"])
+        == heard.messages("gearwarden/gw/box/trend")[0]["values"]["a1.rms"]
+    )
+
+
+def test_with_no_trusted_key_nothing_is_obeyed(gateway, broker, heard):
+    gateway.configure(top="")
+    with gateway.in_process(), gateway.remote(broker) as remote:
+        heard.wait(STATUS, remote=False)
+        with pytest.raises(RemoteError, match="refused: remote changes are off"):
+            remote.command("gw", "box", Rollback(), status=remote.status("gw"))
+
+
+def test_cold_start_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broker, heard):
+    gateway = Gateway(tmp_path / "gw", broker.url, model=False, monitor="baseline_hours = 0.012")
+    snapshots = gateway.state / "machines/box/baseline"
+    with gateway.gearbox(speed=20) as gearbox:
+        with gateway.in_process():
+            wait_for(lambda: len(list(snapshots.glob("*.wav"))) >= 3)
+        early = min(snapshots.glob("*.wav"))
+        with gateway.in_process(), gateway.remote(broker) as remote:
+            model = heard.wait(STATE, lambda state: state["model"], baseline_progress=None)["model"]
+            assert early.exists()
+            gearbox.broken = True
+            heard.wait(EVENTS, alarm="vibration", event="raise")
+            remote.command("gw", "box", Rebaseline(hours=10))
+            assert "new baseline" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
+            heard.wait(STATE, model=None, previous_model=model, baseline_progress=0)
+            assert not early.exists()
+            assert model in remote.command("gw", "box", Rollback()).message

@@ -1,0 +1,80 @@
+"""Kills, broker restarts and cut connections at random moments, while alarms come and go."""
+
+import random
+import time
+from collections import Counter, defaultdict
+
+import numpy as np
+
+from gearwarden.tools.simulator.player import PtyPlayer
+from support.broker import Broker, Cable, Subscriber, wait_for
+from support.gateway import Gateway
+
+# Rows of telemetry that keep crossing their limit raise and clear alarms cheaply, for as long as
+# it takes: each restart of the agent forgets how often an alarm has come back.
+MACHINE = """name = "box"
+kind = "telemetry"
+[[channel]]
+name = "temperature"
+unit = "degC"
+high = 90
+"""
+
+
+def run_chaos(folder, rounds, seed=0):
+    """Checks that nothing was lost, and returns what happened."""
+    chance, tally = random.Random(seed), Counter()
+
+    def rows():
+        while True:
+            yield np.full((chance.randint(10, 30), 1), 99.0)
+            yield np.full((chance.choice([40, 150, 500]), 1), 60.0)
+
+    with (
+        Broker(folder / "broker") as broker,
+        Cable(broker) as cable,
+        Subscriber(broker.settings(), name="witness") as heard,
+    ):
+        gateway = Gateway(
+            folder / "gateway",
+            cable.url,
+            machine=MACHINE,
+            model=False,
+            monitor="baseline_hours = 0",
+            source='type = "serial-text"',
+            tables="[report]\ntrend_seconds = 1",
+        )
+        with PtyPlayer(rows(), ["t"], [""], 1000, link=gateway.port), gateway:
+            for _ in range(rounds):
+                # Each round has all three, in any order, so that kills also meet a backlog.
+                for blow in chance.sample(["kill", "restart", "cut"], 3):
+                    time.sleep(chance.uniform(0, 0.8))
+                    tally[blow] += 1
+                    if blow == "kill":
+                        gateway.kill()
+                        gateway.start(wait=chance.random() < 0.9)
+                    elif blow == "restart":
+                        broker.restart()
+                    else:
+                        cable.cut()
+            gateway.kill()
+            gateway.port.unlink()
+            gateway.start()
+            wait_for(lambda: not gateway.rows("outbox"), "the outbox to empty", 300)
+            gateway.stop()
+        stored = gateway.stored()
+        wanted = {event["id"] for event in stored}
+        topic = "gearwarden/gw/+/event"
+        wait_for(lambda: wanted <= {event["id"] for event in heard.messages(topic)}, "every event")
+        arrived = heard.messages(topic)
+
+    by_id = {event["id"]: event for event in stored}
+    assert len(by_id) == len(stored)
+    assert all(event == by_id[event["id"]] for event in arrived)
+    changes = defaultdict(list)
+    for event in stored:
+        changes[event["alarm"]].append(event["event"])
+    for alarm, history in changes.items():
+        assert history == (["raise", "clear"] * len(history))[: len(history)], alarm
+    alarms = {alarm: len(history) for alarm, history in changes.items()}
+    return {**tally, "stored": len(stored), "duplicates": len(arrived) - len(stored), "by": alarms}
