@@ -23,6 +23,7 @@ SILENCE_SECONDS = 10.0
 GAPS_SECONDS = 30.0
 PAUSE_SECONDS = 2.0  # a longer pause in a waveform is a gap, whatever the source says
 FIRST_ROW_SECONDS = 900.0  # telemetry may be this slow, until its own pace is known
+MISSED_ROWS = 5
 RETRY_SECONDS, HOPELESS_RETRY_SECONDS = 0.5, 10.0
 RATE_SECONDS = 4.0
 RATE_RAISE, RATE_CLEAR = 0.05, 0.03  # MEMS clocks are off by a percent or two
@@ -135,7 +136,7 @@ class Supervisor:
             rate = (self._info or self.source.stream).sample_rate or 1.0
             return max(SILENCE_SECONDS, 10 / rate) + self.source.usual_wait
         pace = self.source.usual_wait or self._pace
-        return max(3 * SILENCE_SECONDS, 5 * pace) if pace else FIRST_ROW_SECONDS
+        return max(3 * SILENCE_SECONDS, MISSED_ROWS * pace) if pace else FIRST_ROW_SECONDS
 
     def _accept(self, block: Block, now: float) -> Iterator[StreamInfo | Block | Notice]:
         if self.last_error:
@@ -145,9 +146,12 @@ class Supervisor:
             self._gap, self._span_start = self._info is not None, None
             self._info = replace(self.source.stream, sample_rate=block.sample_rate)
             yield self._info
-        elif not block.sample_rate and not self._gap:
+        elif not block.sample_rate:
             # The longest recent interval, so that rows sent in bursts are not taken for a hang.
-            self._pace = max(now - self._last_block, 0.99 * (self._pace or 0.0))
+            interval = now - self._last_block
+            if self._gap:  # perhaps an outage, which must not teach too much patience
+                interval = min(interval, FIRST_ROW_SECONDS / MISSED_ROWS)
+            self._pace = max(interval, 0.99 * (self._pace or 0.0))
         if self._raised.get(SILENCE, True) or now - self._last_block > GAPS_SECONDS:
             self._last_window = now
         self._last_block = now

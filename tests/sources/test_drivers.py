@@ -3,11 +3,15 @@
 import os
 import struct
 from contextlib import closing
+from itertools import count
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pytest
 
+from gearwarden.firmware_bridge.drivers import serial_stream
+from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.source import SourceError
 from support.rigs import AudioRig, G, IioRig, MccRig, NiRig, TextRig, source_from, wait_for
 
@@ -99,8 +103,6 @@ def test_a_port_has_one_reader(make_rig):
 
 
 def test_a_line_that_was_under_way_at_opening_is_dropped(make_rig, monkeypatch):
-    from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
-
     monkeypatch.setattr(SerialPort, "is_quiet", lambda _: False)
     rig = make_rig(TextRig)
     rig.plug()
@@ -108,6 +110,18 @@ def test_a_line_that_was_under_way_at_opening_is_dropped(make_rig, monkeypatch):
         source.open()
         rig.pty.write(b"34,5\n1234,6\n")
         np.testing.assert_allclose(wait_for(source.read).samples / G, [[1234, 6]])
+
+
+@pytest.mark.parametrize(
+    ("bytes_a_second", "blamed"), [(11_500, True), (3000, False), (90_000, False)]
+)
+def test_the_baud_rate_is_blamed_only_when_the_line_is_full(monkeypatch, bytes_a_second, blamed):
+    source = source_from({"type": "serial-text", "port": "p", "baud": 115_200})
+    monkeypatch.setattr(serial_stream, "time", SimpleNamespace(monotonic=count(1).__next__))
+    monkeypatch.setattr(SerialPort, "read", lambda *_: b"1.5,2.125\n" * (bytes_a_second // 10))
+    for _ in range(5):
+        assert source.read()
+    assert ("115,200 baud is too low" in source.hint()) == blamed
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,11 @@ def test_telemetry_is_judged_by_its_own_pace():
     assert Script(rows + quiet(700), rate=None).play() == [("silence", "warning")]
 
 
+def test_telemetry_in_bursts_alarms_once_at_most():
+    bursts = [(1, 1), (1, 1), *quiet(300)] * 4
+    assert Script(bursts, rate=None).play() == [("silence", "warning"), ("silence", None)]
+
+
 def test_one_sensor_of_several_that_stays_dead_is_an_alarm():
     script = Script([(1, 1)] * 80, rate=None)
     script.absent_part = lambda: "sensor 2 does not answer" if 5 < script.now < 60 else ""

@@ -38,7 +38,9 @@ def record(machine: Machine, source: SourceConfig, folder: Path, plan: Plan) -> 
     try:
         with (
             closing(files),
-            progress("recording", plan.seconds, unit="s", unit_scale=True) as bar,
+            progress(
+                "recording", plan.seconds, bar_format="{l_bar}{bar}| {n:.0f} of {total:.0f} s"
+            ) as bar,
             suppress(KeyboardInterrupt),
         ):
             while files.seconds < plan.seconds:
