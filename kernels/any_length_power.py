@@ -1,8 +1,8 @@
 """The summed power spectrum of segments of any length, by a general FFT."""
 
 import numpy as np
-from rocket_fft import r2r_fftpack
 
+from gearwarden.kernels.fft import r2r_fftpack
 from gearwarden.kernels.jit import kernel
 from gearwarden.kernels.signals import Floats
 

@@ -16,6 +16,9 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 
+# numba loads rocket-fft by itself at the first call, unless this has done so more cheaply.
+import gearwarden.kernels.fft  # noqa: F401
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, which lets loops use vector instructions. "nnan" and "ninf"

@@ -30,8 +30,16 @@ RACES = {
     "lstm": "lstm_races:lstm_races",
     "score": "score_races:score_races",
 }
-FIGURES: dict[str, str] = {}
-OPT_IN = {"train-long"}
+FIGURES = {
+    "agent": "agent_figures:agent_figures",
+    "train": "command_figures:train_figures",
+    "train-long": "command_figures:long_train_figures",
+    "start": "command_figures:start_figures",
+    "commands": "command_figures:command_figures",
+    "push": "agent_figures:push_figures",
+    "tolerance": "command_figures:tolerance_figures",
+}
+OPT_IN = ("train-long", "push", "tolerance")
 COMMAND = [sys.executable, "-m", "gearwarden.tools.benchmarks"]
 PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
 

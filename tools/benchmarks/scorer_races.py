@@ -11,8 +11,9 @@ import onnxruntime
 import skl2onnx
 import tl2cgen
 import treelite
-from sklearn import ensemble, svm
+from sklearn import decomposition, ensemble, svm
 
+from gearwarden.kernels.dpca import dpca_statistics
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.scorers.forest import Forest
 from gearwarden.tools.benchmarks.timing import Call, Race, scratch, within
@@ -36,6 +37,8 @@ def scorer_races() -> Iterator[Race]:
     probes = (1.2 * rng.normal(size=(1000, WIDTH))).astype(np.float32)
     yield from _osvm_races(svm.OneClassSVM(nu=0.1, gamma=1 / WIDTH).fit(rows), probes)
 
+    yield from _pca_races(decomposition.PCA(8).fit(rows), probes)
+
     isolation = ensemble.IsolationForest(random_state=0).fit(rows)
     offset = isolation.offset_
     yield from _forest_races(
@@ -45,7 +48,7 @@ def scorer_races() -> Iterator[Race]:
         {
             "scikit-learn": lambda rows: partial(isolation.score_samples, rows),
             "ONNX Runtime": _by_onnx(isolation, "scores"),
-            "TL2cgen": _by_tl2cgen(isolation, scratch() / "isolation.so"),
+            "TL2cgen": _by_tl2cgen(isolation, scratch() / "isolation-forest.so"),
         },
         # ONNX Runtime gives the decision function, and the others the score or its negative.
         lambda theirs: abs(theirs.ravel() + (offset if theirs.ndim == 2 else 0)),
@@ -61,11 +64,31 @@ def scorer_races() -> Iterator[Race]:
         {
             "scikit-learn": lambda rows: partial(random.predict_proba, rows),
             "ONNX Runtime": _by_onnx(random, "probabilities", zipmap=False),
-            "TL2cgen": _by_tl2cgen(random, scratch() / "random.so"),
+            "TL2cgen": _by_tl2cgen(random, scratch() / "random-forest.so"),
         },
         lambda theirs: theirs[..., 1],
         probes,
     )
+
+
+def _pca_races(model: Any, probes: Float32s) -> Iterator[Race]:
+    centre, variances = model.mean_, model.explained_variance_
+    loadings = np.ascontiguousarray(model.components_)
+
+    def by_numpy(rows: Float64s) -> tuple[Float64s, Float64s]:
+        centred = rows - centre
+        squares = np.square(centred @ loadings.T)
+        return squares @ (1 / variances), np.vecdot(centred, centred) - squares.sum(axis=1)
+
+    for batch, count in BATCHES.items():
+        rows = probes[:count].astype(np.float64)
+        yield Race(
+            f"T² and SPE, {len(loadings)} components, {batch}",
+            partial(dpca_statistics, rows, centre, loadings, variances),
+            {"NumPy": partial(by_numpy, rows)},
+            2,
+            within(1e-9),
+        )
 
 
 def _osvm_races(model: Any, probes: Float32s) -> Iterator[Race]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gearwarden.models.machine import load_machine
-from gearwarden.tools.benchmarks.timing import scratch
+from gearwarden.tools.benchmarks.timing import duration, scratch
 from gearwarden.tools.simulator.files import write_recording
 from gearwarden.tools.simulator.schedule import Fault, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
@@ -44,6 +44,10 @@ class Cost(NamedTuple):
     seconds: float
     cpu_seconds: float
     megabytes: float
+
+    def __str__(self) -> str:
+        cpu = duration(self.cpu_seconds)
+        return f"{duration(self.seconds)} ({cpu} of CPU), {self.megabytes:.0f} MB"
 
 
 def cost_of(*arguments: object) -> Cost:
