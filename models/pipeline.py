@@ -158,9 +158,10 @@ class Pipeline:
 
 def _over_limit(name: str, score: float, limit: float, reading: Reading) -> Condition:
     speed = f" at {reading.rpm:.0f} rpm" if reading.rpm else ""
+    meaning = "resembles the faulty recordings" if name == "lstm" else "is not as in training"
     return Condition(
         "warning",
-        f"The {name} score is {score:.4g}, over its limit of {limit:.4g}{speed}. The signal is not "
-        "as in training: check the machine, its load and its sensors.",
+        f"The {name} score is {score:.4g}, over its limit of {limit:.4g}{speed}. The signal "
+        f"{meaning}: check the machine, its load and its sensors.",
         {"scorer": name, "score": score, "limit": limit, "rpm": reading.rpm},
     )

@@ -24,6 +24,7 @@ from gearwarden.tools.training.regimes import LEAST_STEPS, LEFT_OUT
 from gearwarden.tools.training.telemetry import fit_telemetry
 
 _AMPLE_STEPS = 100
+_SETTLED_DB = 2.0
 
 
 def train(
@@ -95,7 +96,7 @@ def _train_waveforms(
         telemetry=fit_telemetry(machine, slow, runs) if slow.size else None,
         slow_examples=_examples(slow),
         baseline_spectra=_usual_spectra(found, baseline, labels),
-        summary=_summary(found, baseline, len(files), len(features)),
+        summary=_summary(found, baseline, labels, len(files), len(features)),
     )
 
 
@@ -147,7 +148,19 @@ def _usual_spectra(found: Observations, baseline: Baseline, labels: Int64s) -> S
     return compute_spectra(measurer.machine, found.examples[number], measurer.layout.rate, rpm)
 
 
-def _summary(found: Observations, baseline: Baseline, files: int, rows: int) -> dict[str, Any]:
+def _closing_drift(found: Observations, labels: Int64s) -> float:
+    """How far any band stands, in the last quarter of the last regime, over all earlier ones."""
+    levels = [s.levels for s, label in zip(found.steps, labels, strict=True) if label == labels[-1]]
+    if len(levels) < _AMPLE_STEPS // 2:
+        return 0.0
+    bands = np.array(levels)[:, :, found.measurer.layout.even]
+    *earlier, last = (np.median(quarter, axis=0) for quarter in np.array_split(bands, 4))
+    return float((last - np.max(earlier, axis=0)).max())
+
+
+def _summary(
+    found: Observations, baseline: Baseline, labels: Int64s, files: int, rows: int
+) -> dict[str, Any]:
     layout = found.measurer.layout
     notes = layout.notes()
     notes += [f"Left out {count} windows: {why}." for why, count in found.left_out.items() if count]
@@ -166,6 +179,11 @@ def _summary(found: Observations, baseline: Baseline, files: int, rows: int) -> 
         loudest.levels[:, layout.even].astype(float), ToneScale(layout.bins), loudest.psd
     ):
         notes.append("The signal is featureless noise. Was the machine running?")
+    if (drift := _closing_drift(found, labels)) > _SETTLED_DB:
+        notes.append(
+            f"A band was still rising at the end, by {drift:.0f} dB. If the machine is running in "
+            "or warming up, record for longer, or the rest of that rise may raise an alarm."
+        )
     if min(regime.steps for regime in baseline.regimes if not regime.stopped) < _AMPLE_STEPS:
         notes.append(
             "A regime rests on little data. Some minutes of each speed and load, cold and warm, "
