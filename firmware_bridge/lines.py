@@ -14,11 +14,14 @@ from numpy.typing import NDArray
 from gearwarden.firmware_bridge.channels import find_label, pick_columns
 from gearwarden.firmware_bridge.source import Block, SourceError, StreamInfo
 from gearwarden.kernels.text_lines import parse_lines
+from gearwarden.kernels.units import find_unit
 
 MAX_LINE_BYTES = 4096
+MAX_LABEL = 150
 # "Rate: 800 Hz" looks like a sample. It takes this many lines alike to tell that they are.
 LINES_TO_TRUST = 3
 _LINE_END = re.compile(rb"[\r\n]")
+_BRACKETED_UNIT = re.compile(r"[(\[]([^()\[\]]+)[)\]][\"'\s:=]*$")
 _SPOILT = b"\xff"  # no sample looks like this
 
 Layout = tuple[int, int]
@@ -55,7 +58,7 @@ class LineDecoder:
             stop = first + lines * width
             rows = values[first:stop].reshape(lines, width)
             if (words, width) != self._layout:
-                self._gap = self._layout is not None
+                self._gap |= self._layout is not None
                 line = data[line_start:line_stop][:MAX_LINE_BYTES]
                 places = starts[stop - width : stop] - line_start
                 if not self._consider((words, width), rows, line, places):
@@ -95,7 +98,7 @@ class LineDecoder:
         if not trusted and self._layout:
             return False
         bounds = pairwise([0, *starts.tolist()])
-        labels = [line[start:stop].decode(errors="replace")[-120:] for start, stop in bounds]
+        labels = [line[start:stop].decode(errors="replace")[-MAX_LABEL:] for start, stop in bounds]
         if not (trusted or not words or self._names_all(labels)):
             return False
         if not self._names_all(labels) and len(self._header) == width:
@@ -103,21 +106,33 @@ class LineDecoder:
         elif not words:
             labels = [""] * width
         try:
-            self._picks = pick_columns(labels, self._stream.names, self._columns)
+            picks = pick_columns(labels, self._stream.names, self._columns)
+            self._check_units([labels[pick] for pick in picks])
         except SourceError as error:
             self.problem = f"{self.problem}: {error}"
             self._held = []
             return False
-        self._layout = layout
+        self._layout, self._picks = layout, picks
         return True
+
+    def _check_units(self, labels: list[str]) -> None:
+        """Refused, not converted: on the next connection the header may not be seen."""
+        for label, unit in zip(labels, self._stream.units, strict=True):
+            stated = _BRACKETED_UNIT.search(label)
+            ours, theirs = find_unit(unit), stated and find_unit(stated[1])
+            if ours and theirs and ours != theirs:
+                raise SourceError(
+                    f"{label.strip()!a} is not in {unit}; change the machine file, or set `scale`"
+                )
 
     def _note_header(self, line: bytes) -> None:
         text = line.decode(errors="replace").strip()
-        cells = re.split(r"[,;\t|]", text.rstrip(",;|"))
-        if len(cells) == 1:
-            cells = text.split()
-        if any(find_label(name, cells) is not None for name in self._wanted_names()):
-            self._header = cells
+        delimited = re.split(r"[,;\t|]", text.rstrip(",;|"))
+        cells = [cell[-MAX_LABEL:] for cell in (delimited if delimited[1:] else text.split())]
+        named = any(find_label(name, cells) is not None for name in self._wanted_names())
+        # "Calibrating x" is a banner.
+        if cells != self._header and (self._names_all(cells) or (named and delimited[1:])):
+            self._header, self._layout = cells, None
 
     def _names_all(self, labels: list[str]) -> bool:
         names = self._wanted_names()

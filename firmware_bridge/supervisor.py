@@ -9,6 +9,7 @@ for item in Supervisor(source).run(stop):
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from threading import Event
@@ -20,6 +21,8 @@ log = logging.getLogger(__name__)
 
 SILENCE, GAPS, RATE, PARTIAL = ALARMS = ("silence", "gaps", "rate", "no_answer")
 SILENCE_SECONDS = 10.0
+# After this many silences in this time, the alarm clears only once samples have come steadily.
+CHATTER, CHATTER_SECONDS, STEADY_SECONDS = 4, 600.0, 30.0
 GAPS_SECONDS = 30.0
 PAUSE_SECONDS = 2.0  # a longer pause in a waveform is a gap, whatever the source says
 FIRST_ROW_SECONDS = 900.0  # telemetry may be this slow, until its own pace is known
@@ -71,6 +74,8 @@ class Supervisor:
         self._since_gap = 0
         self._last_block = self._last_window = self._last_complete = self._opened = clock()
         self._pace: float | None = None  # seconds between telemetry rows
+        self._flowing_since: float | None = None
+        self._silences: deque[float] = deque(maxlen=CHATTER)
         self._span_start: float | None = None
         self._span_samples = self._spans_off = 0
 
@@ -97,7 +102,7 @@ class Supervisor:
                 self.heartbeat = self._clock()
                 patience = self._silence or SILENCE_SECONDS
                 if not failure.retry or self.heartbeat - failing_since >= patience:
-                    yield from self._raise(SILENCE, "warning", f"No samples from {failure}.")
+                    yield from self._fall_silent(f"No samples from {failure}.")
                 # Even a hopeless source is tried again: someone may flash the board meanwhile.
                 stop.wait(RETRY_SECONDS if failure.retry else HOPELESS_RETRY_SECONDS)
 
@@ -123,7 +128,7 @@ class Supervisor:
             patience = self._patience()
             if quiet >= patience:
                 words = f"No samples from {self.source.place} for {quiet:.0f} s"
-                yield from self._raise(SILENCE, "warning", self._explain(words))
+                yield from self._fall_silent(self._explain(words))
                 # A board needs a few seconds to boot, and as long as ever to send a row.
                 if now - self._opened >= max(patience, SILENCE_SECONDS + self.source.usual_wait):
                     self.last_error = None
@@ -152,8 +157,8 @@ class Supervisor:
             if self._gap:  # perhaps an outage, which must not teach too much patience
                 interval = min(interval, FIRST_ROW_SECONDS / MISSED_ROWS)
             self._pace = max(interval, 0.99 * (self._pace or 0.0))
-        if self._raised.get(SILENCE, True) or now - self._last_block > GAPS_SECONDS:
-            self._last_window = now
+        if self._flowing_since is None:
+            self._flowing_since = self._last_window = now
         self._last_block = now
         self._window_samples = max(1, round((self.window or 0) * (block.sample_rate or 0)))
         block.gap, self._gap = block.gap or self._gap, False
@@ -162,12 +167,20 @@ class Supervisor:
         self.counters.samples += count
         self.counters.lost += block.lost
         self.counters.gaps += block.gap
-        yield from self._clear(SILENCE)
+        chattering = len(self._silences) == CHATTER and now - self._silences[0] < CHATTER_SECONDS
+        if not chattering or now - self._flowing_since >= STEADY_SECONDS:
+            yield from self._clear(SILENCE)
         yield block
         yield from self._judge_gaps(now)
         yield from self._judge_parts(now)
         if block.sample_rate:
             yield from self._judge_rate(count, block.sample_rate, now)
+
+    def _fall_silent(self, message: str) -> Iterator[Notice]:
+        if self._flowing_since is not None:
+            self._silences.append(self._clock())
+        self._flowing_since = None
+        yield from self._raise(SILENCE, "warning", message)
 
     def _judge_gaps(self, now: float) -> Iterator[Notice]:
         """No window spans a gap, so gaps that are too close leave the machine unwatched."""

@@ -3,6 +3,7 @@
 import time
 from abc import abstractmethod
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -87,7 +88,8 @@ class TextSource(SerialSource):
         self._scales = np.array(for_each_channel("scale", config.scale, stream.names))
         self._offsets = np.array(for_each_channel("offset", config.offset, stream.names))
         self._calibrated = (config.scale, config.offset) != (1, 0)
-        self._decoder = LineDecoder(stream, config.columns)
+        printed = replace(stream, units=("",) * len(stream.units)) if self._calibrated else stream
+        self._decoder = LineDecoder(printed, config.columns)
 
     def _restart(self) -> None:
         self._decoder.restart(mid_line=not self._port.is_quiet())

@@ -91,6 +91,7 @@ def make_kit(site, agent, target):
 
 def first_boot(box, boot):
     box.run("cloud-init status --wait", status=None)
+    assert box.run("ls -A /var/lib/cloud/scripts/per-boot") == ""
     assert box.unit("SubState") == "running", (boot / "gearwarden-install.log").read_text()
     assert not (boot / "gearwarden-kit").exists()
     assert box.run("cat /root/users-own") == "kept"

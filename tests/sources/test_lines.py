@@ -44,6 +44,7 @@ def printed(form, rows=ROWS):
         ("x,y\n", "{x},{y}\n"),
         ("Ready\nmillis,Y (g),X (g)\n", "17,{y},{x}\n"),
         ("y x\n", "{y} {x}\n"),
+        ("Calibrating x\n", "{x},{y}\n"),
         ("first,second\n", "{x},{y}\n"),
     ],
 )
@@ -75,6 +76,17 @@ def test_a_banner_with_one_number_is_no_sample_of_a_single_channel():
 def test_unprintable_values_are_missing_values():
     rows, gaps, _ = decode("1,2\nnan,-inf\novf,NaN\n")
     assert np.isnan(rows[1:]).all() and len(rows) == 3 and not gaps
+
+
+def test_a_header_in_another_unit_is_refused():
+    decoder = LineDecoder(StreamInfo(100.0, ("x", "y"), ("g", "m/s^2")))
+    assert decoder.feed(b"x (g),y (g)\n1,2\n3,4\n5,6\n") == []
+    assert "'y (g)' is not in m/s^2" in decoder.problem
+    assert decoder.feed("x [g],y [m/s²]\n1,2\n".encode())
+
+
+def test_a_new_header_reorders_what_follows():
+    assert decode("1,2\ny,x\n1,2\n")[:2] == ([[1, 2], [2, 1]], [1])
 
 
 def test_the_header_outlives_a_reconnection():

@@ -73,6 +73,11 @@ def test_a_pause_is_a_gap_and_a_hang_is_an_alarm_and_a_reopening():
     assert (script.gaps, script.opened) == ([False, True], 3)
 
 
+def test_a_board_that_keeps_hanging_does_not_call_people_out_each_time():
+    script = Script((flow(2) + quiet(12)) * 100 + flow(31))
+    assert script.play() == [("silence", "warning"), ("silence", None)] * 4
+
+
 @pytest.mark.parametrize("real", [500, 8000])
 def test_a_wrong_rate_is_info_and_the_samples_still_come(real):
     script = Script(flow(9, real) + flow(9))

@@ -5,11 +5,13 @@ set -u
 boot=/boot/firmware
 log=$boot/gearwarden-install.log
 
-# Power may fail half way. As a per-boot script this is tried again, for as long as the kit is there.
+# Power may fail half way. As a per-boot script this is tried again until it has worked.
 retry=/var/lib/cloud/scripts/per-boot/gearwarden
 [[ -e $retry ]] || { install -D -m 700 "$0" $retry && sync; }
 
-if [[ -e $boot/gearwarden-kit/SHA256SUMS ]]; then
+if [[ $0 -ef $retry ]] && systemctl --quiet is-enabled gearwarden; then
+  echo "It is installed by now, so the kit is not tried again." >>$log
+elif [[ -e $boot/gearwarden-kit/SHA256SUMS ]]; then
   bash $boot/gearwarden-kit/install.sh >$log 2>&1 || exit 1
 fi
 # Every user can read the boot partition, and the kit may hold a password or a key.

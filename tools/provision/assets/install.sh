@@ -78,7 +78,7 @@ build() { # MODE
   echo "Installing into $release"
   touch "$release/begun"
   cp -r "$kit/install.sh" "$kit/kit.txt" "$kit/system" "$kit/config" "$release"
-  config_sums "$release" >"$release/config.sums"
+  (umask 077 && config_sums "$release" >"$release/config.sums") # a sum can betray a password
   if [[ $1 == --keep-config ]]; then
     rm -r "$release/config"
     cp -r $home/current/config "$release"
@@ -137,15 +137,18 @@ COMMAND
 
 # Change to releases/NAME, or back again if that does not work.
 switch_to() { # releases/NAME
-  local before
+  local before earlier
   before=$(readlink $home/current || true)
+  earlier=$(readlink $home/previous || true)
+  [[ -z $before ]] || point $home/previous "$before" # first, in case power fails in the trial
   if activate "$1"; then
-    [[ -z $before ]] || point $home/previous "$before"
     echo "Now on $1"
     return
   fi
   journalctl --unit gearwarden --lines 15 --no-pager >&2 || true
   [[ -n $before ]] || fail "it is installed, but the agent did not start"
+  point $home/current "$before"
+  if [[ -n $earlier ]]; then point $home/previous "$earlier"; else rm $home/previous; fi
   activate "$before" || fail "the agent did not start, nor does it with $before"
   fail "the agent did not start, so it is back on $before"
 }
