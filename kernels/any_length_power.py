@@ -31,7 +31,7 @@ def add_power(x: Floats, hop: int, count: int, scale: float, taper: Floats, out:
                 mean = x.dtype.type(offset / segment)
                 for k in range(segment):
                     target[k] = (target[k] - mean) * taper[k]
-            r2r_fftpack(rows, rows, axis, True, True, x.dtype.type(1), 1)
+            r2r_fftpack(rows, rows, axis, True, True, 1.0, 1)
             for row in range(len(rows)):
                 for k in range(segment):
                     squares[k] += rows[row, k] * rows[row, k]

@@ -131,6 +131,9 @@ def _mosquitto() -> Iterator[str]:
 def _subscriber(url: str) -> Iterator[Heard]:
     heard, ready = Heard(), threading.Event()
 
+    def subscribe(*_: Any) -> None:
+        client.subscribe([(fleet_filter(kind), 1) for kind in ("event", "state")])
+
     def note(_client: Any, _data: Any, message: Any) -> None:
         if message.topic.endswith("/event"):
             heard.events.append(
@@ -141,8 +144,7 @@ def _subscriber(url: str) -> Iterator[Heard]:
             heard.states[state.machine] = state
 
     client = make_client(MqttSettings(url=url), "")
-    topics = [(fleet_filter(kind), 1) for kind in ("event", "state")]
-    client.on_connect = lambda *_: client.subscribe(topics)
+    client.on_connect = subscribe
     client.on_subscribe = lambda *_: ready.set()
     client.on_message = note
     client.loop_start()

@@ -14,8 +14,8 @@ FILE_SECONDS = 60
 def start_figures() -> Iterator[Figure]:
     machine = machine_file()
     for work, most, arguments in [
-        ("`--help`", 0.2, ["--help"]),
-        ("`score` of 10 s, warm cache", 1.5, ["score", trained(machine), recording(machine, 10)]),
+        ("`--help`", 0.2, ("--help",)),
+        ("`score` of 10 s, warm cache", 1.5, ("score", trained(machine), recording(machine, 10))),
     ]:
         cost = min(cost_of(*arguments) for _ in range(4))
         yield Figure(work, str(cost), f"{most} s", cost.seconds <= most)
@@ -55,11 +55,12 @@ def tolerance_figures() -> Iterator[Figure]:
     folder = scratch()
     for rows in (300, 40_000):
         table, fitted = folder / f"pairs-{rows}.csv", folder / f"pairs-{rows}.gwt"
-        for action, *arguments in [
-            ["simulate", "--rows", rows, "--seed", 5, "-o", table],
-            ["fit", table, "--target", "kte", "--exclude", "kte_*", "-o", fitted],
-            ["predict", fitted, table],
-        ]:
+        actions: dict[str, list[object]] = {
+            "simulate": ["--rows", rows, "--seed", 5, "-o", table],
+            "fit": [table, "--target", "kte", "--exclude", "kte_*", "-o", fitted],
+            "predict": [fitted, table],
+        }
+        for action, arguments in actions.items():
             yield _timed(f"`tolerance {action}`, {rows:,} rows", "tolerance", action, *arguments)
 
 

@@ -97,7 +97,7 @@ def _order_race(channels: int, samples: int) -> Race:
 
     def places() -> Floats:
         angles = np.arange(int(turns[-1] * STEPS_PER_TURN) + 1) / STEPS_PER_TURN
-        return np.interp(angles, turns, numbers)
+        return np.asarray(np.interp(angles, turns, numbers))
 
     def by_ndimage() -> Floats:
         at = places()[None]
