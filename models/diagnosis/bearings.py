@@ -6,7 +6,7 @@ and so modulates deeply at several harmonics. Only that is named.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,10 +17,13 @@ from gearwarden.models.diagnosis.envelopes import (
     envelope_spectra,
 )
 from gearwarden.models.diagnosis.families import (
+    COMB_HARMONICS,
+    COMB_LINES,
     Family,
     erase,
     find_family,
     harmonics_of,
+    shaft_comb,
     stands_out,
 )
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
@@ -29,8 +32,6 @@ from gearwarden.models.machine import Bearing, Machine
 from gearwarden.models.speed import MAINS_HZ, NOMINAL_TOLERANCE
 
 HARMONICS = 4
-# What strikes once a turn of a shaft or cage is brief against its period, and has many harmonics.
-COMB_HARMONICS, COMB_LINES = 8, 6
 # How many harmonics to look at, and how many must stand out. An element spins so erratically
 # that its higher ones smear.
 LINES = {
@@ -44,7 +45,6 @@ GROWN_DB = 6.0
 CAGE_PREFERENCE = 1.1
 SIDEBAND_SHARE = 0.8
 SLIP_TOLERANCE = 0.025  # slip and an uncertain contact angle
-LOCKED_TOLERANCE = 0.002
 ODDS = 10.0  # by which one name must beat another
 LOUDER = 1.5  # by which a bearing's own sensor must beat another's
 MAINS_MULTIPLES = (2, 4, 6)  # magnetic forces and rectifiers
@@ -90,10 +90,15 @@ class _Suspect:
     @property
     def depth(self) -> float:
         """A damaged element strikes only while its axis lets the defect touch the races."""
-        in_bursts = self.fault == "rolling_element"
+        in_bursts = self.fault == "rolling_element" and self.shows_cage
         return self.family.depth * float(
             self.spectra.burstiness[self.family.row] if in_bursts else 1
         )
+
+    @property
+    def shows_cage(self) -> bool:
+        """Whether the spectra are fine enough to part sidebands at the cage's spacing."""
+        return len(harmonics_of(self.bearing.defect_orders().ftf, self.spectra)) > 0
 
     @property
     def offset(self) -> float:
@@ -103,6 +108,13 @@ class _Suspect:
     def bin_orders(self) -> float:
         """The resolution, in orders of the input shaft."""
         return POINTS_PER_BIN * self.spectra.step * self.shaft
+
+    def claiming(self, other: "_Suspect") -> "_Suspect":
+        """This part, as the cause of the other's lines."""
+        family = self.family if self.family.significant else other.family
+        row = other.family.row if self.spectra is other.spectra else self.family.row
+        row = self.family.row if self.family.significant else row
+        return replace(self, family=replace(family, order=other.input_order / self.shaft, row=row))
 
     @property
     def title(self) -> str:
@@ -130,6 +142,7 @@ class _Examination:
         self._names = [machine.channels[i].name for i in machine.indices("waveform")]
         self._hz = float(np.mean([stretch.rpm for stretch in stretches])) / 60
         self._measured = diagnosis.speed_from != "nominal"
+        self._locked = all(stretch.locked for stretch in stretches)
         self._tolerance = SLIP_TOLERANCE if self._measured else NOMINAL_TOLERANCE
         tops: dict[float, float] = {}
         for bearing in machine.bearings:
@@ -164,7 +177,7 @@ class _Examination:
             if not deep:
                 return
             best = max(deep, key=_rank)
-            self._name(best, found)
+            self._name(best, suspects)
             self._erase_explained(best)
             explained.append(best)
             suspects = self._suspects()
@@ -173,30 +186,18 @@ class _Examination:
         """Half will do for lines that sound bearings lack, or that this one lacked when sound."""
         healthy = self._baseline.get(f"{suspect.prefix}.strength_db", math.inf)
         grown = suspect.family.strength >= healthy + GROWN_DB
-        return LEAST_DEPTH / 2 if grown or suspect.fault == "rolling_element" else LEAST_DEPTH
+        foreign = suspect.fault == "rolling_element" and suspect.shows_cage
+        return LEAST_DEPTH / 2 if grown or foreign else LEAST_DEPTH
 
     def _erase_synchronous(self) -> None:
-        """Gears, vanes and loose parts strike in step with a shaft; a bearing never does."""
-        locked = all(stretch.locked for stretch in self._stretches)
+        """Gears and loose parts strike in step with a shaft, which a bearing never does."""
         meshes = [self._machine.mesh_order(pair) for pair in self._machine.gear_pairs]
+        doubt = None if self._locked else self._tolerance
         for own, spectra in self._spectra.items():
-            rows = np.arange(len(spectra.ratios))
-            orders = list(meshes) if self._measured else []
-            for shaft in set(self._shafts.values()):
-                comb = find_family(
-                    spectra, shaft / own, self._tolerance, COMB_HARMONICS, COMB_LINES - 1, rows
-                )
-                if comb is None or not comb.significant:
-                    continue
-                if not locked:
-                    orders.append(comb.order * own)
-                elif (
-                    abs(comb.order * own - shaft)
-                    <= LOCKED_TOLERANCE * shaft + own * spectra.step / 16
-                ):
-                    orders.append(shaft)
-            for order in set(orders):
-                erase(spectra, harmonics_of(order / own, spectra), 5e-4 if locked else 1.5e-3)
+            orders = [mesh / own for mesh in meshes if self._measured]
+            combs = (shaft_comb(spectra, shaft / own, doubt) for shaft in self._shafts.values())
+            for order in orders + [comb for comb in combs if comb]:
+                erase(spectra, harmonics_of(order, spectra), 5e-4 if self._locked else 1.5e-3)
 
     def _suspects(self) -> list[_Suspect]:
         suspects = []
@@ -227,7 +228,7 @@ class _Examination:
                     f"low, to examine the {', '.join(missing)}."
                 )
 
-    def _name(self, best: _Suspect, found: list[_Suspect]) -> None:
+    def _name(self, best: _Suspect, suspects: list[_Suspect]) -> None:
         hz = best.input_order * self._hz
         seen = f"impacts at {hz:.4g} Hz"
         doubt = 0.002 * hz + best.bin_orders * self._hz / 8
@@ -243,7 +244,7 @@ class _Examination:
                 f"{shaft}, as those of vanes or a coupling do, while a bearing slips."
             )
             return
-        fits = self._explanations(best, found)
+        fits = self._explanations(best, suspects)
         if len({suspect.fault for suspect in fits}) > 1:
             self._diagnosis.unclear.append(
                 f"There are {seen}, as from a damaged bearing. They fit the "
@@ -251,7 +252,7 @@ class _Examination:
                 + " alike. A longer recording or a measured speed may tell which."
             )
             return
-        best = max(fits, key=_rank)
+        best = max(fits, key=lambda suspect: suspect.family.strength)
         part = " or ".join(suspect.bearing.name for suspect in fits)
         family, channel = best.family, self._names[best.spectra.channels[best.family.row]]
         low, high = best.spectra.bands[family.row] * self._hz
@@ -267,7 +268,7 @@ class _Examination:
         )
 
     def _in_step_with(self, suspect: _Suspect) -> str | None:
-        if not all(stretch.locked for stretch in self._stretches):
+        if not self._locked:
             return None
         for name, shaft in self._shafts.items():
             multiple = round(suspect.input_order / shaft)
@@ -278,13 +279,13 @@ class _Examination:
                 return name
         return None
 
-    def _explanations(self, best: _Suspect, found: list[_Suspect]) -> list[_Suspect]:
+    def _explanations(self, best: _Suspect, suspects: list[_Suspect]) -> list[_Suspect]:
         """The suspects that claim the same lines, less those that other evidence rules out."""
+        # A rival need not have passed by itself, unless it has its own sensor to show the lines.
         fits = [
-            suspect
-            for suspect in found
-            if abs(suspect.input_order - best.input_order)
-            <= max(suspect.bin_orders, best.bin_orders) / 2 + 0.003 * best.input_order
+            suspect.claiming(best)
+            for suspect in suspects
+            if suspect.family.significant or suspect.bearing.channels in ((), best.bearing.channels)
         ]
         # Offsets from the geometry are taken as normal, with the tolerance as 2.5 deviations.
         misfits = [(2.5 * suspect.offset / self._tolerance) ** 2 / 2 for suspect in fits]
@@ -342,7 +343,8 @@ class _Examination:
 
 def _rank(suspect: _Suspect) -> float:
     """A line is deeper than its sidebands. A cage's many harmonics hold other families, though."""
-    return suspect.family.depth * (CAGE_PREFERENCE if suspect.fault == "cage" else 1.0)
+    depth = math.sqrt(suspect.family.depth * suspect.family.first_depth)
+    return depth * (CAGE_PREFERENCE if suspect.fault == "cage" else 1.0)
 
 
 def _outshone(suspect: _Suspect, found: list[_Suspect]) -> bool:
@@ -355,6 +357,7 @@ def _is_news(suspect: _Suspect, explained: list[_Suspect]) -> bool:
     """What a strong family leaves behind must not pass for a second fault."""
     return all(
         suspect.family.depth >= max(earlier.family.depth / 2, LEAST_DEPTH)
+        and not _is_multiple(suspect.input_order, earlier.input_order / 2)
         # Any damage modulates at the cage's rate, and sidebands at that spacing lie everywhere.
         and (
             suspect.shaft != earlier.shaft
@@ -362,6 +365,11 @@ def _is_news(suspect: _Suspect, explained: list[_Suspect]) -> bool:
         )
         for earlier in explained
     )
+
+
+def _is_multiple(order: float, base: float) -> bool:
+    multiple = round(order / base)
+    return multiple <= 2 * COMB_HARMONICS and abs(order - multiple * base) <= 0.02 * order
 
 
 def _has_sidebands(suspect: _Suspect) -> bool:

@@ -14,6 +14,8 @@ LINE_EVIDENCE = 4.0
 # For the lines beside the tallest. With the tallest, noise gets there in under 1e-9 of tries.
 FAMILY_EVIDENCE = 12.0
 FEWEST_BINS = 2.5  # between harmonics, for a Hann window to part them
+# What strikes once a turn of a shaft or cage is brief against its period, and has many harmonics.
+COMB_HARMONICS, COMB_LINES = 8, 6
 EVEN = 0.4
 SWELL_HARMONICS = 4
 SAME_LINE_BINS = 0.4
@@ -25,6 +27,7 @@ class Family:
     row: int
     lines: int  # how many harmonics stand out
     depth: float  # the harmonics' mean share of the modulation that sharp impacts alone would give
+    first_depth: float  # the fundamental's
     strength: float  # dB: the harmonics' mean height over the floor, in the best band
 
     @property
@@ -72,17 +75,35 @@ def find_family(
     significant &= (beside >= FAMILY_EVIDENCE) & (np.abs(places - centre) <= reach)
 
     heights = 10 * np.log10(ratios).mean(axis=1)
-    best, depth = int(heights.argmax()), 0.0
+    best, depth, first = int(heights.argmax()), 0.0, 0.0
     if significant.any():
         at = np.rint(places[:, None] * np.arange(1, harmonics + 1)).astype(np.int64)
         sizes = np.sqrt(spectra.depths[rows[:, None], at.clip(max=columns - 1)] * (1 - 1 / ratios))
         depths = sizes.mean(axis=1) * (significant & _is_even(sizes))
         for row in np.argsort(-depths)[: np.count_nonzero(depths)].tolist():
             if not _is_harmonic(spectra.depths[rows[row]], float(places[row]), divisors):
-                best, depth = row, float(depths[row])
+                best, depth, first = row, float(depths[row]), float(sizes[row, 0])
                 break
     order = float(places[best] * spectra.step)
-    return Family(order, int(rows[best]), int(standing[best].sum()), depth, float(heights.max()))
+    lines = int(standing[best].sum())
+    return Family(order, int(rows[best]), lines, depth, first, float(heights.max()))
+
+
+def shaft_comb(spectra: EnvelopeSpectra, order: float, doubt: float | None) -> float | None:
+    """The order of a shaft that strikes once a turn, if it does; `doubt` is None if it is exact."""
+    rows = np.arange(len(spectra.ratios))
+    if doubt is not None:
+        # Only the first harmonics tell the speed: higher ones may be a bearing line's sidebands.
+        first = find_family(spectra, order, doubt, 3, 2, rows)
+        if first is None:
+            return None
+        order = first.order
+    comb = find_family(spectra, order, 0.002, COMB_HARMONICS, COMB_LINES - 1, rows)
+    if comb is None or not comb.significant:
+        return None
+    if doubt is not None:
+        return comb.order
+    return order if abs(comb.order - order) <= 0.002 * order + spectra.step / 16 else None
 
 
 def _is_even(sizes: Float64s) -> NDArray[np.bool]:
@@ -92,6 +113,8 @@ def _is_even(sizes: Float64s) -> NDArray[np.bool]:
     of a swell and not a blow.
     """
     even: NDArray[np.bool] = sizes[:, 0] >= EVEN * sizes.max(axis=1)
+    if sizes.shape[1] > SWELL_HARMONICS:
+        even &= sizes[:, :SWELL_HARMONICS].min(axis=1) >= EVEN * sizes[:, 0]
     lasting = sizes[:, SWELL_HARMONICS:] >= EVEN * sizes[:, :1]
     return even & (2 * lasting.sum(axis=1) >= lasting.shape[1])
 

@@ -39,46 +39,55 @@ def steady_rpm(
     return SpeedSearch(machine, rate / segment, psd.shape[1], tolerance).refine(psd, nominal)
 
 
-def sharpness(machine: Machine, tracked: Tracked) -> float:
+def sharpness(machine: Machine, tracked: Tracked, nominal: float) -> float:
     """Following one wandering tone sharpens that tone alone; the true speed sharpens them all."""
     orders, meshes = speed_lines(machine, tracked.turns, tracked.spectrum.shape[1])
     if not len(orders):
         return 0.0
-    heights = tracked.lines(orders, 1e-4)[1].mean(axis=0)
-    scores = np.log(np.maximum(heights / VISIBLE, 1))
-    # High orders alone may be a bearing line and its sidebands.
-    return float(scores.sum() - scores.max()) if scores[: meshes + 2].any() else 0.0
+    scores = np.log(np.maximum(tracked.lines(orders, 1e-4)[1].mean(axis=0) / VISIBLE, 1))
+    # Another shaft's harmonics could pass for the input's, and high orders alone may be a
+    # bearing line with its sidebands.
+    near = PLAIN_RANGE[0] <= tracked.rpm / nominal <= PLAIN_RANGE[1]
+    vouched = np.count_nonzero(scores[: meshes or 2]) >= (1 if near else 2)
+    scores[meshes:] /= 2 if meshes else 1
+    return float(scores.sum() - scores.max()) if vouched else 0.0
 
 
-def follow(machine: Machine, samples: Float32s, rate: float, nominal: float) -> Float64s | None:
-    """The angle along the best path through a spectrogram, if that beats any steady speed."""
+def follow(machine: Machine, samples: Float32s, rate: float, nominal: float) -> list[Float64s]:
+    """The angle along the best paths through a spectrogram, where they beat any steady speed."""
     count = samples.shape[1]
-    frame = fast_length(int(FRAME_TURNS * 60 * rate / nominal))
+    frame = fast_length(FRAME_TURNS * 60 * rate / nominal)
     turns = frame / rate * nominal / 60
     orders, meshes = speed_lines(machine, turns, frame // 2)
     if count < 1.5 * frame or not len(orders):
-        return None
+        return []
     slowest, fastest = GEARED_RANGE if meshes > 1 else PLAIN_RANGE
-    step = 1 / (turns * orders.max())  # a bin, at the highest line
-    shares = np.exp(np.arange(np.log(slowest), np.log(fastest), min(step, 0.002)))
+    step = min(1 / (turns * orders.max()), 0.002)  # a bin, at the highest line
+    shares = np.exp(np.arange(np.log(slowest), np.log(fastest), step))
     starts = np.linspace(0, count - frame, round(2 * count / frame) - 1).astype(np.int64)
     top = int(turns * orders.max() * fastest) + FLOOR_BINS
     ratios = np.stack([_frame_ratios(samples[:, at : at + frame], top) for at in starts])
     scores = comb_scores(ratios, orders, turns * shares)
-    path = best_path(scores, PATH_COST * np.log(shares[1] / shares[0]))
+    as_stated = np.abs(shares - 1) <= NOMINAL_TOLERANCE
+    steady = scores[:, as_stated].mean(axis=0).max()
 
-    near = np.abs(shares - 1) <= NOMINAL_TOLERANCE
-    followed = scores[np.arange(len(path)), path].mean()
-    steady = scores[:, near].mean(axis=0).max()
-    # Half or a third of the true speed also fits many lines, so a far path must be far better.
-    if followed < max(PATH_SCORE, steady * (1.02 if near[path].any() else 2.0)):
-        return None
-    middles, found = starts + frame / 2, shares[path]
-    if not meshes:
-        # Low harmonics place each frame only roughly, and a rotor's inertia keeps speed smooth.
-        found = np.polynomial.Chebyshev.fit(middles, found, max(1, len(path) // 3))(middles)
-    speeds = extend_line(np.arange(count, dtype=np.float64), middles, found)
-    return np.cumsum(speeds.clip(slowest / 2) * (nominal / 60 / rate), dtype=np.float64)
+    near = (PLAIN_RANGE[0] <= shares) & (shares <= PLAIN_RANGE[1])
+    paths = [best_path(scores, PATH_COST * step)]
+    if not near[paths[0]].all():
+        paths.append(best_path(scores * near, PATH_COST * step))
+    angles = []
+    for path in paths:
+        if scores[np.arange(len(path)), path].mean() < max(PATH_SCORE, 1.02 * steady):
+            continue
+        middles, found = starts + frame / 2, shares[path]
+        if not meshes:
+            if not as_stated[path].any():
+                continue  # as likely a belt's other pulley, or the machine next door
+            # Low harmonics place each frame only roughly, and inertia keeps the speed smooth.
+            found = np.polynomial.Chebyshev.fit(middles, found, max(1, len(path) // 3))(middles)
+        speeds = extend_line(np.arange(count, dtype=np.float64), middles, found).clip(slowest / 2)
+        angles.append(np.cumsum(speeds * (nominal / 60 / rate), dtype=np.float64))
+    return angles
 
 
 def _frame_ratios(frame: Float32s, top: int) -> Float32s:

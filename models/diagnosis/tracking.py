@@ -73,14 +73,16 @@ def _from_spectrum(machine: Machine, samples: Float32s, rate: float, nominal: fl
     if rpm and machine.gear_pairs:
         turns = lock(machine, best, np.arange(low_count) / best.per_turn)
         locked = turns is not None
-    if (path := follow(machine, low, low_rate, nominal)) is not None:
-        if turns is not None:
-            best = _resampled(low, low_rate, turns, "spectrum")
+    paths = follow(machine, low, low_rate, nominal)
+    if paths and turns is not None:
+        best = _resampled(low, low_rate, turns, "spectrum")
+    bar = sharpness(machine, best, nominal) + SHARPER if paths else 0.0
+    for path in paths:
         refined = lock(machine, _resampled(low, low_rate, path, "spectrum"), path - path[0])
-        path = path if refined is None else refined
-        followed = _resampled(low, low_rate, path, "spectrum")
-        if sharpness(machine, followed) > sharpness(machine, best) + SHARPER:
-            turns, locked = path, refined is not None
+        angles = path if refined is None else refined
+        score = sharpness(machine, _resampled(low, low_rate, angles, "spectrum"), nominal)
+        if score > bar:
+            turns, locked, bar = angles, refined is not None, score
     if turns is None:
         return steady.at_speed(rpm) if rpm else steady
     stride = max(1, int(best.per_turn / 2))  # the angle is smooth within a turn

@@ -1,0 +1,107 @@
+"""Speed and angle, velocity, and the spectra that people see."""
+
+import msgspec
+import numpy as np
+import pytest
+
+from gearwarden.kernels.spectrum import welch
+from gearwarden.models.diagnosis.results import Stretch
+from gearwarden.models.diagnosis.tracking import track
+from gearwarden.models.diagnosis.velocity import VelocityMeter
+from gearwarden.models.machine import Channel, Iso, Machine
+from gearwarden.models.spectra import Spectra, compute_spectra, cursors
+from gearwarden.models.speed import SpeedSearch, tacho_pulses, turns_from_pulses, turns_from_rpm
+from support.faults import gearbox, motor, simulated_stretch
+
+RATE = 12800
+TIME = np.arange(3 * RATE) / RATE
+TURNS = 0.3 + 22 * TIME + 0.8 * TIME**2
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape)
+
+
+@pytest.mark.parametrize("pulses_per_rev", [1, 30])
+def test_a_noisy_tacho_gives_the_angle(pulses_per_rev):
+    wave = np.tanh(3 * np.sin(2 * np.pi * pulses_per_rev * TURNS)) + 0.03 * noise(len(TIME))
+    turns = turns_from_pulses(tacho_pulses(wave), pulses_per_rev, len(TIME))
+    assert np.ptp(turns - TURNS) < 0.015
+
+
+def test_missed_and_stray_pulses_are_put_right():
+    pulses = np.interp(np.arange(1, 70), TURNS, np.arange(len(TIME)))
+    flawed = np.sort(np.r_[np.delete(pulses, [10, 40]), pulses[25] + 200])
+    np.testing.assert_allclose(
+        turns_from_pulses(flawed, 1, len(TIME)), turns_from_pulses(pulses, 1, len(TIME)), atol=0.01
+    )
+
+
+@pytest.mark.parametrize("x", [noise(RATE), np.zeros(RATE), np.full(RATE, np.nan)])
+def test_a_still_shaft_gives_no_pulses(x):
+    assert turns_from_pulses(tacho_pulses(x), 1, RATE) is None
+
+
+def test_an_rpm_channel_counts_turns_either_way():
+    assert turns_from_rpm(np.full(RATE, -1500, np.float32), RATE)[-1] == pytest.approx(25)
+
+
+@pytest.mark.parametrize(("machine", "segment"), [(gearbox(), 1024), (motor(), 16384)])
+def test_a_nominal_speed_three_percent_off_is_refined(machine, segment):
+    psd = welch(simulated_stretch(machine).samples, RATE, segment)
+    search = SpeedSearch(machine, RATE / segment, psd.shape[1])
+    for nominal in (1480, 1570):
+        assert search.refine(psd, nominal) == pytest.approx(1.03 * 1480, rel=0.003)
+
+
+def test_noise_shows_no_speed():
+    search = SpeedSearch(gearbox(), RATE / 2048, 1025)
+    assert not any(search.refine(welch(x, RATE, 2048), 1480) for x in noise(200, 2, 4096))
+
+
+def test_a_ramp_is_followed_with_no_tacho():
+    machine = gearbox()
+    mesh = machine.mesh_order(machine.gear_pairs[0])
+    x = sum(np.cos(2 * np.pi * k * mesh * TURNS) / k for k in (1, 2, 3)) + noise(2, len(TIME))
+    tracked = track(machine, Stretch(x), RATE)
+    assert tracked.locked
+    assert tracked.rpm == pytest.approx(60 * (TURNS[-1] - TURNS[0]) / 3, rel=1e-3)
+    rms, _ = tracked.lines(np.array([mesh, 3 * mesh]))
+    np.testing.assert_allclose(rms[0], np.sqrt(0.5) / np.array([1, 3]), rtol=0.1)
+
+
+def meter(rate=RATE, segment=4096, **more):
+    channels = tuple(Channel(unit, unit) for unit in ("g", "mm/s", "µm", "V"))
+    settings = {"rpm": 1500, "iso": Iso(2, "rigid")} | more
+    machine = Machine(name="pump", channels=channels, **settings)
+    return VelocityMeter(machine, rate, rate / segment, segment // 2 + 1)
+
+
+@pytest.mark.parametrize(("hz", "segment"), [(25, 8192), (24.3, 1280), (470, 4096)])
+def test_velocity_is_the_same_from_any_unit_of_motion(hz, segment):
+    omega, wave = 2 * np.pi * hz, 3 * np.sqrt(2) * np.sin(2 * np.pi * hz * TIME)
+    outside = 50 * np.sin(2 * np.pi * 1500 * TIME)
+    x = np.array([wave * omega / 9806.65, wave, wave * 1e3 / omega, wave]) + outside
+    found = meter(segment=segment).rms(welch(x, RATE, segment))
+    np.testing.assert_allclose(found[:3], 3, rtol=0.06 if hz * segment < 4 * RATE else 0.015)
+    assert np.isnan(found[3])
+
+
+def test_zones_need_a_class_and_the_whole_band():
+    assert [meter().zone(mm_s) for mm_s in (1.4, 1.5, 2.9, 4.6, np.nan)] == [*"ABCD", None]
+    for unfit in meter(iso=None), meter(rate=1600), meter(segment=256), meter(rpm=60):
+        assert unfit.zone(3.0) is None
+
+
+def test_spectra_show_a_tone_and_a_modulation_where_they_are():
+    machine = motor()
+    outer = next(cursor.hz for cursor in cursors(machine, 1500) if "outer" in cursor.name)
+    assert outer == pytest.approx(3.585 * 25, rel=1e-3)
+    x = noise(2, len(TIME)) * (1 + np.cos(2 * np.pi * outer * TIME)) / 10
+    x += np.sqrt(2) * np.sin(2 * np.pi * 500 * TIME)
+    spectra = compute_spectra(machine, x, RATE, 1500.0)
+    assert msgspec.json.decode(msgspec.json.encode(spectra), type=Spectra) == spectra
+    levels, envelope = spectra.spectrum_db[0], spectra.envelope_db[0]
+    assert np.argmax(levels) * spectra.step_hz == pytest.approx(500, abs=spectra.step_hz)
+    assert max(levels) == pytest.approx(0, abs=1.5)
+    assert np.argmax(envelope) * spectra.envelope_step_hz == pytest.approx(outer, abs=1)
