@@ -2,12 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := agent firmware_bridge kernels models tools
 
+# tflite-runtime stopped at Python 3.11 and NumPy 1, so its test needs an environment of its own.
+ifeq ($(shell uname -s)$(shell python3.11 -c 'print(311)' 2>/dev/null),Linux311)
+export TFLITE_RUNTIME_PYTHON := $(CURDIR)/.venv/tflite/bin/python
+endif
+
 .PHONY: demo test lint types system-packages
 
 demo: .venv/.console
 	$(BIN)/gearwarden demo $(DEMO_FLAGS)
 
-test: .venv/.dev system-packages
+test: .venv/.dev system-packages $(if $(TFLITE_RUNTIME_PYTHON),.venv/tflite/.ready)
 	@# The independent Sparkplug decoder asks for an old paho, which its decoding does not need.
 	$(BIN)/pip install --quiet --no-deps pysparkplug==0.6.1
 	$(BIN)/pytest
@@ -31,4 +36,9 @@ $(BIN)/pip:
 # One stamp for each extra, so that the demo does not wait for the test tools.
 .venv/.%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+.venv/tflite/.ready: | $(BIN)/pip
+	python3.11 -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'tflite-runtime==2.14.*' 'numpy<2'
 	touch $@
