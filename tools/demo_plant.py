@@ -40,11 +40,12 @@ class DemoMachine:
         return folder / f"{self.name}{suffix}"
 
     def write_machine_file(self, folder: Path) -> None:
-        channels = (f'\n[[channel]]\nname = "{name}"\nunit = "m/s^2"\n' for name in self.channels)
+        channels = (f'\n[[channel]]\nname = "{name}"\nunit = "m/s²"\n' for name in self.channels)
         self.path(folder, ".toml").write_text(
             f'name = "{self.name}"\nsample_rate = 12800\nrpm = {self.rpm}\nwindow = 0.5\n'
             + "".join(channels)
-            + self.parts
+            + self.parts,
+            encoding="utf-8",
         )
 
     def train(self, folder: Path, suffix: str = ".gwm", seed: int = 1) -> Path:
@@ -69,16 +70,16 @@ class DemoMachine:
 
 def failing_gearbox(onset: float, growth: float) -> DemoMachine:
     crack = Fault("gear_local", "stage1", severity=0.8, onset=onset, growth=growth)
-    parts = _GEAR_PAIR.format(23, 67, 0.62) + _BEARING.format("input bearing")
+    parts = _GEAR_PAIR.format(23, 67, 0.62) + _BEARING.format("B1")
     return DemoMachine(
-        "conveyor-gearbox", 1480, ("input", "output"), parts, 0, Schedule(faults=(crack,))
+        "conveyor-gearbox", 1480, ("motor-side", "belt-side"), parts, 0, Schedule(faults=(crack,))
     )
 
 
 HEALTHY_MACHINES = (
-    DemoMachine("feed-pump", 2950, ("drive-end",), _BEARING.format("pump bearing"), 1),
+    DemoMachine("feed-pump", 2950, ("drive-end",), _BEARING.format("impeller"), 1),
     DemoMachine("mixer-gearbox", 985, ("housing",), _GEAR_PAIR.format(19, 81, 0.21), 2),
-    DemoMachine("exhaust-fan", 1770, ("drive-end",), _BEARING.format("fan bearing"), 3),
+    DemoMachine("exhaust-fan", 1770, ("drive-end",), _BEARING.format("rotor"), 3),
 )
 
 

@@ -52,7 +52,7 @@ def report_sections(survey: Survey) -> list[Section]:
     scorers = trends.scorers()
     if len(survey.runs.names) > 1:
         runs = runs_figure(survey.runs.names, survey.runs.shares())
-        scorers.append(runs | {"layout": runs["layout"] | {"height": 270}})
+        scorers.append(runs | {"layout": runs["layout"] | {"height": 280}})
     sections = [
         Section("", verdicts(survey)),
         Section("Summary", [_facts(survey), Row(trends.overview())]),
@@ -137,7 +137,7 @@ def _spectra(survey: Survey) -> list[object]:
     channels = sorted(spectra.channels, key=lambda name: name not in alarmed)[:MOST_CHANNELS]
     when = _when(survey, survey.last_window.moment)
     items: list[object] = [
-        Note(f"The last running window, at {when}. Click a legend entry to show its cursors.")
+        Note(f"The last running window, at {when}. The legend switches cursors on and off.")
     ]
     for channel in channels:
         items.append(Row(channel_figures(model.machine, spectra, channel, model.baseline_spectra)))

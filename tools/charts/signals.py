@@ -11,7 +11,7 @@ from gearwarden.models.machine import Machine
 from gearwarden.models.spectra import Spectra, cursors
 from gearwarden.tools.charts.figure import BLUE, GREY, PALETTE, Figure, axis, rounded
 
-HEIGHT = 340
+HEIGHT = 310
 HARMONICS = 3
 SIDEBANDS = 2
 MOST_FAMILIES = 40
@@ -35,14 +35,14 @@ def channel_figures(
     first_bearings = dict(list(bearings.items())[:SHOWN_BEARING_LINES])
     spectrum = _spectrum_figure(
         f"Spectrum, {channel}",
-        f"dB re 1 {unit} RMS",
+        f"{unit} RMS",
         {label: healthy, "measured": levels},
         shafts | meshes | sidebands | bearings,
         shown={*list(shafts)[:1], *meshes},
     )
     demodulated = _spectrum_figure(
         f"Envelope spectrum, {channel}",
-        "dB re mean envelope",
+        "× mean envelope",
         {label: healthy_envelope, "measured": envelope},
         shafts | bearings,
         shown={*shafts, *first_bearings},
@@ -96,7 +96,7 @@ def waveform_figure(samples: Floats, rate: float, channel: str, unit: str) -> Fi
     }
     layout = {
         "title": {"text": f"Waveform, {channel}"},
-        "height": HEIGHT - 60,
+        "height": HEIGHT - 30,
         "xaxis": axis("seconds"),
         "yaxis": axis(unit),
     }
@@ -184,15 +184,15 @@ def _spectrum_figure(
                 "line": {"color": colour, "width": 1, "dash": "dot"},
                 "cliponaxis": False,
                 "hoverinfo": "text",
-                "visible": name in shown or "legendonly",
+                "visible": name in shown,
             }
         )
     layout = {
         "title": {"text": title},
-        "height": HEIGHT + 40,
-        "showlegend": True,
+        "height": HEIGHT,
+        "meta": {"buttons": True, "linearUnit": unit},
         "xaxis": axis("Hz", range=[0, top], showgrid=False, exponentformat="none"),
-        "yaxis": axis(unit),
+        "yaxis": axis(f"dB re 1 {unit}"),
         "yaxis2": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
     }
     return {"data": traces, "layout": layout}

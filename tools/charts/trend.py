@@ -12,7 +12,7 @@ from gearwarden.models.events import iso_time
 from gearwarden.tools.charts.figure import GREY, PALETTE, SEVERITY_COLOURS, Figure, axis, rounded
 from gearwarden.tools.charts.thinning import Trends
 
-HEIGHT = 270
+HEIGHT = 250
 MOST_MARKS = 60
 GAP_FACTOR = 5  # a pause this many times the usual one is drawn as a break
 FEW_POINTS = 60
@@ -87,17 +87,19 @@ class Timeline:
         x_title = {"local": "", "utc": "UTC", "seconds": "seconds of signal", "rows": "row"}[
             self._clock
         ]
-        layout = {
+        layout: dict[str, Any] = {
             "title": {"text": title},
             "height": HEIGHT,
             "hovermode": "x",
-            "legend": {"traceorder": "normal"},
+            "meta": {"buttons": True},
             "xaxis": axis(x_title, type="date" if dated else "linear", showgrid=False),
             "yaxis": axis(unit, domain=[0.07, 1], hoverformat=".4~g", **y_axis),
             "yaxis2": {"domain": [0, 0.05], "visible": False, "fixedrange": True},
             "yaxis3": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         }
         layout["xaxis"]["anchor"] = "y2"
+        if self._x[0] != self._x[-1]:
+            layout["xaxis"]["range"] = [self._x[0], self._x[-1]]
         return {"data": traces, "layout": layout}
 
     def _positions(self, times: Any) -> list[Any]:

@@ -61,14 +61,17 @@ def drivers(evidence: Mapping[str, Any]) -> list[str]:
     limits = {name: known.limits[name] for name in known.scores if name in known.limits}
     over = [name for name, limit in limits.items() if known.scores[name] > limit]
     if limits:
-        listed = "; ".join(
-            f"{name} {known.scores[name]:.3g} (limit {limits[name]:.3g})"
+        listed = ", ".join(
+            f"{name} {_figure(known.scores[name])} against {_figure(limits[name])}"
             for name in over[:MOST_EVIDENCE]
         )
-        lines.append(
-            f"{len(over)} of {len(limits)} scores are over their limits: {listed or 'none'}."
-        )
+        count = f"{len(over)} of {len(limits)} learned scores are over their limits"
+        lines.append(f"{count}: {listed}." if over else f"{count}.")
     return lines
+
+
+def _figure(number: float) -> str:
+    return f"{number:,.0f}" if 100 <= abs(number) < 1e9 else f"{number:.3g}"
 
 
 class _Rise(msgspec.Struct):

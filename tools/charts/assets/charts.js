@@ -4,7 +4,7 @@ function drawChart(element, figure) {
   const colour = (name) => style.getPropertyValue(name).trim();
   const axis = {
     gridcolor: colour("--grid"), linecolor: colour("--line"), zeroline: false, automargin: true,
-    title: { font: { size: 11.5 }, standoff: 8 }, exponentformat: "SI",
+    title: { font: { size: 11.5 }, standoff: 8 }, exponentformat: "power",
   };
   const template = {
     layout: {
@@ -23,9 +23,48 @@ function drawChart(element, figure) {
     },
   };
   const layout = { height: 360, ...figure.layout, template };
+  const data = layout.meta?.buttons ? withButtons(element, figure, layout) : figure.data;
   element.style.height = `${layout.height}px`;
-  return Plotly.react(element, figure.data, layout, {
+  return Plotly.react(element, data, layout, {
     responsive: true, displaylogo: false,
     modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
   });
+}
+
+// A legend of buttons under the chart: plotly's own would squeeze the plot as it grows.
+// Returns the traces as the reader has chosen them, and sets the layout to match.
+function withButtons(element, figure, layout) {
+  const chosen = (element.chosen ??= new Map());
+  const legend = (element.buttons ??= document.createElement("div"));
+  const buttons = [];
+  const button = (key, label, colour, atFirst) => {
+    const on = chosen.get(key) ?? atFirst;
+    const made = document.createElement("button");
+    // Labels come escaped for plotly.js.
+    made.textContent = new DOMParser().parseFromString(label, "text/html").body.textContent;
+    made.setAttribute("aria-pressed", on);
+    made.style.setProperty("--swatch", colour);
+    made.onclick = () => {
+      chosen.set(key, !on);
+      drawChart(element, element.figure);
+    };
+    buttons.push(made);
+    return on;
+  };
+  let data = figure.data.map((trace) => trace.showlegend === false ? trace : {
+    ...trace, visible: button(trace.name, trace.name, trace.line.color, trace.visible !== false),
+  });
+  const { linearUnit } = layout.meta;
+  if (linearUnit && button(null, "linear scale", "currentColor", false)) {
+    const linear = (trace) => ({ ...trace, y: trace.y.map((dB) => 10 ** (dB / 20)), hovertemplate: "%{x:.1f} Hz, %{y:.3~g}" });
+    data = data.map((trace) => (trace.yaxis ? trace : linear(trace)));
+    layout.yaxis = { title: { text: linearUnit }, rangemode: "tozero", uirevision: "linear" };
+  }
+  element.figure = figure;
+  layout.showlegend = false;
+  legend.className = "legend-buttons";
+  const unchanged = buttons.every((made, i) => made.isEqualNode(legend.children[i]));
+  if (!unchanged || legend.children[buttons.length]) legend.replaceChildren(...buttons);
+  if (!legend.isConnected) element.after(legend);
+  return data;
 }

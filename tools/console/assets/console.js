@@ -101,6 +101,9 @@ function reload() {
 
 // Charts
 
+// plotly.js loads after this file, so that the buttons and the charts' data need not wait for it.
+const plotlyLoaded = new Promise((done) => addEventListener("DOMContentLoaded", done));
+
 async function drawCharts(box) {
   const { charts: source, stamp = "", method, download, waiting, empty } = box.dataset;
   if (box.busy || box.drawnStamp === stamp) return;
@@ -109,6 +112,7 @@ async function drawCharts(box) {
   if (!box.firstChild) say(waiting ?? "Loading…");
   try {
     const figures = await (await request(source, { method })).json();
+    await plotlyLoaded;
     if ($$(".chart", box).length !== figures.length || !figures.length) {
       [...box.children].forEach((child) => discard(child));
       for (const { wide } of figures) {

@@ -1,0 +1,29 @@
+import pytest
+
+from support.broker import Subscriber, broker  # noqa: F401
+from support.browser import chromium, clean_page
+from support.fleet import console_here
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with clean_page(browser) as opened:
+        yield opened
+
+
+@pytest.fixture
+def site(tmp_path, broker):  # noqa: F811
+    with console_here(tmp_path / "console", broker) as running:
+        yield running
+
+
+@pytest.fixture
+def send(broker):  # noqa: F811
+    with Subscriber(broker.settings(), "unused") as client:
+        yield lambda *messages: [client.publish(*message) for message in messages]

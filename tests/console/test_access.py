@@ -1,0 +1,108 @@
+"""Who may use the console, and from where. Every server here listens on loopback."""
+
+import ssl
+import subprocess
+
+import pytest
+
+from gearwarden.tools.console.users import FREE_ATTEMPTS, Users
+from support import gearwarden, program
+from support.fleet import Reporter, console_here, console_process
+
+PASSWORD = "correct horse battery"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {},
+        {"Origin": "http://localhost:1"},
+        {"X-Gearwarden": "1", "Origin": "http://localhost:1"},
+        {"X-Gearwarden": "1", "Origin": "null"},
+        {"X-Gearwarden": "1", "Sec-Fetch-Site": "same-site"},
+        {"X-Gearwarden": "1", "Host": "rebound.invalid"},
+        {"X-Gearwarden": "1", "X-Forwarded-For": "127.0.0.2"},
+    ],
+)
+def test_a_request_from_elsewhere_changes_nothing(site, send, headers):
+    send(Reporter().event())
+    site.wait_text("/alarms", "Unacknowledged")
+    assert site.fetch("/alarms/1/acknowledge", b"", headers)[0] == 403
+    assert site.fetch("/alarms/1/acknowledge")[0] == 405
+    assert site.count("journal") == 1
+
+
+def test_a_page_on_another_site_cannot_act(tmp_path, site, send, page):
+    send(Reporter().event())
+    site.wait_text("/alarms", "Unacknowledged")
+    target = f"{site.address}/alarms/1/acknowledge"
+    (tmp_path / "other.html").write_text(f'<form method="post" action="{target}"><button>')
+    page.goto((tmp_path / "other.html").as_uri())
+    page.evaluate("url => fetch(url, {method: 'POST', mode: 'no-cors'}).catch(() => {})", target)
+    page.evaluate(
+        "url => fetch(url, {method: 'POST', headers: {'X-Gearwarden': 1}}).catch(() => {})", target
+    )
+    page.click("button")
+    page.get_by_text("Only the console's own pages").wait_for()
+    assert site.count("journal") == 1
+
+
+def test_beyond_loopback_it_will_not_start_without_a_user_and_tls(tmp_path, broker):
+    command = ["console", "--data", tmp_path, "--broker", broker.url, "--host", "no-such.invalid"]
+    assert "--add-user" in gearwarden(*command, status=2).stderr
+    assert (
+        "at least 10" in gearwarden(*command, "--add-user", "ana", input="short", status=2).stderr
+    )
+    gearwarden(*command, "--add-user", "ana", input=PASSWORD)
+    assert PASSWORD not in (tmp_path / "users.json").read_text()
+    assert (tmp_path / "users.json").stat().st_mode & 0o077 == 0
+    assert "unencrypted" in gearwarden(*command, status=2).stderr
+
+
+def test_beyond_loopback_nothing_is_open_even_if_every_user_is_removed(tmp_path, broker):
+    with console_here(tmp_path / "console", broker, loopback=False) as site:
+        for path in ("/", "/alarms.csv", "/metrics", "/machine/charts", "/activity"):
+            assert site.fetch(path)[0] == 401
+
+
+def test_logging_in_names_the_person_until_the_user_is_removed(site, send, page):
+    users = Users(site.folder)
+    users.add("ana", PASSWORD)
+    send(Reporter().event())
+    page.goto(f"{site.address}/alarms")
+    for password, words in (
+        ("wrong password", "Wrong name or password"),
+        (PASSWORD, "Unacknowledged"),
+    ):
+        page.get_by_label("Name").fill("ana")
+        page.get_by_label("Password").fill(password)
+        page.get_by_role("button", name="Log in").click()
+        page.get_by_text(words).wait_for()
+    page.wait_for_load_state()
+    page.get_by_role("button", name="Acknowledge").click()
+    page.click("dialog .primary")
+    page.get_by_text("by ana").wait_for()
+    users.add("ben", PASSWORD)
+    users.remove("ana")
+    page.get_by_role("button", name="Log in").wait_for()
+
+
+def test_guessing_is_cut_short(site):
+    Users(site.folder).add("ana", PASSWORD)
+    guess = b'{"name": "ana", "password": "guess"}'
+    answers = [site.fetch("/login", guess)[0] for _ in range(FREE_ATTEMPTS + 1)]
+    assert answers == [403] * FREE_ATTEMPTS + [429]
+
+
+def test_it_serves_https(tmp_path, broker):
+    key, certificate = tmp_path / "key.pem", tmp_path / "cert.pem"
+    request = (
+        "req -x509 -newkey ed25519 -nodes -subj /CN=console -addext subjectAltName=IP:127.0.0.1"
+    )
+    command = [program("openssl"), *request.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(command, check=True, capture_output=True)
+    with console_process(
+        tmp_path / "c", broker, "--tls-cert", certificate, "--tls-key", key
+    ) as site:
+        assert site.address.startswith("https://127.0.0.1:")
+        assert site.fetch("/", context=ssl.create_default_context(cafile=certificate))[0] == 200

@@ -1,0 +1,201 @@
+"""The console in Chromium."""
+
+import csv
+import io
+import json
+import time
+
+import pytest
+import soundfile
+from playwright.sync_api import expect
+
+from gearwarden.models.bundle import bundle_version
+from gearwarden.tools.console.pages import TABS
+from gearwarden.tools.remote.keys import load_private_key
+from support.broker import wait_for
+from support.browser import PATIENCE_MS, clean_page
+from support.fleet import Reporter, console_here
+from support.gateway import Gateway, bundle
+
+expect.set_options(timeout=PATIENCE_MS)
+MARKUP = '=1+<img src=x onerror=alert(1)><a href="/x">y</a>\'/#&'
+
+
+def press(page, label, note=None):
+    page.wait_for_load_state()
+    page.locator("main").get_by_role("button", name=label).first.click()
+    if note is not None:
+        page.get_by_label("Note").fill(note)
+        page.click("dialog .primary")
+
+
+def drawn(page):
+    """Each chart's title, once all are drawn."""
+    page.wait_for_function("() => document.querySelector('[data-charts]').drawnStamp !== undefined")
+    return page.locator(".gtitle").all_text_contents()
+
+
+def with_history(gateway):
+    times = time.time() - 20 * 300, time.time()
+    trends = [gateway.trend(times[0] + 300 * i, 1 + i / 5) for i in range(20)]
+    return [*gateway.hello(), *trends, *map(gateway.spectra, times)]
+
+
+def test_the_fleet_is_live_worst_first_and_filters(site, send, page):
+    pump, fan, mill = (Reporter(f"gw-{name}", name) for name in ("pump", "fan", "mill"))
+    page.goto(site.address)
+    expect(page.get_by_text("No gateway has reported yet")).to_be_visible()
+    send(*pump.hello(), *fan.hello(), *mill.hello(), mill.state(lost_samples=1234))
+    names = page.locator(".name a")
+    expect(names).to_have_text(["fan", "mill", "pump"])
+    send(pump.event(severity="danger"), mill.status("lost"))
+    expect(page.locator(".pill")).to_have_text(["Danger", "Silent", "Healthy"])
+    expect(names).to_have_text(["pump", "mill", "fan"])
+    expect(page.locator("tbody tr").nth(1)).to_contain_text("1,234")
+    page.get_by_label("Filter").fill("GW-FAN")
+    expect(names).to_have_text(["fan"])
+    page.get_by_label("Filter").fill("")
+    page.click(".tiles .danger")
+    expect(names).to_have_text(["pump"])
+
+
+def test_a_page_whose_console_has_gone_says_so(tmp_path, broker, page):
+    with console_here(tmp_path / "console", broker) as site:
+        page.goto(site.address)
+        expect(page.locator("#offline")).to_be_hidden()
+    expect(page.locator("#offline")).to_be_visible()
+
+
+def test_the_machine_page_has_every_chart_and_fits_a_phone(site, send, browser):
+    gateway = Reporter()
+    send(*with_history(gateway), gateway.event())
+    wait_for(lambda: site.count("spectra") == 2)
+    with clean_page(browser, 390, 800) as page:
+        titles = []
+        for tab in TABS:
+            page.goto(site.address + gateway.page(tab=tab))
+            titles += [] if tab in ("alarms", "model") else drawn(page)
+            assert page.evaluate("document.documentElement.scrollWidth") == 390, tab
+        for path in ("/", "/alarms", "/alarms/1", "/activity"):
+            page.goto(site.address + path)
+            assert page.evaluate("document.documentElement.scrollWidth") == 390, path
+        for words in ("Health", "One-class SVM", "CUSUM", "Envelope", "Waterfall", "TRI 0.62"):
+            assert any(words in title for title in titles), words
+
+        page.goto(site.address + gateway.page())
+        expect(page.get_by_role("row", name="stage1")).to_contain_text("0.6231.4 dB")
+        expect(page.get_by_text("relative excitation index, not a noise level")).to_be_visible()
+        drawn(page)
+        page.get_by_role("button", name="sidebands stage1, driving wheel").click()
+        lines = "e => Object.fromEntries(e.data.filter(t => t.visible).map(t => [t.name, t.x]))"
+        shown = page.locator(".chart").nth(2).evaluate(lines)
+        mesh, shaft = 1480 / 60 * 23, 1480 / 60
+        assert shown["mesh stage1"][0] == pytest.approx(mesh, abs=0.01)
+        assert shown["sidebands stage1, driving wheel"][3] == pytest.approx(mesh - shaft, abs=0.01)
+        assert "baseline" in shown
+
+
+def test_text_from_a_device_stays_text(site, send, page):
+    gateway = Reporter(MARKUP, MARKUP, (MARKUP, "a2"), "<b>g</b>", MARKUP)
+    evidence = {"fault": MARKUP, "part": MARKUP, "rises": 7, "capture": MARKUP, "channel": [1]}
+    send(*with_history(gateway), gateway.state(model=MARKUP))
+    send(gateway.event(alarm=MARKUP, message=MARKUP, evidence=evidence))
+    send(gateway.event("acknowledge", alarm=MARKUP, evidence={"by": MARKUP, "note": MARKUP}))
+    wait_for(lambda: site.count("spectra") == site.count("journal") == 2)
+    machine_pages = [gateway.page(tab=tab) for tab in TABS]
+    for path in ("/", "/alarms", "/alarms/1", "/activity", *machine_pages):
+        assert page.goto(site.address + path).ok
+        if path in machine_pages[:4]:
+            titles = drawn(page)
+        assert MARKUP in page.inner_text("main")
+        assert page.locator("main img, main svg a, a[href='/x']").count() == 0
+    assert f"Waterfall, {MARKUP}" in titles
+    for path in ("/alarms.csv?view=all", "/activity.csv", gateway.page("/machine/trends.csv")):
+        cells = [cell for row in csv.reader(io.StringIO(site.text(path))) for cell in row]
+        assert any(cell.startswith(f"'{MARKUP}") for cell in cells)
+        assert not any(cell.startswith("=") for cell in cells)
+
+
+def test_odd_but_well_formed_numbers_break_no_page(site, send):
+    gateway = Reporter()
+    odd = {"health": 1e308, "rpm": -1e308, "regime": -(10**40)}
+    topic, spectra, _ = gateway.spectra()
+    ragged = json.loads(spectra)
+    ragged["spectra"] |= {"spectrum_db": [[1e308, -1e308]], "envelope_db": [], "step_hz": -1e308}
+    send(*gateway.hello(), (topic, json.dumps(ragged)), gateway.trend(level=1e300, **odd))
+    ragged["spectra"] |= {"channels": [], "rpm": 1e308}
+    send((topic, json.dumps(ragged | {"sequence": 99})))
+    send(gateway.state(lost_samples=10**400, baseline_progress=-5, **odd), gateway.event(time="?"))
+    wait_for(lambda: site.count("spectra") == 2 and site.count("episodes"))
+    paths = [gateway.page(p, tab=tab) for tab in TABS for p in ("/machine", "/machine/charts")]
+    for path in (
+        "/",
+        "/?page=-1",
+        "/alarms/1",
+        "/metrics",
+        gateway.page("/machine/trends.csv"),
+        *paths,
+    ):
+        assert site.fetch(path)[0] == 200, path
+    assert site.fetch(f"/alarms/{10**30}")[0] == site.fetch("/machine")[0] == 404
+
+
+def test_with_no_key_alarms_are_handled_in_the_console_alone(site, send, page):
+    gateway = Reporter()
+    send(*gateway.hello(), gateway.event())
+    site.wait_text("/", "pill warning")
+    page.goto(site.address + gateway.page(tab="model"))
+    expect(page.get_by_role("button", name="Capture now")).to_be_disabled()
+    press(page, "Shelve", "until the stop")
+    expect(page.locator("#toast")).to_contain_text("in this console only")
+    send(gateway.state())
+    expect(page.locator("h1 .pill")).to_have_text("Shelved")
+    press(page, "Unshelve")
+    expect(page.locator("h1 .pill")).to_have_text("Warning")
+
+
+def test_every_button_reaches_a_real_agent(tmp_path, broker, page):
+    gateway = Gateway(tmp_path / "gw", broker.url)
+    key, toast = load_private_key(gateway.key_file), page.locator("#toast")
+    first, second = bundle(), bundle(seed=2)
+    with (
+        console_here(tmp_path / "console", broker, key) as site,
+        gateway.gearbox(speed=3) as gearbox,
+        gateway.in_process(),
+    ):
+        page.goto(site.address)
+        page.get_by_role("link", name="box").click()
+        for model, words in ((b"junk", "chosen file"), (second, "is installed")):
+            press(page, "Push model")
+            page.set_input_files(
+                "[type=file]", {"name": "m.gwm", "mimeType": "x/x", "buffer": model}
+            )
+            page.click("dialog .primary")
+            expect(toast).to_contain_text(words)
+        expect(page.locator(".facts code")).to_have_text(bundle_version(second))
+        press(page, "Roll back", "not better")
+        expect(page.locator(".facts code")).to_have_text(bundle_version(first))
+        press(page, "Capture now")
+        expect(toast).to_contain_text("Captured")
+
+        gearbox.broken = True
+        page.locator(".verdict.danger").get_by_role("link", name="Evidence and waveform").click()
+        assert "Waveform, a1" in drawn(page)
+        with page.expect_download() as download:
+            page.get_by_text("Download the samples").click()
+        samples, rate = soundfile.read(download.value.path())
+        assert rate == 4000 and len(samples) >= 3 * rate
+        press(page, "Acknowledge", "seen")
+        assert gateway.wait_stored(event="acknowledge")["evidence"]["note"] == "seen"
+        press(page, "Add note", "oil sample sent")
+        expect(page.locator(".story")).to_contain_text("oil sample sent")
+        press(page, "Shelve", "repair on Monday")
+        press(page, "Unshelve")
+        gateway.wait_stored(event="unshelve")
+        page.get_by_role("link", name="box").click()
+        press(page, "New baseline", "repaired")
+        expect(page.locator(".facts")).to_contain_text("Learning")
+
+        site.wait_text("/activity.csv", "rebaseline")
+        done = [row["action"] for row in csv.DictReader(io.StringIO(site.text("/activity.csv")))]
+        assert " ".join(done) == "push rollback capture acknowledge note shelve unshelve rebaseline"
