@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
 # numba loads rocket-fft by itself at the first call, unless this has done so more cheaply.
@@ -29,6 +30,9 @@ _OPTIONS = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": Tr
 _SHARED_SOURCES = [
     zlib.crc32(Path(__file__).with_name(name).read_bytes()) for name in ("jit.py", "lanes.py")
 ]
+
+# The kernels that this process compiled again because their cache was damaged.
+damaged_entries: list[str] = []
 
 
 def kernel(function: Function) -> Function:
@@ -47,13 +51,18 @@ def inline_kernel(function: Function) -> Function:
 class _Cache(FunctionCache):  # type: ignore[misc]
     """numba's cache, made lighter to load and safe against a power cut or a full disk."""
 
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._dump = lambda entry: pickle.dumps(_Sealed(entry))
+
     def load_overload(self, signature: Any, context: Any) -> Any:
-        # numba would first import its whole compiler, and SciPy with it: half of the start-up
-        # time and a third of the memory. Machine code needs only the allocator.
+        # numba would first import its whole compiler, and SciPy with it, at a cost of 0.15 s and
+        # 15 MB. Machine code needs only the allocator.
         rtsys.initialize(context)
         try:
             compiled = self._load_overload(signature, context)
-        except (OSError, EOFError, pickle.UnpicklingError):
+        except Exception:  # a damaged pickle can raise anything
+            damaged_entries.append(self._py_func.__name__)
             with contextlib.suppress(OSError):
                 self.flush()
             return None
@@ -61,8 +70,24 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         return compiled if compiled and compiled.signature.args == signature else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
+        with contextlib.suppress(Exception):  # the disk is full, or a damaged index is read-only
             super().save_overload(signature, compiled)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return (*super()._index_key(signature, codegen), *_SHARED_SOURCES)
+
+
+class _Sealed:
+    """Loads as the entry that it holds, if its checksum fits. Damaged machine code would crash."""
+
+    def __init__(self, entry: Any) -> None:
+        self._data: bytes = dumps(entry)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unseal, (self._data, zlib.crc32(self._data))
+
+
+def _unseal(data: bytes, checksum: int) -> Any:
+    if zlib.crc32(data) != checksum:
+        raise ValueError("the cache entry is damaged")
+    return pickle.loads(data)

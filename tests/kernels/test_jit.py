@@ -9,7 +9,7 @@ import pytest
 SCRIPT = """
 import sys
 import numpy as np
-from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.jit import damaged_entries, kernel
 
 @kernel
 def doubled(x):
@@ -19,7 +19,8 @@ def doubled(x):
     return out
 
 assert list(doubled(np.ones(2, sys.argv[1]))) == [2, 2]
-print("loaded" if doubled.stats.cache_hits else "compiled", "numba.np.linalg" in sys.modules)
+outcome = "loaded" if doubled.stats.cache_hits else "repaired" if damaged_entries else "compiled"
+print(outcome, "numba.np.linalg" in sys.modules)
 """
 
 
@@ -40,11 +41,14 @@ def test_a_warm_start_does_not_import_the_compiler(start):
     assert start() == ["loaded", "False"]
 
 
-@pytest.mark.parametrize("emptied", ["*.nbi", "*.nbc"])
-def test_a_file_emptied_by_a_power_cut_is_replaced(start, tmp_path, emptied):
-    (path,) = tmp_path.rglob(emptied)
-    path.write_bytes(b"")
-    assert start()[0] == "compiled"
+@pytest.mark.parametrize("files", ["*.nbi", "*.nbc"])
+@pytest.mark.parametrize("emptied", [True, False])
+def test_a_file_damaged_by_a_power_cut_is_replaced(start, tmp_path, files, emptied):
+    (path,) = tmp_path.rglob(files)
+    data = path.read_bytes()
+    middle = len(data) // 2
+    path.write_bytes(b"" if emptied else data[:middle] + bytes(64) + data[middle + 64 :])
+    assert start()[0] == "repaired"
     assert start()[0] == "loaded"
 
 
