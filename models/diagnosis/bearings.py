@@ -260,7 +260,7 @@ class _Examination:
             f"Damage to {'a' if best.fault == 'rolling_element' else 'the'} {WORDS[best.fault]} "
             f"of bearing {part}: {seen} ({family.order:.3f} per turn, {best.offset:+.1%} from "
             f"the geometry), {family.lines} harmonics, {family.strength:.0f} dB above the noise, "
-            f"on {channel} at {low:.0f}-{high:.0f} Hz."
+            f"on channel {channel} at {low:.0f}-{high:.0f} Hz."
         )
         advice = CAGE_ADVICE if best.fault == "cage" else ADVICE
         self._diagnosis.findings.append(

@@ -116,7 +116,8 @@ def _is_even(sizes: Float64s) -> NDArray[np.bool]:
     if sizes.shape[1] > SWELL_HARMONICS:
         even &= sizes[:, :SWELL_HARMONICS].min(axis=1) >= EVEN * sizes[:, 0]
     lasting = sizes[:, SWELL_HARMONICS:] >= EVEN * sizes[:, :1]
-    return even & (2 * lasting.sum(axis=1) >= lasting.shape[1])
+    even &= 2 * lasting.sum(axis=1) >= lasting.shape[1]
+    return even
 
 
 def _is_harmonic(powers: Float32s, place: float, divisors: tuple[int, ...]) -> bool:

@@ -143,8 +143,8 @@ def _name_local(figures: Figures, names: list[str], diagnosis: Diagnosis) -> set
     part = " or ".join(wheel.name for wheel in fits)
     which = " or the ".join(f"{wheel.name} ({wheel.teeth} teeth)" for wheel in fits)
     message = (
-        f"Local tooth damage on the {which}: a blow at the same angle in every turn, on "
-        f"{names[channel]}. FM4 is {values['fm4'][channel]:.1f} and M6A "
+        f"Local tooth damage on the {which}: a blow at the same angle in every turn, "
+        f"on channel {names[channel]}. FM4 is {values['fm4'][channel]:.1f} and M6A "
         f"{values['m6a'][channel]:.0f}, where sound teeth give about 3 and 15."
     )
     strength = diagnosis.strengths[key]
