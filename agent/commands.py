@@ -16,6 +16,7 @@ from gearwarden.agent.messages import Message, topic_level
 
 CONTROL_ROOT = "gearwarden-control"
 CHUNK_BYTES = 64 * 1024
+MAX_BASELINE_HOURS = 2400
 MAX_SHELF_SECONDS = 30 * 86400
 
 Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}(?!\n)$")]
@@ -49,7 +50,7 @@ class Capture(Action, frozen=True, tag="capture"):
 
 
 class Rebaseline(Action, frozen=True, tag="rebaseline"):
-    hours: Annotated[float, Meta(gt=0, le=2400)] | None = None
+    hours: Annotated[float, Meta(gt=0, le=MAX_BASELINE_HOURS)] | None = None
 
 
 class Rollback(Action, frozen=True, tag="rollback"):

@@ -7,6 +7,7 @@ from typing import Annotated
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from gearwarden.agent.commands import MAX_BASELINE_HOURS
 from gearwarden.agent.messages import GATEWAY
 from gearwarden.agent.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
 from gearwarden.agent.sparkplug_settings import SparkplugSettings
@@ -17,6 +18,7 @@ from gearwarden.models.toml_file import Settings, load_toml
 
 # The device's name is also its user name at the broker, whose access rules match it literally.
 DEVICE_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}"
+DEFAULT_BASELINE_HOURS = 48.0
 
 Period = Annotated[float, Meta(ge=1, le=7 * 86400)]
 CaptureSeconds = Annotated[float, Meta(ge=0, le=60)]
@@ -28,7 +30,7 @@ class MonitorConfig(Settings, frozen=True):
     source: SourceConfig
     model: Annotated[str, Meta(min_length=1)] | None = None
     # Running time over which a baseline is gathered when there is no model; 0 never learns.
-    baseline_hours: Annotated[float, Meta(ge=0, le=2400)] = 48.0
+    baseline_hours: Annotated[float, Meta(ge=0, le=MAX_BASELINE_HOURS)] = DEFAULT_BASELINE_HOURS
     capture_before: CaptureSeconds = 2.0
     capture_after: CaptureSeconds = 2.0
 

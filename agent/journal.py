@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -16,16 +17,19 @@ from gearwarden.agent.commands import Refusal
 from gearwarden.agent.config import MonitorConfig
 from gearwarden.agent.context import Context
 from gearwarden.agent.files import Archive
-from gearwarden.agent.trends import Summary, TrendLog, short
+from gearwarden.agent.trends import DAY_SECONDS, Summary, TrendLog, short
 from gearwarden.models.events import Event, Reading
 from gearwarden.models.machine import Machine
 from gearwarden.models.spectra import Spectra
 
 MOST_CAPTURES = 1000
+# For sensor alarms and info: a loose plug could otherwise write all day.
+LESSER_CAPTURES_A_DAY = 8
 FIRST_TREND_SECONDS = 10.0  # a new chart need not stay empty for a whole period
 # Changes of operating state that are told at once, in each trend period; a machine that cycles
 # would otherwise spend the day's traffic on them.
 PROMPT_CHANGES = 2
+RIGHT_OF_WAY_SECONDS = 0.03  # for an alarm to get out, before its spectra take the processor
 
 
 class Journal:
@@ -51,6 +55,7 @@ class Journal:
         self._rate: float | None = None
         self._recorder = Recorder(None, 0, 0)
         self._capture: str | None = None  # the one begun at this very moment
+        self._lesser_captures: deque[float] = deque(maxlen=LESSER_CAPTURES_A_DAY)
         self._summary = Summary()
         self._latest: Reading | None = None
         self._changes = 0
@@ -91,7 +96,7 @@ class Journal:
 
     def tell_events(self, events: list[Event]) -> None:
         events = [
-            replace(event, evidence=self.with_capture(event.evidence))
+            replace(event, evidence=self.with_capture(event.evidence, _calls_out(event)))
             if event.event == "raise"
             else event
             for event in events
@@ -99,6 +104,7 @@ class Journal:
         self._context.post(partial(self._context.reporter.record, events))
         self.tell_state()
         if any(event.event == "raise" and event.kind == "machine" for event in events):
+            time.sleep(RIGHT_OF_WAY_SECONDS)
             self._tell_spectra("alarm")
 
     def tell_state(self) -> None:
@@ -130,9 +136,9 @@ class Journal:
         self.tell_trend()
         self._latest = None
 
-    def with_capture(self, evidence: dict[str, Any]) -> dict[str, Any]:
+    def with_capture(self, evidence: dict[str, Any], always: bool = False) -> dict[str, Any]:
         """Start a capture, which alarms raised at the same moment share."""
-        if self._recorder.empty:
+        if self._recorder.empty or not (always or self._capture or self._may_capture()):
             return evidence
         self._capture = self._capture or self._begin_capture(Future())
         return {**evidence, "capture": self._capture}
@@ -143,6 +149,13 @@ class Journal:
             return
         self._capture = self._begin_capture(saved, wait=self._rate is not None)
         self._tell_spectra("capture")
+
+    def _may_capture(self) -> bool:
+        now, recent = time.monotonic(), self._lesser_captures
+        if len(recent) == recent.maxlen and now - recent[0] < DAY_SECONDS:
+            return False
+        recent.append(now)
+        return True
 
     def _begin_capture(self, saved: Future[Path], wait: bool = True) -> str:
         path, rate = self.captures.next_path(suffix(self._machine)), self._rate
@@ -175,6 +188,10 @@ class Journal:
         if self._machine.kind == "telemetry":
             return time.monotonic() - self._started
         return self._signal_seconds + self._samples / (self._rate or 1)
+
+
+def _calls_out(event: Event) -> bool:
+    return event.kind == "machine" and event.severity != "info"
 
 
 def _is_news(earlier: Reading, reading: Reading) -> bool:

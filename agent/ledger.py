@@ -25,6 +25,7 @@ class Entry(msgspec.Struct, frozen=True):
     configured: str | None = None  # of the agent file's model, when it was last seen
     trial_starts: int | None = None  # starts of the agent while the current model is on trial
     baseline_hours: float | None = None  # set while a baseline is being gathered
+    configured_hours: float | None = None  # the agent file's, when it was last seen
     transfer: Transfer | None = None  # what became of the last offer
     sensors: str | None = None  # a digest of the settings that the active alarms rest on
 
@@ -39,6 +40,7 @@ class Ledger:
     def __init__(self, path: Path) -> None:
         self.damaged = False
         self._path = path
+        self._unsaved = False
         self._lock = threading.Lock()
         try:
             self._contents = msgspec.json.decode(path.read_bytes(), type=_Contents)
@@ -61,7 +63,7 @@ class Ledger:
             before = self.entry(machine)
             self._contents.machines[machine] = after = replace(before, **fields)
             try:
-                if after != before:
+                if after != before or self._unsaved:
                     self._save()
             except OSError as error:
                 if must_last:
@@ -70,4 +72,6 @@ class Ledger:
                 log.warning("%s: %s", self._path, error.strerror)
 
     def _save(self) -> None:
+        self._unsaved = True
         write_atomically(self._path, msgspec.json.encode(self._contents))
+        self._unsaved = False

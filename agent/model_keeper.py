@@ -115,8 +115,7 @@ class ModelKeeper:
         self.model = self.version = None
 
     def stopped_cleanly(self) -> None:
-        if self.on_trial:
-            self._change(trial_starts=0)
+        self._change(trial_starts=0 if self.on_trial else None)
 
     def _adopt_configured(self) -> None:
         entry = self.entry

@@ -16,8 +16,8 @@ import msgspec
 from msgspec.structs import replace
 
 from gearwarden.agent.acquisition import Acquisition, Item, Piece
-from gearwarden.agent.commands import Transfer, new_token
-from gearwarden.agent.config import MonitorConfig
+from gearwarden.agent.commands import MAX_BASELINE_HOURS, Transfer, new_token
+from gearwarden.agent.config import DEFAULT_BASELINE_HOURS, MonitorConfig
 from gearwarden.agent.context import Context, ask
 from gearwarden.agent.files import Archive, folder_name
 from gearwarden.agent.journal import Journal
@@ -41,8 +41,6 @@ STAND_IN_SAMPLES = 4096
 TRIAL_WINDOWS = 10
 CRASHES_BEFORE_RETURN = 3
 RECOVERY_WINDOWS = 60  # judged without trouble before a crash or an overload counts as over
-DEFAULT_BASELINE_HOURS = 48.0
-LONGEST_BASELINE_HOURS = 2400.0
 
 T = TypeVar("T")
 
@@ -171,7 +169,10 @@ class Monitor:
         if self.keeper.entry.sensors not in (None, sensors):
             # Nothing might ever judge them again. Those that still hold are raised anew.
             self._withdraw("the machine file has changed", lambda _: True)
-        ledger.change(self.name, sensors=sensors)
+        entry, hours = self.keeper.entry, self._config.baseline_hours
+        if entry.baseline_hours and entry.configured_hours != hours:
+            ledger.change(self.name, baseline_hours=hours or None)
+        ledger.change(self.name, sensors=sensors, configured_hours=hours)
         self._model_changed()
 
     def _end(self) -> None:
@@ -284,6 +285,8 @@ class Monitor:
         alarms = [e for e in self._alarms.values() if not (blind and e.kind == "machine")]
         pipeline = Pipeline(self._machine, model, self._rate, origin=new_token(), alarms=alarms)
         self._pipeline = pipeline
+        judged = model.machine if model else self._machine
+        self._acquisition.supervisor.window = judged.window_seconds()
         if earlier and len(pending := earlier.pending()):
             began = time.time() - len(pending) / (self._rate or 1)
             for reading in pipeline.feed(pending, began):
@@ -312,7 +315,7 @@ class Monitor:
         self._acquisition.put(finish)
 
     def _training_failed(self, error: Exception) -> None:
-        hours = min(2 * (self.keeper.entry.baseline_hours or 0), LONGEST_BASELINE_HOURS)
+        hours = min(2 * (self.keeper.entry.baseline_hours or 0), MAX_BASELINE_HOURS)
         words = f"Training on the baseline failed: {error}. Gathering another, over {hours:g} h."
         self._report("agent.baseline", Condition("warning", words))
         self._start_baseline(hours)

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 TICK_SECONDS = 1.0
 MOST_WAITING_TASKS = 2000
+PROGRESS_SECONDS = 10.0
 STUCK_SECONDS = 90.0
 STOP_SECONDS = 5.0
 DISK_NOTICE_SECONDS = 900.0
@@ -77,6 +78,13 @@ class Agent:
         self._stopping = True
         self._tasks.put(lambda: None)
 
+    def abandon(self) -> None:
+        """In place of `run`: store what there is to tell, for the next start to send."""
+        for monitor in self.monitors.values():
+            monitor.keeper.stopped_cleanly()
+        self._wind_down(lambda: False, STOP_SECONDS)
+        self.reporter.close()
+
     def run(self) -> None:
         for listener in self._listeners:
             listener.start()
@@ -90,25 +98,26 @@ class Agent:
         systemd.notify("READY=1", f"STATUS={watching.splitlines()[0]}")
         log.info("%s is ready, %s", self._context.config.device, watching)
         try:
-            self._serve(until=lambda: self._stopping)
+            self._serve()
         finally:
             self._shut_down()
 
-    def _serve(self, until: Callable[[], bool], patience: float = math.inf) -> None:
-        began = time.monotonic()
-        watchdog, told = systemd.watchdog_seconds(), -math.inf
-        longest_wait = min(TICK_SECONDS if patience == math.inf else 0.02, watchdog or math.inf)
-        while True:
+    def _serve(self) -> None:
+        interval = min(systemd.watchdog_seconds() or math.inf, PROGRESS_SECONDS)
+        checked = -math.inf
+        while not self._stopping:
             wait = self.reporter.tick()
-            now = time.monotonic()
-            if (until() and self._tasks.empty()) or now - began > patience:
-                return
-            if watchdog and now - told >= watchdog:
-                told = now
-                self._tell_watchdog(now)
-            self._do_tasks(min(longest_wait, math.inf if wait is None else wait))
-            if patience == math.inf and until():
-                return
+            if (now := time.monotonic()) - checked >= interval:
+                checked = now
+                self._check_progress(now)
+            self._do_tasks(min(TICK_SECONDS, interval, math.inf if wait is None else wait))
+
+    def _wind_down(self, busy: Callable[[], object], patience: float) -> None:
+        end = time.monotonic() + patience
+        self.reporter.tick()
+        while (busy() or not self._tasks.empty()) and time.monotonic() < end:
+            self._do_tasks(0.02)
+            self.reporter.tick()
 
     def _do_tasks(self, wait: float) -> None:
         with suppress(Empty):
@@ -121,11 +130,13 @@ class Agent:
                     words = f"Something could not be reported: {error!r}. The log has the details."
                     self.reporter.notice("agent.reporting", Condition("warning", words))
 
-    def _tell_watchdog(self, now: float) -> None:
+    def _check_progress(self, now: float) -> None:
+        """The watchdog hears nothing while any machine's thread is stuck."""
         stuck = [name for name, m in self.monitors.items() if now - m.heartbeat > STUCK_SECONDS]
         if stuck:
-            log.error("%s: stuck; leaving it to systemd to restart the agent", ", ".join(stuck))
-        else:
+            words = f"Monitoring of {', '.join(stuck)} is stuck. Under systemd the agent restarts."
+            self.reporter.notice("agent.stuck", Condition("warning", words), 3 * PROGRESS_SECONDS)
+        elif systemd.watchdog_seconds():
             systemd.notify("WATCHDOG=1")
 
     def _shut_down(self) -> None:
@@ -134,11 +145,11 @@ class Agent:
         self._context.trainer.close()
         for monitor in monitors:
             monitor.stop()
-        self._serve(lambda: not any(monitor.is_alive() for monitor in monitors), STOP_SECONDS)
+        self._wind_down(lambda: any(monitor.is_alive() for monitor in monitors), STOP_SECONDS)
         self._context.chores.finish(STOP_SECONDS)
-        self._serve(lambda: not (courier and courier.busy), STOP_SECONDS / 2)
+        self._wind_down(lambda: courier and courier.busy, STOP_SECONDS / 2)
         self.reporter.sign_off()
-        self._serve(lambda: not (courier and courier.busy), STOP_SECONDS / 2)
+        self._wind_down(lambda: courier and courier.busy, STOP_SECONDS / 2)
         if self._uplink:
             self._uplink.close(1.0)
         for listener in self._listeners:

@@ -1,23 +1,32 @@
 """From an agent file to a running agent, whatever the last run left behind."""
 
 import faulthandler
-import gc
 import logging
 import os
 import signal
+import sys
 from contextlib import suppress
 from pathlib import Path
 
-from gearwarden.agent import systemd
+from gearwarden.agent import memory, systemd
 from gearwarden.agent.config import AgentConfig
 from gearwarden.agent.service import Agent, claim_state_folder
+from gearwarden.kernels.jit import damaged_entries
 from gearwarden.models.events import Condition
 
 log = logging.getLogger(__name__)
 
+# An alarm passes through three threads, and at Python's 5 ms each may wait that long for its turn.
+SWITCH_SECONDS = 0.001
+COMPILER_MODULE = "numba.np.linalg"  # numba imports it only in order to compile
+COMPILED = "GEARWARDEN_COMPILED"
+
 
 def run_agent(config: AgentConfig) -> None:
     """Until SIGTERM or SIGINT."""
+    memory.share_one_heap()
+    memory.release_start_up()  # of the imports, which lowers the peak
+    sys.setswitchinterval(SWITCH_SECONDS)
     state = Path(config.state_dir)
     claim_state_folder(state)
     last_words = _record_crashes(state / "crash.txt")
@@ -26,11 +35,18 @@ def run_agent(config: AgentConfig) -> None:
     if last_words:
         words = f"The agent died and was started again ({last_words}). See crash.last.txt."
         agent.notice("agent.restarted", Condition("warning", words))
+    if damaged_entries:
+        words = (
+            f"The cache of {len(damaged_entries)} kernels was damaged; they were compiled again."
+        )
+        agent.notice("agent.cache_damaged", Condition("warning", words))
+    if not os.environ.pop(COMPILED, None) and COMPILER_MODULE in sys.modules:
+        # The compiler holds 60 MB that only a new process gives back. Its work is cached now.
+        agent.abandon()
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, COMPILED: "1"})
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: agent.stop())
-    # What is loaded stays, so the collector need not pause an alarm to look through it again.
-    gc.collect()
-    gc.freeze()
+    memory.release_start_up()
     agent.run()
 
 

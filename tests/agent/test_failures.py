@@ -1,5 +1,6 @@
 """Whatever breaks on the gateway is reported, and monitoring goes on."""
 
+import os
 import resource
 import signal
 import threading
@@ -13,7 +14,7 @@ from gearwarden.firmware_bridge.drivers.serial_stream import FrameSource
 from gearwarden.models.bundle import bundle_version
 from gearwarden.models.pipeline import Pipeline
 from support.broker import wait_for
-from support.gateway import bundle
+from support.gateway import TELEMETRY, bundle
 
 EVENTS, NOTICES = "gearwarden/gw/box/event", "gearwarden/gw/_gateway/event"
 STATE = "gearwarden/gw/box/state"
@@ -124,7 +125,7 @@ def test_stuck_scoring_costs_counted_samples_and_the_watchdog(gateway, heard, mo
         wait_for(lambda: gearbox.samples_sent > sent + 60_000, "the sensor to be read regardless")
         with monkeypatch.context() as impatient:
             impatient.setattr(service, "STUCK_SECONDS", 0)
-            time.sleep(0.2)
+            heard.wait(NOTICES, alarm="agent.stuck")
             told.clear()
             time.sleep(0.2)
             assert not told
@@ -139,6 +140,24 @@ def test_a_fatal_signal_is_reported_at_the_next_start(gateway, heard):
         gateway.process.wait()
     with gateway:
         assert "Segmentation fault" in heard.wait(NOTICES, alarm="agent.restarted")["message"]
+
+
+def test_a_damaged_kernel_cache_is_reported_and_compiled_again(gateway, heard, tmp_path):
+    # A cache of its own, in which a gateway for telemetry has little to compile.
+    gateway.machine_file.write_text(TELEMETRY)
+    gateway.configure(model=False, source='type = "serial-text"')
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    gateway.start(env=environment).stop()
+    entry = min((tmp_path / "cache").rglob("*.nbc"), key=lambda path: path.stat().st_size)
+    with entry.open("r+b") as file:
+        file.seek(entry.stat().st_size // 4)
+        file.write(bytes(4096))
+    try:
+        gateway.start(env=environment)
+        heard.wait(NOTICES, alarm="agent.cache_damaged")
+        assert gateway.memory().rss < 180e6
+    finally:
+        gateway.kill()
 
 
 def test_a_clock_that_jumps_disturbs_neither_order_nor_shelving(gateway, heard, monkeypatch):

@@ -15,16 +15,9 @@ from gearwarden.tools.recordings.stream import open_recording
 from gearwarden.tools.simulator.player import PtyPlayer
 from support import gearwarden, program, shared
 from support.broker import Subscriber, wait_for
-from support.gateway import MACHINE, Gateway, Gearbox, bundle, machine_text
+from support.gateway import MACHINE, TELEMETRY, Gateway, Gearbox, bundle, machine_text
 
 EVENTS, STATE, STATUS = "gearwarden/gw/box/event", "gearwarden/gw/box/state", "gearwarden/gw/status"
-TELEMETRY = """name = "box"
-kind = "telemetry"
-[[channel]]
-name = "temperature"
-unit = "degC"
-high = 90
-"""
 
 
 def test_a_real_broken_tooth_reaches_mosquitto_sub(tmp_path, broker, heard):
@@ -61,8 +54,6 @@ def test_a_real_broken_tooth_reaches_mosquitto_sub(tmp_path, broker, heard):
         return [event for event in events if event["severity"] != "info"]
 
     try:
-        with gateway:  # a first start may compile, which takes memory that a gateway does not keep
-            gateway.stop()
         with gateway, PtyPlayer(play(), "1234", "    ", 12_800, link=gateway.port):
             alarm = wait_for(call_outs, "the alarm")[0]
             resident = gateway.memory().rss

@@ -8,17 +8,7 @@ import numpy as np
 
 from gearwarden.tools.simulator.player import PtyPlayer
 from support.broker import Broker, Cable, Subscriber, wait_for
-from support.gateway import Gateway
-
-# Rows of telemetry that keep crossing their limit raise and clear alarms cheaply, for as long as
-# it takes: each restart of the agent forgets how often an alarm has come back.
-MACHINE = """name = "box"
-kind = "telemetry"
-[[channel]]
-name = "temperature"
-unit = "degC"
-high = 90
-"""
+from support.gateway import TELEMETRY, Gateway
 
 
 def run_chaos(folder, rounds, seed=0):
@@ -26,6 +16,7 @@ def run_chaos(folder, rounds, seed=0):
     chance, tally = random.Random(seed), Counter()
 
     def rows():
+        # Telemetry that keeps crossing its limit raises and clears alarms cheaply.
         while True:
             yield np.full((chance.randint(10, 30), 1), 99.0)
             yield np.full((chance.choice([40, 150, 500]), 1), 60.0)
@@ -38,7 +29,7 @@ def run_chaos(folder, rounds, seed=0):
         gateway = Gateway(
             folder / "gateway",
             cable.url,
-            machine=MACHINE,
+            machine=TELEMETRY,
             model=False,
             monitor="baseline_hours = 0",
             source='type = "serial-text"',

@@ -39,6 +39,13 @@ def machine_text(name="box", rate=4000, channels=1, window=0.5):
 
 
 MACHINE = machine_text()
+TELEMETRY = """name = "box"
+kind = "telemetry"
+[[channel]]
+name = "temperature"
+unit = "degC"
+high = 90
+"""
 
 
 @functools.cache

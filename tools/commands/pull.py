@@ -49,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
                     bar.update(sizes[name])
                 else:
                     pull_file(remote, *place, name, folder, progress=bar.update)
-    print(f"{folder}: {len(names)} files, {total / 1e6:.1f} MB" if names else "There are none yet.")
+    print(f"{folder}: {total:,} bytes in {len(names)} file(s)" if names else "There are none yet.")
     if names and args.collection == "trends":
         print(write_trend_table(folder))
     return 0

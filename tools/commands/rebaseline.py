@@ -2,6 +2,7 @@
 
 import argparse
 
+from gearwarden.models.errors import InputError
 from gearwarden.tools.remote.options import add_order_arguments, add_target_arguments, open_remote
 
 
@@ -18,8 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.commands import Rebaseline
+    from gearwarden.agent.commands import MAX_BASELINE_HOURS, Rebaseline
 
+    if args.hours is not None and not 0 < args.hours <= MAX_BASELINE_HOURS:
+        raise InputError(f"--hours must be over 0 and at most {MAX_BASELINE_HOURS}")
     with open_remote(args) as remote:
         print(remote.command(args.device, args.machine, Rebaseline(args.hours)).message)
     return 0

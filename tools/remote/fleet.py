@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from tqdm import tqdm
+
 from gearwarden.tools.remote.client import RemoteError
 
 DEVICES_AT_ONCE = 16
@@ -21,7 +23,7 @@ def for_each(devices: Sequence[str], job: Callable[[str], str]) -> bool:
     pool = ThreadPoolExecutor(DEVICES_AT_ONCE)
     try:
         for device, (ok, words) in zip(devices, pool.map(attempt, devices), strict=True):
-            print(f"{device}: {words}", flush=True)
+            tqdm.write(f"{device}: {words}")  # to standard output, clear of any progress bar
             succeeded &= ok
     finally:
         pool.shutdown(wait=False, cancel_futures=True)  # Ctrl-C starts no further device

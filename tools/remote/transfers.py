@@ -1,7 +1,6 @@
 """Models to a gateway and files from it, in chunks that survive a broken link."""
 
 import hashlib
-import math
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +17,6 @@ from gearwarden.agent.commands import (
     Transfer,
     control_topic,
 )
-from gearwarden.agent.messages import Status
 from gearwarden.agent.signing import claimed_order
 from gearwarden.tools.remote.client import NoAnswer, Remote, RemoteError, printable, receive
 
@@ -44,7 +42,7 @@ def push(
     Any stage short of "installed" means that the device will carry on by itself.
     """
     status = remote.target(device, machine)
-    offer = _place_offer(remote, status, machine, bundle, by)
+    offer = _place_offer(remote, device, machine, status.identity, bundle, by)
     latest = Transfer(offer=offer.id, serial=0, stage="receiving")
     with remote.watch(control_topic(device, "transfer", machine)) as heard:
         while status.online and latest.stage != "installed":
@@ -61,9 +59,8 @@ def push(
 
 
 def _place_offer(
-    remote: Remote, status: Status, machine: str, bundle: bytes, by: str | None
+    remote: Remote, device: str, machine: str, identity: str, bundle: bytes, by: str | None
 ) -> Offer:
-    device = status.device
     chunks = [bundle[at : at + CHUNK_BYTES] for at in range(0, len(bundle), CHUNK_BYTES)]
     offer_topic = control_topic(device, "offer", machine)
     earlier = claimed_order(remote.retained(offer_topic) or b"")
@@ -72,7 +69,7 @@ def _place_offer(
     heading["serial"] = max(heading["serial"], _settled_serial(remote, device, machine) + 1)
     offer = Offer(
         **heading,
-        identity=status.identity,
+        identity=identity,
         size=len(bundle),
         sha256=hashlib.sha256(bundle).hexdigest(),
         chunks=[hashlib.sha256(chunk).hexdigest() for chunk in chunks],
@@ -85,8 +82,8 @@ def _place_offer(
             control_topic(device, "chunk", str(earlier.get("id")), n) for n in range(len(stale))
         )
         messages += [(topic, b"") for topic in topics]
-    for batch in range(math.ceil(len(messages) / CHUNKS_AT_ONCE)):
-        remote.publish(messages[batch * CHUNKS_AT_ONCE :][:CHUNKS_AT_ONCE], retain=True)
+    for first in range(0, len(messages), CHUNKS_AT_ONCE):
+        remote.publish(messages[first : first + CHUNKS_AT_ONCE], retain=True)
     return offer
 
 
