@@ -20,6 +20,7 @@ from gearwarden.models.diagnosis.families import (
     COMB_HARMONICS,
     COMB_LINES,
     Family,
+    deeper_stranger,
     erase,
     find_family,
     harmonics_of,
@@ -244,6 +245,12 @@ class _Examination:
                 f"{shaft}, as those of vanes or a coupling do, while a bearing slips."
             )
             return
+        if order := deeper_stranger(best.spectra, best.family):
+            self._diagnosis.unclear.append(
+                f"There are impacts at {order * best.shaft * self._hz:.4g} Hz, which is the rate "
+                "of no part in the machine file. Check that every bearing is in it, and the speed."
+            )
+            return
         fits = self._explanations(best, suspects)
         if len({suspect.fault for suspect in fits}) > 1:
             self._diagnosis.unclear.append(
@@ -268,11 +275,13 @@ class _Examination:
         )
 
     def _in_step_with(self, suspect: _Suspect) -> str | None:
-        if not self._locked:
+        if not self._measured:
             return None
         for name, shaft in self._shafts.items():
             multiple = round(suspect.input_order / shaft)
-            doubt = 3e-4 * suspect.input_order + suspect.bin_orders / 16
+            doubt = (
+                3e-4 if self._locked else 2.5e-3
+            ) * suspect.input_order + suspect.bin_orders / 16
             # Some high harmonic of a slow shaft lies near any rate.
             plausible = shaft == suspect.shaft or multiple <= HARMONICS
             if plausible and abs(suspect.input_order - multiple * shaft) <= doubt:

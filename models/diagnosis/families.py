@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.tones import best_family, erase_peaks
-from gearwarden.models.arrays import Float32s, Float64s
+from gearwarden.models.arrays import Float32s, Float64s, Floats
 from gearwarden.models.diagnosis.envelopes import POINTS_PER_BIN, EnvelopeSpectra
 
 # Evidence is minus the natural log of a bound on the chance that noise makes the line.
@@ -16,6 +16,7 @@ FAMILY_EVIDENCE = 12.0
 FEWEST_BINS = 2.5  # between harmonics, for a Hann window to part them
 # What strikes once a turn of a shaft or cage is brief against its period, and has many harmonics.
 COMB_HARMONICS, COMB_LINES = 8, 6
+DEEPER = 1.5
 EVEN = 0.4
 SWELL_HARMONICS = 4
 SAME_LINE_BINS = 0.4
@@ -36,7 +37,7 @@ class Family:
         return self.depth > 0
 
 
-def evidence(ratios: Float64s, averages: float) -> Float64s:
+def evidence(ratios: Floats, averages: float) -> Float64s:
     """Chernoff's bound for a mean of exponentially distributed powers."""
     above = np.maximum(ratios, 1)
     return np.asarray(averages * (above - 1 - np.log(above)))
@@ -129,6 +130,22 @@ def _is_harmonic(powers: Float32s, place: float, divisors: tuple[int, ...]) -> b
         >= power(place) / 2
         for k in divisors
     )
+
+
+def deeper_stranger(spectra: EnvelopeSpectra, family: Family) -> float | None:
+    """The order of a much deeper line that belongs neither to the family nor to the shaft."""
+    ratios = spectra.ratios[family.row]
+    orders = spectra.step * np.arange(len(ratios))
+    foreign = orders > family.order / 2
+    for base in (1.0, family.order):
+        foreign &= np.abs(orders - base * np.rint(orders / base)) > POINTS_PER_BIN * spectra.step
+    powers = (
+        spectra.depths[family.row]
+        * foreign
+        * (evidence(ratios, spectra.averages) >= FAMILY_EVIDENCE)
+    )
+    deepest = int(powers.argmax())
+    return float(orders[deepest]) if powers[deepest] > (DEEPER * family.first_depth) ** 2 else None
 
 
 def stands_out(spectra: EnvelopeSpectra, row: int, orders: Float64s) -> bool:

@@ -195,6 +195,9 @@ def test_real_bearings_are_named_right_or_not_at_all(share):
         found = names(diagnose(machine, [Stretch(x[None], share * machine.rpm)], rate))
         assert found in ([], [(case.get("fault"), machine.bearings[1].name)]), case["file"]
         right += bool(found)
+        if case["file"].startswith("bearings/cwru"):
+            alone = structs.replace(machine, bearings=(other,))
+            assert not diagnose(alone, [Stretch(x[None], share * machine.rpm)], rate).findings
     assert right >= 10
 
 
