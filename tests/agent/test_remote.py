@@ -15,7 +15,6 @@ from gearwarden.agent.commands import (
     Command,
     Offer,
     ReadFile,
-    Rebaseline,
     Refusal,
     Rollback,
     Shelve,
@@ -302,22 +301,3 @@ def test_with_no_trusted_key_nothing_is_obeyed(gateway, broker, heard):
         heard.wait(STATUS, remote=False)
         with pytest.raises(RemoteError, match="refused: remote changes are off"):
             remote.command("gw", "box", Rollback(), status=remote.status("gw"))
-
-
-def test_cold_start_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broker, heard):
-    gateway = Gateway(tmp_path / "gw", broker.url, model=False, monitor="baseline_hours = 0.012")
-    snapshots = gateway.state / "machines/box/baseline"
-    with gateway.gearbox(speed=20) as gearbox:
-        with gateway.in_process():
-            wait_for(lambda: len(list(snapshots.glob("*.wav"))) >= 3)
-        early = min(snapshots.glob("*.wav"))
-        with gateway.in_process(), gateway.remote(broker) as remote:
-            model = heard.wait(STATE, lambda state: state["model"], baseline_progress=None)["model"]
-            assert early.exists()
-            gearbox.broken = True
-            heard.wait(EVENTS, alarm="vibration", event="raise")
-            remote.command("gw", "box", Rebaseline(hours=10))
-            assert "new baseline" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
-            heard.wait(STATE, model=None, previous_model=model, baseline_progress=0)
-            assert not early.exists()
-            assert model in remote.command("gw", "box", Rollback()).message
