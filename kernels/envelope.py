@@ -8,8 +8,8 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
-from rocket_fft import c2c, c2r, good_size, prev_good_size, r2c
 
+from gearwarden.kernels.fft import c2c, c2r, good_size, prev_good_size, r2c
 from gearwarden.kernels.jit import kernel
 from gearwarden.kernels.signals import Float32s, Floats
 

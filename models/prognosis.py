@@ -34,7 +34,7 @@ class _Trend(NamedTuple):
             return None
         return Prognosis(
             expected=gap / self.slope,
-            earliest=max(gap - 2 * self.scatter, 0) / (self.slope * RATE_DOUBT),
+            earliest=gap / (self.slope * RATE_DOUBT),
             latest=(gap + 2 * self.scatter) * RATE_DOUBT / self.slope,
         )
 
@@ -45,7 +45,7 @@ Points = deque[tuple[float, float]]
 class Prognoser:
     """Fits lines to the level in dB, since damage grows about exponentially.
 
-    There is one line for each time scale that shows a trend, and the interval covers them all.
+    Each time scale may show a trend, and the longest is carried forward.
     """
 
     def __init__(self) -> None:
@@ -61,14 +61,8 @@ class Prognoser:
         self._add(time_s, level_db)
         if not (self._trends and LEAST_DB <= level_db < danger_db):
             return None
-        ahead = [p for trend in self._trends.values() if (p := trend.ahead(time_s, danger_db))]
-        if not ahead:
-            return None
-        return Prognosis(
-            expected=statistics.median(p.expected for p in ahead),
-            earliest=min(p.earliest for p in ahead),
-            latest=max(p.latest for p in ahead),
-        )
+        longest_first = sorted(self._trends.values(), key=lambda trend: -trend.seconds)
+        return next(filter(None, (trend.ahead(time_s, danger_db) for trend in longest_first)), None)
 
     def _forget(self) -> None:
         for points in self._scales:

@@ -73,7 +73,7 @@ def examine_gears(
                 diagnosis.metrics[wheel.metric(name, "na4_star")] = fourth / healthy**2
     if not baseline:
         diagnosis.limits.append("Wear of all the teeth alike shows only against a baseline.")
-    chipped = _name_local(figures, names, diagnosis)
+    chipped = _name_local(figures, machine.shaft_orders(), names, diagnosis)
     for pair in machine.gear_pairs:
         finding = _judge_wear(machine, pair, stretches, figures, names, baseline, diagnosis)
         # One bad tooth adds to the mesh harmonics of its own shaft too.
@@ -120,7 +120,9 @@ def _measure(
     return figures
 
 
-def _name_local(figures: Figures, names: list[str], diagnosis: Diagnosis) -> set[str]:
+def _name_local(
+    figures: Figures, shafts: dict[str, float], names: list[str], diagnosis: Diagnosis
+) -> set[str]:
     """Returns the shafts on which a tooth is damaged."""
     struck: dict[Wheel, int] = {}
     for wheel, values in figures.items():
@@ -138,7 +140,9 @@ def _name_local(figures: Figures, names: list[str], diagnosis: Diagnosis) -> set
     channel = struck[loudest]
     peaks = {wheel: figures[wheel]["peak"][channel] for wheel in struck}
     fits = [wheel for wheel in struck if peaks[wheel] >= 0.75 * peaks[loudest]]
-    fits = _modulating(fits, figures)
+    # With a whole ratio they survive in full in the slower wheel's, but never the other way.
+    fastest = max(shafts[wheel.shaft] for wheel in fits)
+    fits = _modulating([wheel for wheel in fits if shafts[wheel.shaft] == fastest], figures)
     values, key = figures[fits[0]], f"gear_local:{fits[0].name}"
     part = " or ".join(wheel.name for wheel in fits)
     which = " or the ".join(f"{wheel.name} ({wheel.teeth} teeth)" for wheel in fits)

@@ -10,7 +10,7 @@ from scipy.io import wavfile
 from gearwarden.models.diagnosis.diagnose import Stretch, diagnose
 from gearwarden.models.diagnosis.gear_metrics import shaft_average, shaft_metrics, wheel_metrics
 from gearwarden.models.diagnosis.tracked import Tracked
-from gearwarden.models.machine import Bearing, BearingOrders, load_machine
+from gearwarden.models.machine import Bearing, BearingOrders, GearPair, load_machine
 from gearwarden.tools.simulator.schedule import Fault
 from support import shared
 from support.faults import (
@@ -69,6 +69,13 @@ def test_a_baseline_from_another_speed_is_not_used():
     diagnosis = diagnosed(gearbox(), (), "steady", baseline)
     assert not diagnosis.findings
     assert any("baseline was not used" in limit for limit in diagnosis.limits)
+
+
+@pytest.mark.parametrize("wheel", ["driving", "driven"])
+def test_the_wheel_is_found_at_a_whole_ratio(wheel):
+    machine = motor(gear_pairs=(GearPair("pair", (20, 60)),))
+    diagnosis = diagnosed(machine, [Fault("gear_local", wheel=wheel)])
+    assert names(diagnosis) == [("gear_local", f"pair {wheel} wheel")]
 
 
 def test_two_faults_are_both_named():

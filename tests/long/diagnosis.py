@@ -97,7 +97,7 @@ def random_machine(random, stages, sensor):
 
 
 def simulated(verbose=False):
-    random, build = np.random.default_rng(2), 100
+    random, build = np.random.default_rng(3), 200
     for stages in (0, 1, 2):
         for sensor, course in (None, "steady"), ("tacho", "swing"), (None, "ramp"):
             tally = Counter()
