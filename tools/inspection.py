@@ -11,6 +11,7 @@ from msgspec import Struct, structs
 
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Floats
+from gearwarden.models.diagnosis.bearings import WORDS
 from gearwarden.models.diagnosis.diagnose import diagnose, wanted_seconds
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
 from gearwarden.models.diagnosis.velocity import VelocityMeter
@@ -125,6 +126,9 @@ def inspect_recording(
     ]
     doubts = [f"Seen once only, at {s.first_seen}: {s.message}" for s in doubtful]
     findings = [sighting for sighting in sightings.values() if sighting not in doubtful]
+    # Doubt about a part is settled once that part is named.
+    settled = [f"{WORDS[f.fault]} of bearing {f.part}." for f in findings if f.fault in WORDS]
+    doubts += [text for text in unclear.values() if not any(words in text for words in settled)]
     _, part, diagnosis = shown
     inspection = Inspection(
         machine.name,
@@ -135,7 +139,7 @@ def inspect_recording(
         diagnosis.rpm,
         diagnosis.speed_from,
         sorted(findings, key=lambda sighting: -sighting.strength),
-        [*doubts, *unclear.values()][:MOST_NOTES],
+        doubts[:MOST_NOTES],
         [*sorted(faults), *diagnosis.limits],
         list(levels.values()),
         part.place,
