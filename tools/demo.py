@@ -42,7 +42,7 @@ LINGER_SECONDS = 3
 
 class _Received(NamedTuple):
     topic: str
-    payload: bytes
+    payload: str
     event: Event
 
 
@@ -50,7 +50,7 @@ def run_demo(
     broker: MqttSettings | None, *, headless: bool, keep_running: bool, port: int, browser: bool
 ) -> int:
     # With a console to look at, the healthy stretch and the growth are worth seeing.
-    onset, growth = (2, 20) if headless else (6, 40)
+    onset, growth = (2, 20) if headless else (4, 30)
     failing = failing_gearbox(onset, growth)
     # On someone's own broker the names must not meet those of another demo, or of a real gateway.
     prefix = f"demo-{secrets.token_hex(2)}" if broker else "demo"
@@ -67,9 +67,8 @@ def run_demo(
         subscriber.start_now()
         if broker:
             stack.callback(_remove_retained, broker, plant)
-        _say(
-            f"Broker: {settings.url}{'' if broker else ' (embedded)'}. The machines are simulated."
-        )
+        origin = "" if broker else " (embedded, MQTT 3.1.1)"
+        _say(f"Broker: {settings.url}{origin}. The machines are simulated.")
         key = folder / "operator.key"
         public_key = write_key_pair(key)
         address = None if headless else _serve_console(stack, folder, settings, key, port)
@@ -99,7 +98,7 @@ def run_demo(
         if alarm is None:
             print("gearwarden: the demo's alarm did not arrive", file=sys.stderr)
             return 1
-        _say(f"\nAs received on {alarm.topic}:\n{printable(alarm.payload.decode())}\n")
+        _say(f"\nAs received on {alarm.topic}:\n{printable(alarm.payload)}\n")
         if not alarm.event.evidence.get("fault"):  # the diagnosis may need a little more signal
             next(news(NAMING_SECONDS), None)
         if keep_running:
@@ -148,7 +147,7 @@ def _follow(
             if isinstance(message, Event) and message.device in plant:
                 _say(f"\n{event_line(message)}")
                 if (message.machine, message.kind) == (failing, "machine"):
-                    found.append(_Received(delivered.topic, delivered.payload, message))
+                    found.append(_Received(delivered.topic, delivered.payload.decode(), message))
             elif isinstance(message, State) and message.device in plant:
                 health = message.health if message.machine == failing else None
                 if health is not None and not message.alarms and abs(health - shown_health) >= 10:

@@ -71,7 +71,7 @@ class Timeline:
     ) -> Figure:
         """`faint` lines, such as peaks, lie behind the others."""
         mode = "lines+markers" if self.trends.count < FEW_POINTS else "lines"
-        common = {"x": self._x, "mode": mode, "marker": {"size": 4}}
+        common: dict[str, Any] = {"x": self._x, "mode": mode, "marker": {"size": 4}}
         common["showlegend"] = len(series) > 1 or bool(faint)
         traces = [
             {**common, "name": name, "y": self._broken(y), "line": {"color": GREY, "width": 1}}

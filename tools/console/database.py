@@ -33,6 +33,7 @@ CREATE TABLE episodes (
     kind, severity, headline, message, acknowledged_by, shelved_until REAL, clock_synced);
 CREATE INDEX episodes_order ON episodes (device, machine, alarm, epoch, sequence);
 CREATE INDEX episodes_active ON episodes (device, machine) WHERE ended IS NULL;
+CREATE INDEX episodes_waiting ON episodes (severity) WHERE acknowledged_by IS NULL;
 CREATE INDEX episodes_time ON episodes (started);
 CREATE TABLE layouts (id INTEGER PRIMARY KEY, names BLOB UNIQUE, used REAL);
 CREATE TABLE trends (

@@ -16,7 +16,7 @@ CLOCK_SLACK_SECONDS = 300
 MALFORMED = (ValueError, OverflowError, RecursionError)
 
 
-def decode(topic: str, payload: bytes) -> tuple[Address, Struct]:
+def decode(topic: str, payload: bytes | bytearray) -> tuple[Address, Struct]:
     """The names in the result are the topic's, which the broker's access rules vouch for."""
     address = parse_topic(topic)
     if address is None or max(len(address.device), len(address.machine or "")) > MAX_NAME:

@@ -156,16 +156,21 @@ def last_position(db: sqlite3.Connection, episode: Episode) -> Position:
 
 
 def _rebuild(db: sqlite3.Connection, key: AlarmKey, changed: Position) -> None:
+    """Replay from the start of the episode that changed; or only the new entry, if it is last."""
+    onward = f"{_ALARM} AND (epoch, sequence) >= (?, ?)"
+    in_order = f"{onward} ORDER BY epoch, sequence, id"
     earlier = episodes(
         db,
         f"{_ALARM} AND (epoch, sequence) <= (?, ?) ORDER BY epoch DESC, sequence DESC LIMIT 2",
         (*key, *changed),
     )
-    start = (earlier[0].epoch, earlier[0].sequence) if earlier else changed
-    onward = f"{_ALARM} AND (epoch, sequence) >= (?, ?)"
-    current = earlier[1] if len(earlier) == 2 else None
-    rebuilt: dict[int, Episode] = {}
-    for entry in list(entries(db, f"{onward} ORDER BY epoch, sequence, id", (*key, *start))):
+    start, replayed = changed, list(entries(db, in_order, (*key, *changed)))
+    if earlier and len(replayed) > 1:
+        start = earlier[0].epoch, earlier[0].sequence
+        earlier, replayed = earlier[1:], list(entries(db, in_order, (*key, *start)))
+    current = earlier[0] if earlier else None
+    rebuilt = {current.id: current} if current else {}
+    for entry in replayed:
         current = _apply(current, entry)
         if current:
             rebuilt[current.id] = current

@@ -82,7 +82,7 @@ def waveform(request: Request) -> Response:
     with console_of(request).database.read() as db:
         taken = measurements.snapshots(db, "machine = ? AND capture = ?", machine.id, name)
         coarse = measurements.read_spectra(db, taken[0]) if taken else None
-    fine = compute_spectra(definition, signals, rate, coarse and coarse.rpm, FINE_POINTS)
+    fine = compute_spectra(definition, signals, rate, coarse.rpm if coarse else None, FINE_POINTS)
     detailed = channel_figures(definition, fine, channel)[0]
     detailed["layout"]["title"]["text"] = f"Spectrum of the whole waveform, {channel}"
     baseline = machine.description.baseline_spectra

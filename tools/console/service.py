@@ -53,7 +53,7 @@ class Console:
         self.storage_problem = ""
         self._retention = retention or Retention()
         with self.database.write() as db:
-            self.ingest = Ingest(db, webhook and webhook.enqueue)
+            self.ingest = Ingest(db, webhook.enqueue if webhook else None)
         session = f"gearwarden-console-{self.database.identity}"
         self._urgent = Listener(broker, URGENT, f"{session}-alarms")
         self._bulk = Listener(broker, BULK, f"{session}-trends")
@@ -72,8 +72,10 @@ class Console:
         if webhook := self.webhook:
             jobs.append(lambda: webhook.run(self.database, self._stopping))
         self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
-        for part in (self._urgent, self._bulk, *self._threads):
-            part.start()
+        self._urgent.start()
+        self._bulk.start()
+        for thread in self._threads:
+            thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
