@@ -29,7 +29,7 @@ FIRST_TREND_SECONDS = 10.0  # a new chart need not stay empty for a whole period
 # Changes of operating state that are told at once, in each trend period; a machine that cycles
 # would otherwise spend the day's traffic on them.
 PROMPT_CHANGES = 2
-RIGHT_OF_WAY_SECONDS = 0.03  # for an alarm to get out, before its spectra take the processor
+RIGHT_OF_WAY_SECONDS = 0.03  # for an alarm to get out, ahead of spectra and diagnosis
 
 
 class Journal:
@@ -103,8 +103,8 @@ class Journal:
         ]
         self._context.post(partial(self._context.reporter.record, events))
         self.tell_state()
+        time.sleep(RIGHT_OF_WAY_SECONDS)
         if any(event.event == "raise" and event.kind == "machine" for event in events):
-            time.sleep(RIGHT_OF_WAY_SECONDS)
             self._tell_spectra("alarm")
 
     def tell_state(self) -> None:

@@ -190,6 +190,7 @@ class Monitor:
         pipeline = self._pipeline or self._build()
         for reading in pipeline.feed(piece.samples, piece.time, piece.gap):
             self._note(reading)
+        pipeline.catch_up()
         if self.keeper.on_trial and self._trial_windows >= TRIAL_WINDOWS:
             self.keeper.confirm()
             self._tell_transfer()
@@ -276,10 +277,8 @@ class Monitor:
             try:
                 model.fitted_to(self._machine, self._rate)
             except InputError as error:
-                model, self._misfit = (
-                    None,
-                    f"{error}. Only sensors and absolute limits are checked.",
-                )
+                model = None
+                self._misfit = f"{error}. Only sensors and absolute limits are checked."
         # A pipeline that has lost its model would clear what only the model can see.
         blind = not model and (self._misfit or self.keeper.trouble)
         alarms = [e for e in self._alarms.values() if not (blind and e.kind == "machine")]
