@@ -75,6 +75,10 @@ def test_a_report_gives_the_verdict_first_and_stands_alone(tmp_path, box, page):
     text = page.inner_text("main")
     for words in ("</script><b>stage", "0.62", "not a noise level", "Regime 0", "2025-01-01"):
         assert words in text
+    start, end = page.locator(".chart").first.evaluate("e => e.layout.xaxis.range")
+    assert (
+        "2024-12-31 23" < start < "2025-01-01 00:01" and "2025-01-01 02:10" < end < "2025-01-01 03"
+    )
     titles = " ".join(page.locator(".gtitle").all_text_contents())
     for words in ("Health", "Envelope", "Waterfall", "Waveform", "CUSUM", "One-class", "each run"):
         assert words in titles

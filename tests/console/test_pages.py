@@ -95,6 +95,30 @@ def test_the_machine_page_has_every_chart_and_fits_a_phone(site, send, browser):
         assert "baseline" in shown
 
 
+def test_new_data_keeps_the_zoom_and_the_chosen_scale(site, send, page):
+    gateway = Reporter()
+    send(*with_history(gateway))
+    wait_for(lambda: site.count("spectra") == 2)
+    page.goto(site.address + gateway.page())
+    drawn(page)
+    health, spectrum = page.locator(".chart").nth(0), page.locator(".chart").nth(2)
+    whole, decibels = (
+        health.evaluate("e => e.layout.xaxis.range"),
+        spectrum.evaluate("e => e.data[1].y[0]"),
+    )
+    box = health.bounding_box()
+    page.mouse.move(box["x"] + 200, box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + 400, box["y"] + 100, steps=4)
+    page.mouse.up()
+    page.get_by_role("button", name="linear scale").first.click()
+    zoomed = health.evaluate("e => e.layout.xaxis.range")
+    send(gateway.trend())
+    wait_for(lambda: health.evaluate("e => e.data[0].y.length") == 21)
+    assert health.evaluate("e => e.layout.xaxis.range") == zoomed != whole
+    assert spectrum.evaluate("e => e.data[1].y[0]") == pytest.approx(10 ** (decibels / 20))
+
+
 def test_text_from_a_device_stays_text(site, send, page):
     gateway = Reporter(MARKUP, MARKUP, (MARKUP, "a2"), "<b>g</b>", MARKUP)
     evidence = {"fault": MARKUP, "part": MARKUP, "rises": 7, "capture": MARKUP, "channel": [1]}

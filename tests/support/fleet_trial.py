@@ -135,6 +135,7 @@ def run_trial(folder, gateways, steady_seconds, backlog_hours, history_days, pro
     fleet = [Reporter(f"gw-{i:04}", f"machine-{i:04}") for i in range(gateways)]
     trends = write_history(folder / "console", fleet[0], history_days)
     figures = {"gateways": gateways, "trends in the long history": trends}
+    figures["the long history, MB"] = (folder / "console/history.sqlite").stat().st_size / 1e6
     with (
         Broker(folder / "broker") as broker,
         console_process(folder / "console", broker) as site,
@@ -199,13 +200,14 @@ def _steady(crowd, fleet, seconds):
 def _page_times(page, site, old):
     """From the start of navigation until it is on the screen."""
     year, fleet = [], []
+    for _ in range(3):
+        page.goto(site.address)
+        fleet.append(page.evaluate("performance.now() / 1000"))
     for _ in range(4):
         page.goto(site.address + old.page(range="year"))
         year.append(page.evaluate(DRAWN_AT))
         assert page.locator(".js-plotly-plot").count() == 4
-    for _ in range(3):
-        page.goto(site.address)
-        fleet.append(page.evaluate("performance.now() / 1000"))
+    page.goto(site.address)
     start = time.monotonic()
     site.text(old.page("/machine/charts", range="year"))
     return {

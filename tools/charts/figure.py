@@ -28,7 +28,7 @@ def plotly_script() -> Traversable:
 
 
 def axis(title: str, **options: Any) -> dict[str, Any]:
-    return {"title": {"text": title}, **options}
+    return {"title": {"text": title}, **options} if title else options
 
 
 def rounded(values: Float64s) -> Float64s:

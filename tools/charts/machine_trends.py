@@ -134,7 +134,7 @@ class MachineTrends:
             {"mean": mean},
             limits,
             None if np.allclose(mean, peak, equal_nan=True) else {"peak": peak},
-            **({"type": "log", "dtick": 1} if steep else {}),
+            **({"type": "log", "dtick": 1, "minexponent": 3} if steep else {}),
         )
 
     def _describe(self, name: str) -> tuple[str, str, str]:

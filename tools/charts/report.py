@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from gearwarden.models.events import Event, iso_time
 from gearwarden.models.machine import Machine
 from gearwarden.models.spectra import cursors
@@ -15,6 +17,7 @@ from gearwarden.tools.charts.trend import Mark, Timeline
 from gearwarden.tools.training.summary import describe
 
 MOST_CHANNELS = 8
+WINDOWS_FOR_A_SHARE = 4  # in each recording
 
 
 def verdicts(survey: Survey) -> list[Verdict]:
@@ -28,8 +31,9 @@ def verdicts(survey: Survey) -> list[Verdict]:
         banners.append(Verdict("warning", "Not every recording could be read", listed))
     if any(event.severity != "info" for event in active):
         return banners
-    if survey.call_outs:
-        lead = Verdict("warning", "Alarms were raised, and have cleared", "They are listed below.")
+    if worst := survey.worst_event:
+        detail = f"The worst was a {worst.severity}: {worst.message}"
+        lead = Verdict("warning", "Alarms were raised, and have cleared", detail)
     elif survey.last_judged is None:
         lead = Verdict("info", "No verdict", "The machine never ran steadily in these recordings.")
     else:
@@ -50,7 +54,7 @@ def report_sections(survey: Survey) -> list[Section]:
         timeline = Timeline(survey.by_signal, "seconds" if model.sample_rate else "rows", marks)
     trends = MachineTrends(timeline, machine, model.limits())
     scorers = trends.scorers()
-    if len(survey.runs.names) > 1:
+    if 1 < len(survey.runs.names) <= survey.states.total() / WINDOWS_FOR_A_SHARE:
         runs = runs_figure(survey.runs.names, survey.runs.shares())
         scorers.append(runs | {"layout": runs["layout"] | {"height": 280}})
     sections = [
@@ -90,12 +94,14 @@ def _facts(survey: Survey) -> Facts:
         facts["Health at the end"] = f"{last.health:.0f} of 100"
         if last.prognosis:
             facts["To the danger limit, if the trend holds"] = wording.outlook(last.prognosis)
+    if "health" in survey.by_signal.columns:
+        facts["Lowest health"] = f"{np.nanmin(survey.by_signal.lowest('health')):.0f}"
     facts["Recordings"] = len(survey.runs.names)
     total, judged = survey.states.total(), survey.states["running"] + survey.states["unseen"]
     facts["Windows" if survey.model.sample_rate else "Rows"] = total
     facts["Running"] = f"{judged / total:.0%}"
     if survey.states["unseen"]:
-        facts["In a regime that training never saw"] = f"{survey.states['unseen'] / total:.0%}"
+        facts["In a regime that training never saw"] = f"{survey.states['unseen'] / total:.1%}"
     if survey.dated:
         facts["From (UTC)"], facts["To"] = (_when(survey, m) for m in (survey.first, survey.last))
     return Facts(facts)
@@ -107,7 +113,7 @@ def _alarms(survey: Survey) -> list[object]:
             _when(survey, moment),
             Path(event.recording or "").name,
             event.severity if event.event == "raise" else event.event,
-            f"{_title(event)}. {event.message}",
+            event.message,
         )
         for moment, event in survey.events
     ]
@@ -130,15 +136,15 @@ def _alarms(survey: Survey) -> list[object]:
 
 
 def _spectra(survey: Survey) -> list[object]:
-    if survey.last_window is None:
+    at_alarm = [window for event, window in survey.alarm_windows if event.kind == "machine"]
+    if (window := at_alarm[-1] if at_alarm else survey.last_window) is None:
         return []
-    model, spectra = survey.model, survey.spectra(survey.last_window)
+    model, spectra = survey.model, survey.spectra(window)
     alarmed = {event.evidence.get("channel") for event in survey.active.values()}
     channels = sorted(spectra.channels, key=lambda name: name not in alarmed)[:MOST_CHANNELS]
-    when = _when(survey, survey.last_window.moment)
-    items: list[object] = [
-        Note(f"The last running window, at {when}. The legend switches cursors on and off.")
-    ]
+    which = "window of the last alarm" if at_alarm else "last running window"
+    when = _when(survey, window.moment)
+    items: list[object] = [Note(f"The {which}, at {when}. The legend switches cursors on and off.")]
     for channel in channels:
         items.append(Row(channel_figures(model.machine, spectra, channel, model.baseline_spectra)))
     if len(survey.history) > 1:
@@ -156,7 +162,7 @@ def _parts(survey: Survey, machine: Machine) -> list[object]:
     if machine.gear_pairs:
         header = ("Gear pair", "Teeth", "As-built TRI", "Mesh prominence")
         items += [Table(header, gear_rows(machine, survey.latest_numbers)), Note(TRI_CAVEAT)]
-    if lines := cursors(machine, None):
+    if machine.kind == "waveform" and (lines := cursors(machine, None)):
         header_of_lines = ("Line", f"Hz at {machine.rpm:g} rpm")
         items.append(Table(header_of_lines, [(line.name, line.hz) for line in lines]))
     return items

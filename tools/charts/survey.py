@@ -45,11 +45,11 @@ class Survey:
         self.runs = RunShares(model.limits())
         self.states: Counter[str] = Counter()
         self.events: deque[tuple[Moment, Event]] = deque(maxlen=MOST_EVENTS)
-        self.call_outs = 0
         self.active: dict[str, Event] = {}
         self.last_judged: Reading | None = None
         self.latest_numbers: dict[str, float] = {}
         self.last_window: Window | None = None
+        self.worst_event: Event | None = None
         self.alarm_windows: deque[tuple[Event, Window]] = deque(maxlen=MOST_WAVEFORMS)
         self.history: list[tuple[Moment, Spectra]] = []
         self.first = self.last = Moment(None, 0.0)
@@ -91,7 +91,8 @@ class Survey:
             self.last_judged = reading
         for event in reading.events:
             self.events.append((moment, event))
-            self.call_outs += calls_out(event)
+            if calls_out(event) and event.level >= (self.worst_event or event).level:
+                self.worst_event = event
             self.active[event.alarm] = event
             if event.event == "clear":
                 del self.active[event.alarm]
@@ -104,7 +105,8 @@ class Survey:
         self.alarm_windows.extend((event, window) for event in reading.events if calls_out(event))
         if reading.state not in ("running", "unseen"):
             return
-        self.last_window = window
+        if reading.state == "running" or self.last_window is None:
+            self.last_window = window
         # Spectra at even steps, which double whenever there are too many.
         if self._running % self._stride == 0:
             self.history.append((window.moment, self.spectra(window)))

@@ -98,8 +98,6 @@ class Timeline:
             "yaxis3": {"overlaying": "y", "range": [0, 1], "visible": False, "fixedrange": True},
         }
         layout["xaxis"]["anchor"] = "y2"
-        if self._x[0] != self._x[-1]:
-            layout["xaxis"]["range"] = [self._x[0], self._x[-1]]
         return {"data": traces, "layout": layout}
 
     def _positions(self, times: Any) -> list[Any]:

@@ -45,6 +45,8 @@ def headline(alarm: str, evidence: Mapping[str, Any]) -> str:
         words = FAULT_WORDS.get(fault) or _sentence(fault)
         return f"{words}{' damage' if fault in _BEARING_FAULTS else ''}: {part}"[:200]
     group, _, name = alarm.partition(".")
+    if not name and isinstance(channel := evidence.get("channel"), str):
+        name = channel
     return (f"{_sentence(group)}: {name}" if name else _sentence(group))[:200]
 
 

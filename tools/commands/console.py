@@ -78,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
     webhook = Webhook(args.webhook, token) if args.webhook else None
     key = load_private_key(args.key) if args.key else None
     retention = Retention(args.keep_days, 1000 * args.keep_gb)
+    # Each SQLite call gives up Python's lock, and by default waits 5 ms to get it back.
+    sys.setswitchinterval(0.0005)
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 
 # Two connections, so that an alarm never queues behind a backlog of trends.
 URGENT, BULK = ("event", "state", "status"), ("description", "trend", "spectra")
+FLOOD = 10  # urgent messages that were waiting at once
+YIELD_SECONDS = 1.0
 PRUNE_SECONDS = 600
 # A restart of an agent calls nobody out. Nor does one of the broker, after which agents take up
 # to half a minute to return.
@@ -58,6 +60,7 @@ class Console:
         self._urgent = Listener(broker, URGENT, f"{session}-alarms")
         self._bulk = Listener(broker, BULK, f"{session}-trends")
         self._stopping = threading.Event()
+        self._no_flood = threading.Event()  # while alarms pour in, trends give way
         self._caught_up_with = 0  # the last connection whose backlog has been read
         self._suspects: dict[AlarmKey, float] = {}
         self._threads: list[threading.Thread] = []
@@ -109,6 +112,12 @@ class Console:
     def _store(self, listener: Listener) -> None:
         while not self._stopping.is_set():
             batch = listener.take(0.2)
+            if listener is self._bulk:
+                self._no_flood.wait(YIELD_SECONDS)
+            elif len(batch) >= FLOOD:
+                self._no_flood.clear()
+            else:
+                self._no_flood.set()
             while batch and not self._stopping.is_set():
                 try:
                     with self.database.write() as db:

@@ -4,7 +4,7 @@ function drawChart(element, figure) {
   const colour = (name) => style.getPropertyValue(name).trim();
   const axis = {
     gridcolor: colour("--grid"), linecolor: colour("--line"), zeroline: false, automargin: true,
-    title: { font: { size: 11.5 }, standoff: 8 }, exponentformat: "power",
+    title: { font: { size: 11.5 }, standoff: 8 }, exponentformat: "power", minexponent: 6, ticklabelstandoff: 4,
   };
   const template = {
     layout: {
