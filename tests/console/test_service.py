@@ -107,7 +107,7 @@ def test_silence_is_an_alarm_until_the_gateway_returns_or_is_retired(site, send)
 
 def test_a_gateway_that_hung_before_the_console_started_is_silent(tmp_path, broker, send):
     gateway = Reporter()
-    send(*gateway.hello(), gateway.status(at=1.7e9))
+    send(gateway.status(at=1.7e9), gateway.state(at=1.7e9))
     with console_here(tmp_path / "console", broker) as site:
         site.wait_text("/alarms", "has stopped reporting")
 

@@ -51,15 +51,19 @@ class Ingest:
             address, message = decode(delivered.topic, delivered.payload)
             gateway = self._gateway(db, address.device, now)
             if isinstance(message, Status):
-                self._status(db, gateway, message, delivered.retain, now)
+                self._status(db, gateway, message, now)
             elif isinstance(message, Event):
                 if address.machine != GATEWAY:
                     self._machine(db, gateway, message.machine)
                 self._announced_event(db, message, self._event_position(db, message), now)
             elif isinstance(message, Report):
                 self._report(db, self._machine(db, gateway, message.machine), message, now)
-            if not delivered.retain:
+            if delivered.retain and isinstance(message, Status | State):
+                gateway.seen = _last_heard(gateway, now)
+            elif not delivered.retain and not _is_will(message):
                 gateway.seen = now
+            if isinstance(message, Status):
+                save_gateway(db, gateway)
             self.accepted += 1
         except MALFORMED as error:
             self.rejected += 1
@@ -112,18 +116,13 @@ class Ingest:
             gateway.machines[name] = Watched(number, gateway.device, name)
         return gateway.machines[name]
 
-    def _status(
-        self, db: sqlite3.Connection, gateway: Gateway, status: Status, retained: bool, now: float
-    ) -> None:
-        if retained and status == gateway.status:
-            return
+    def _status(self, db: sqlite3.Connection, gateway: Gateway, status: Status, now: float) -> None:
         for name in status.machines:
             self._machine(db, gateway, name)
         sent = plausible_time(status.time, now)
-        gateway.seen = sent if retained and status.clock_synced else now
+        if status.online and status != gateway.status:
+            gateway.retired = False
         gateway.status = status
-        gateway.retired = gateway.retired and not status.online
-        save_gateway(db, gateway)
         if status.online:
             self._reconcile(db, gateway.device, GATEWAY, status.alarms, None, sent)
 
@@ -220,6 +219,21 @@ class Ingest:
 def save_gateway(db: sqlite3.Connection, gateway: Gateway) -> None:
     row = (gateway.device, gateway.seen, gateway.retired, msgspec.json.encode(gateway.status))
     db.execute("REPLACE INTO gateways VALUES (?, ?, ?, ?)", row)
+
+
+def _is_will(message: object) -> bool:
+    return isinstance(message, Status) and message.reason == "lost"
+
+
+def _last_heard(gateway: Gateway, now: float) -> float:
+    """From retained messages, which the broker may have held for any length of time."""
+    status = gateway.status
+    if status is None:
+        return gateway.seen
+    if status.online and not status.clock_synced:
+        return now  # its times prove nothing, so the next heartbeat must
+    states = (machine.state for machine in gateway.machines.values() if machine.state)
+    return max(plausible_time(text, now) for text in (status.time, *(s.time for s in states)))
 
 
 def _entry(event: Event, position: Position, now: float) -> Entry:

@@ -129,7 +129,8 @@ async function drawCharts(box) {
     box.drawnStamp = stamp;
   } catch (error) {
     if (!$(".chart", box)) say(`Cannot be shown: ${error.message}. Trying again…`);
-    await sleep(CHART_PAUSE_MS);
+    box.failures = (box.failures ?? 0) + 1;
+    await sleep(Math.min(box.failures, 30) * CHART_PAUSE_MS);
   }
   await sleep(CHART_PAUSE_MS);
   box.busy = false;
