@@ -50,22 +50,21 @@ def recent_median(history: Float64s, count: int) -> Float64s:
 
 
 @kernel
-def tone_shares(known: Floats, present: Floats, reach: int, fade: float) -> Float64s:
-    """For each shift from -reach to reach, the share of the known tones that is present.
+def tone_shares(least: Floats, weights: Floats, present: Floats, reach: int) -> Float64s:
+    """For each shift from -reach to reach, the weighted share of known tones that is present.
 
-    Both hold heights in dB. Tones count by their height squared, or a comb of sidebands would
-    match itself at any multiple of its spacing. One that leaves the range is not missed, so long
-    as half the weight remains.
+    A tone is present where the height passes `least`, give or take one point. One that leaves
+    the range is only half missed.
     """
     found, visible = np.zeros(2 * reach + 1), np.zeros(2 * reach + 1)
     total = 0.0
-    for point in range(len(known)):
-        if known[point] > 0:
-            weight, least = known[point] ** 2, max(known[point] - fade, 0.0)
-            total += weight
-            for other in range(max(0, point - reach), min(len(present), point + reach + 1)):
-                visible[other - point + reach] += weight
-                found[other - point + reach] += weight * (present[other] > least)
+    for point in range(len(weights)):
+        if weights[point] > 0:
+            total += weights[point]
+            for other in range(max(1, point - reach), min(len(present) - 1, point + reach + 1)):
+                height = max(present[other - 1], present[other], present[other + 1])
+                visible[other - point + reach] += weights[point]
+                found[other - point + reach] += weights[point] * (height > least[point])
     for shift in range(len(found)):
-        found[shift] /= max(visible[shift], total / 2, 1.0)
+        found[shift] /= max((visible[shift] + total) / 2, 1.0)
     return found

@@ -13,7 +13,15 @@ from gearwarden.models.features import Measurer
 from gearwarden.models.investigation import Investigator
 from gearwarden.models.operating import Situation
 from gearwarden.models.prognosis import Prognoser
-from gearwarden.models.rise import CLEAR_DB, DANGER_DB, WARNING_DB, RiseMeter, health
+from gearwarden.models.rise import (
+    CLEAR_DB,
+    DANGER_DB,
+    UNJUDGED_DB,
+    WARNING_DB,
+    Rise,
+    RiseMeter,
+    health,
+)
 from gearwarden.models.steps import Step
 
 ALARM = "vibration"
@@ -26,6 +34,7 @@ _UNREMARKED_DB = 1.0
 _LEAST_STEPS = 3  # behind a median before it counts, so that a first knock is not believed
 _GONE_DB = 6.0  # under the median, which lags: the knock behind it has ended
 _MOST_WEIGHT = 3.0
+_GROSS_DB = 8.0  # of the overall level
 _OTHER_REGIME_CALM = 0.01
 
 
@@ -54,13 +63,23 @@ class DamageJudge:
         self._wording = wording.Wording(measurer)
         self._prognoser = Prognoser()
         self._book = book
-        # A fault that shows only at full load is not cured by idling.
+        self._channels = [channel.name for channel in measurer.channels]
+        self._step_weight = min(max(1.0, measurer.layout.length / measurer.layout.rate), 2.5)
+        self._settled_for = 0
+        # A fault is not cured by idling, nor by the loss of the sensor that showed it.
         restored = book.active_event(ALARM)
         self._shown_in: set[Any] = {restored.evidence.get("regime")} if restored else set()
+        self._shown_on: set[Any] = {restored.evidence.get("channel")} if restored else set()
         self.rise_db: float | None = None
         self.health: float | None = None
         self.prognosis: Prognosis | None = None
         self.anomalous = False
+
+    def settle(self, step: Step, situation: Situation, clipped: Float64s) -> None:
+        """Not judged yet, but the steps in which the machine proves steady will count."""
+        assert situation.regime is not None and situation.ceiling is not None
+        self._meter.update(step, situation.regime, situation.ceiling, clipped)
+        self._settled_for += 1
 
     def judge(
         self,
@@ -90,28 +109,43 @@ class DamageJudge:
             severity: Severity = "info"
             if over > 0:
                 severity = "danger" if rise.db > DANGER_DB else "warning"
-                self._shown_in.add(regime)
-                # The larger the rise, the sooner it is believed, if it is still there.
-                lasting = rise.steps >= _LEAST_STEPS and rise.now_db > rise.db - _GONE_DB
-                weight = min(_MOST_WEIGHT, 1 + over / 3) * lasting
+                weight = self._weight(rise, over)
             finding = confirmed or next(iter(self.investigator.news), None)
             context = scorers.context(situation)
             condition = self._wording.rise(severity, rise, limit, situation, finding, context)
-        if absolute:
-            weight = max(weight, 1.0)
+        condition = worst(condition, absolute)
+        if condition and (absolute or rise.now_db > limit):
             self._shown_in.add(regime)
-
-        calm = float(over < CLEAR_DB - WARNING_DB)
-        if self._shown_in and not self._shown_in & {regime, None}:
-            calm *= _OTHER_REGIME_CALM
-        self._book.observe(ALARM, RULE, worst(condition, absolute), weight, calm)
-        if not (condition or absolute or self._book.active_event(ALARM)):
+            self._shown_on.add(condition.evidence["channel"])
+        calm = self._calm(rise, regime) if over < CLEAR_DB - WARNING_DB else 0.0
+        self._book.observe(ALARM, RULE, condition, max(weight, bool(absolute)), calm)
+        if not (condition or self._book.active_event(ALARM)):
             self._shown_in.clear()
+            self._shown_on.clear()
 
-        self.rise_db = rise.db
+        self._settled_for = 0
+        self.rise_db = rise.db if rise.db > UNJUDGED_DB / 2 else None
         self.anomalous = over > 0 or absolute is not None
         self.health = health(rise.db, limit)
         if absolute:
             self.health = min(self.health, 10.0 if absolute.severity == "danger" else 50.0)
-        if self._book.time is not None and regime is not None:
+        if self._book.time is not None and regime is not None and self.rise_db is not None:
             self.prognosis = self._prognoser.update(self._book.time, rise.db, DANGER_DB)
+
+    def _weight(self, rise: Rise, over: float) -> float:
+        """The larger the rise, the sooner it is believed, if it is still there."""
+        if rise.steps < _LEAST_STEPS or rise.now_db < rise.db - _GONE_DB:
+            return 0.0
+        weight = _MOST_WEIGHT if rise.overall_db > _GROSS_DB else min(_MOST_WEIGHT, 1 + over / 3)
+        return weight * max(self._step_weight, min(self._settled_for - 1, _LEAST_STEPS))
+
+    def _calm(self, rise: Rise, regime: int | None) -> float:
+        """How much a quiet step says about the fault having gone."""
+        channels = zip(self._channels, rise.judged, strict=True)
+        if any(name in self._shown_on and not judged for name, judged in channels):
+            return 0.0
+        if trained := self._shown_in - {None}:
+            comparable = regime in trained
+        else:
+            comparable = regime is not None or rise.overall_db > -_GONE_DB
+        return 1.0 if comparable else _OTHER_REGIME_CALM

@@ -51,6 +51,7 @@ class Measurer:
         self._waveforms = machine.indices("waveform")
         self.channels = [machine.channels[i] for i in self._waveforms]
         self._loads = machine.indices("load")
+        self.load_channel = machine.channels[self._loads[0]] if self._loads else None
         self._slow = machine.slow_indices()
         self._search = SpeedSearch(machine, layout.bin_hz, layout.bins)
         even = len(layout.even_edges) - 1

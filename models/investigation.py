@@ -15,6 +15,7 @@ ROUTINE_SECONDS = 120.0
 _SNAPSHOT_SECONDS = 10.0  # what a snapshot counts for, since the machine ran on between them
 _MOST_SNAPSHOTS = 5
 _MOST_VALUES = 1 << 21
+_KNOWN_PART_SECONDS = 20.0
 _CHANGE_DB = 2.0
 _NEWS_DB = 3.0  # over the strongest seen in training; twice that if training named it too
 
@@ -33,6 +34,8 @@ class Investigator:
         self._window_seconds = measurer.layout.length / measurer.layout.rate
         self._stretches: list[list[_Piece]] = []
         self._origin = np.zeros(0)
+        self._regime: int | None = None
+        self._due = False
         self._wait = 0.0
         self._pause = ROUTINE_SECONDS
         self._evidence_db = 0.0
@@ -48,22 +51,24 @@ class Investigator:
     def notice(self, evidence_db: float) -> None:
         if abs(evidence_db - self._evidence_db) >= _CHANGE_DB:
             self._evidence_db = evidence_db
-            self._wait = self._pause = 0.0
+            self._pause = 0.0
+            # Once the part is known there is no hurry.
+            self._wait = min(self._wait, _KNOWN_PART_SECONDS if self.confirmed() else 0.0)
 
     def interrupt(self) -> None:
         self._stretches.clear()
 
     def add(
         self, window: Window, measurement: Measurement, rpm: float | None, regime: int | None = None
-    ) -> bool:
-        """Take a window of running; True if it completed a diagnosis."""
+    ) -> None:
+        """Take a window of running."""
         if self._wait > 0:
             self._wait -= max(self._window_seconds, _SNAPSHOT_SECONDS * window.after_gap)
-            return False
+            return
         machine = self._measurer.machine
         rpm = rpm or machine.rpm
         if not rpm:
-            return False
+            return
         # Each window has its own offset; a stretch must have one, or it would hold steps.
         offsets = window.offsets[machine.indices("waveform")]
         if window.after_gap or not self._stretches:
@@ -72,13 +77,19 @@ class Investigator:
         samples = measurement.samples + (offsets - self._origin).astype(np.float32)[:, None]
         self._stretches[-1].append((samples, self._measurer.shaft.signal(window), rpm))
         windows = sum(map(len, self._stretches))
-        if (
-            windows * self._window_seconds < wanted_seconds(machine, rpm)
-            and len(self._stretches) < _MOST_SNAPSHOTS
-            and (windows + 1) * samples.size <= _MOST_VALUES
-        ):
+        self._regime = regime
+        self._due = (
+            windows * self._window_seconds >= wanted_seconds(machine, rpm)
+            or len(self._stretches) >= _MOST_SNAPSHOTS
+            or (windows + 1) * samples.size > _MOST_VALUES
+        )
+
+    def catch_up(self, even_if_short: bool = False) -> bool:
+        """Diagnose if enough signal has been gathered; True if it had."""
+        if not (self._stretches and (self._due or even_if_short)):
             return False
-        self._diagnose(regime)
+        self._due = False
+        self._diagnose(self._regime)
         return True
 
     def _diagnose(self, regime: int | None) -> None:

@@ -1,9 +1,10 @@
 """Whether the machine stands, settles or runs, and which baseline applies to it now."""
 
+import math
 from collections import deque
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gearwarden.kernels.levels import regime_fits
 from gearwarden.models.arrays import Float64s, Floats
@@ -13,11 +14,11 @@ from gearwarden.models.features import KURTOSIS
 from gearwarden.models.machine import OperatingPoint
 from gearwarden.models.spectrum_layout import SpectrumLayout
 from gearwarden.models.steps import Step
-from gearwarden.models.tones import ToneScale, compare_tones
+from gearwarden.models.tones import KnownTones, ToneScale, compare_tones
 
 STOP_DROP_DB = 12.0  # under the quietest running regime: a quarter of its amplitude
 STOP_SPEED_SHARE = 0.05
-STEADY_SPEED = 0.02  # change from one step to the next
+STEADY_SPEED = 0.05  # change from one step to the next
 NARROW_ALLOWANCE_DB = 3.0  # single lines and low octaves wander more than a wide band does
 UNSEEN_ALLOWANCE_DB = 4.0
 _STEADY_DB = 3.0
@@ -25,13 +26,18 @@ _SETTLE_STEPS = 5
 _MOST_SETTLE_STEPS = 30  # a machine that never settles must still be judged
 _EXCESS_WEIGHT = 0.1
 _DOUBT_DB = 2.0
-_TONE_CHECK_STEPS = 16
+_MOST_LOAD_DB = 8.0  # a machine 2.5 times as loud is in trouble, whatever its load
+_LOST_DB = 10.0
+_FAINTEST_DB = 18.0
+_RUNNING_MISFIT_DB = 4.0
+_UNKNOWN_RATIO = 0.0
+_TONE_CHECK_STEPS = 48
 
 
 class Situation(Struct, frozen=True):
     state: OperatingState
     regime: int | None = None  # the nearest, where the state is "unseen"
-    ceiling: Float64s | None = None  # None where the machine is not judged
+    ceiling: Float64s | None = None
     rpm: float | None = None
     unseen_because: str = ""
     speed_signal_lost: bool = False
@@ -47,11 +53,14 @@ class Settler:
 
     def stopped(self) -> None:
         self._levels.clear()
-        self._waited, self._rpm = 0, None
+        # The wait adds up over runs that are too short to settle.
+        self._waited, self._rpm = self._waited or 0, None
 
     def is_settling(self, level: float, rpm: float | None, after_gap: bool) -> bool:
         before, self._rpm = self._rpm, rpm
-        if rpm and before and not after_gap and abs(rpm / before - 1) > STEADY_SPEED:
+        if after_gap:
+            self._waited = None  # a snapshot comes long after the start that it follows
+        elif rpm and before and abs(rpm / before - 1) > STEADY_SPEED:
             self._levels.clear()
             self._waited = self._waited or 0
         if self._waited is None:
@@ -72,6 +81,7 @@ class RegimeTracker:
         self._settler = Settler()
         self._point = point
         self._scale = ToneScale(layout.bins)
+        self._tones = [KnownTones(profile) for profile in baseline.tones]
         self._limits_hz = layout.band_limits_hz()
         regimes = baseline.regimes
         self._running = [i for i, regime in enumerate(regimes) if not regime.stopped]
@@ -101,7 +111,7 @@ class RegimeTracker:
             sensed = step.last.rpm if step.last.rpm_is_sensed else None
             level = float(step.levels[step.alive, 0].max())
             if self._settler.is_settling(level, sensed, step.after_gap):
-                return Situation("settling", rpm=situation.rpm)
+                return structs.replace(situation, state="settling")
             if not self._point.holds(situation.rpm, step.last.load):
                 return Situation("unknown", rpm=situation.rpm)
         return situation
@@ -125,7 +135,12 @@ class RegimeTracker:
                 misfit[i] < best_running and (overall - baseline.ceiling[i, :, 0]).max() < 6
                 for i in self._standing
             )
-            if like_a_stop or (sensed_stop and over_quietest < -_STEADY_DB):
+            # A zero from the speed sensor is doubted only if the machine's spectrum is all there,
+            # or something is far louder. A neighbour's hum is neither.
+            shakes = over_quietest > 2 * _STEADY_DB or (
+                over_quietest > -_STEADY_DB and best_running < _RUNNING_MISFIT_DB
+            )
+            if like_a_stop or (sensed_stop and not shakes):
                 return Situation("stopped", rpm=last.rpm if sensed_stop else None)
 
         candidates = [i for i in self._running if self._covers(i, sensed_rpm, last.load)]
@@ -139,6 +154,9 @@ class RegimeTracker:
             matches, ratio = self._compare_tones(step, candidates, (index, excess[index], shift))
             index = _best_fit(matches, misfit, excess)
             shift = float((overall - baseline.typical[index, :, 0]).max())
+            # Vibration falls no faster than speed cubed. Fainter tones are hum, or a neighbour's.
+            if ratio and shift < 60 * math.log10(min(ratio, 1)) - _FAINTEST_DB:
+                ratio = None
         regime = baseline.regimes[index]
         # A speed found near the nominal one means nothing in a regime far from it.
         tracked = bool(last.rpm) and not sensed_stop and regime.lines_tracked
@@ -149,16 +167,17 @@ class RegimeTracker:
             because = f"the machine's tones lie at {ratio:.2f} times their trained frequencies"
             rpm = regime.rpm and regime.rpm * ratio
         elif doubtful:
-            # One axis of a cheap sensor may be near its own noise even while the machine runs.
-            drop = -np.median((overall - self._quietest)[step.alive])
-            if not ratio and drop > STOP_DROP_DB and max(over_quietest, excess[index]) < _DOUBT_DB:
+            if not ratio and self._has_stopped(step, index, over_quietest, excess[index]):
                 return Situation("stopped")
-            if shift < -2 * _STEADY_DB:
+            if not ratio and self._lost_a_tone(step, index):
+                because, ratio = "its tones have left their trained frequencies", _UNKNOWN_RATIO
+                rpm = None
+            elif shift < -2 * _STEADY_DB:
                 because = f"every channel is at least {-shift:.0f} dB quieter than trained"
             elif last.load is None and self._only_louder(step, index, excess[index]):
                 because = f"the whole spectrum is {shift:.0f} dB louder, as under a higher load"
         if because:
-            return self._unseen(index, ratio or 1.0, rpm, because, sensed_stop)
+            return self._unseen(index, 1.0 if ratio is None else ratio, rpm, because, sensed_stop)
         ceilings = self._ceilings if tracked else self._ceilings_without_lines
         return Situation("running", index, ceilings[index], rpm, speed_signal_lost=sensed_stop)
 
@@ -182,15 +201,36 @@ class RegimeTracker:
         ratio = rpm / usual if rpm and usual else 1.0
         return self._unseen(index, ratio, rpm or usual, f"it runs at {' and '.join(point)}", False)
 
+    def _has_stopped(self, step: Step, index: int, over_quietest: float, excess: float) -> bool:
+        # By the median: one axis of a cheap sensor may be near its own noise even when running.
+        return (
+            over_quietest < _DOUBT_DB
+            and np.median((step.levels[:, 0] - self._quietest)[step.alive]) < -STOP_DROP_DB
+            and (excess < _DOUBT_DB or not self._has_impacts(step, index))
+        )
+
+    def _lost_a_tone(self, step: Step, index: int) -> bool:
+        """A few bands have emptied. A fault buries tones, or changes whole stretches."""
+        if not self._tones[index].any:
+            return False
+        over_floor = (step.levels - self._baseline.floor[index])[step.alive, self._layout.even]
+        lost = over_floor < np.percentile(over_floor, 75, axis=1, keepdims=True) - _LOST_DB
+        return bool(((lost & (over_floor < 0)).any(axis=1) & (lost.mean(axis=1) <= 1 / 8)).all())
+
     def _only_louder(self, step: Step, index: int, excess: float) -> bool:
         """The spectrum kept its shape, and the signal gained no impacts."""
-        baseline, alive = self._baseline, step.alive
-        shifts = (step.levels - baseline.typical[index])[alive]
-        if shifts[:, 0].min() < _STEADY_DB:
+        shifts = (step.levels - self._baseline.typical[index])[step.alive]
+        overall = shifts[:, 0].tolist()
+        if min(overall) < _STEADY_DB or max(overall) > _MOST_LOAD_DB:
+            return False
+        if self._has_impacts(step, index):
             return False
         common = float(np.median(shifts[:, self._layout.even]))
-        kurtosis = step.last.indicators[alive, KURTOSIS] / baseline.kurtosis[index, alive]
-        return common > _STEADY_DB and excess - common < 2 * _STEADY_DB and kurtosis.max() < 1.5
+        return common > _STEADY_DB and excess - common < 2 * _STEADY_DB
+
+    def _has_impacts(self, step: Step, index: int) -> bool:
+        kurtosis = step.last.indicators[:, KURTOSIS] / self._baseline.kurtosis[index]
+        return bool(kurtosis[step.alive].max() > 1.5)
 
     def _compare_tones(
         self, step: Step, candidates: list[int], picture: tuple[int, float, float]
@@ -203,7 +243,7 @@ class RegimeTracker:
         )
         if changed or step.after_gap or self._tone_age >= _TONE_CHECK_STEPS:
             profile = self._scale.profile(step.psd[step.alive])
-            matches, ratio = compare_tones(self._baseline.tones[candidates], profile)
+            matches, ratio = compare_tones([self._tones[i] for i in candidates], profile)
             # A speed that has just changed is likely to be changing still.
             steady = abs((ratio or 0) - (self._tone_verdict[1] or 0)) < 0.001
             self._tone_verdict = [candidates[i] for i in matches], ratio
@@ -213,7 +253,7 @@ class RegimeTracker:
     def _unseen(
         self, index: int, ratio: float, rpm: float | None, because: str, signal_lost: bool
     ) -> Situation:
-        key = (index, max(0.01, round(ratio, 2)))
+        key = (index, round(ratio, 2))
         if self._widened is None or self._widened[0] != key:
             self._widened = key, self._widen(*key)
         return Situation("unseen", index, self._widened[1], rpm, because, signal_lost)
@@ -223,7 +263,8 @@ class RegimeTracker:
         ceiling: Float64s = self._ceilings_without_lines[index].copy()
         if ratio != 1:
             low, high = self._limits_hz[1:].T
-            moved_into = (low[:, None] < high * ratio * 1.05) & (high[:, None] > low * ratio / 1.05)
+            slowest, fastest = (ratio / 1.05, ratio * 1.05) if ratio else (0.1, 1.5)
+            moved_into = (low[:, None] < high * fastest) & (high[:, None] > low * slowest)
             bands = ceiling[:, 1 : self._layout.first_line]
             moved = np.where(moved_into, bands[:, None, :], -np.inf).max(axis=2)
             np.maximum(bands, moved, out=bands)

@@ -95,10 +95,18 @@ class Pipeline:
             return readings
         for used, window in self._windower.feed(samples):
             reading = self._begin(first + used)
-            readings.append(self._finish(reading, self._waveforms.judge(window, reading)))
+            with np.errstate(all="ignore"):  # wild values are for the sensor checks to report
+                counts = self._waveforms.judge(window, reading)
+            readings.append(self._finish(reading, counts))
             if self._on_window and self._waveforms.last:
                 self._on_window(reading, self._waveforms.last.samples)
         return readings
+
+    def catch_up(self) -> None:
+        """Run a diagnosis that is due. Call it once events are sent, or the next window does."""
+        if self._waveforms:
+            with np.errstate(all="ignore"):
+                self._waveforms.catch_up()
 
     def begin_recording(self) -> None:
         """Count seconds from zero again. Alarm state carries on; the unfinished window does not."""

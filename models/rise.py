@@ -19,7 +19,7 @@ _SUPPORT_DB = 1.0
 _RESHAPED_DB = 6.0
 _HEAVY_CLIPPING = 0.1
 _SLIDING = 0.2  # of the RMS, in one step
-_UNJUDGED_DB = -100.0
+UNJUDGED_DB = -100.0
 
 
 class Rise(Struct, frozen=True):
@@ -31,6 +31,7 @@ class Rise(Struct, frozen=True):
     column: int
     excess: Float64s  # lasting, of every channel and column
     overall_db: float  # this channel's overall level against its typical one
+    judged: list[bool]  # by channel, in this step
     reshaped: bool
     quietening: bool  # some channel is clearly quieter than in training, as in run-in
 
@@ -54,8 +55,8 @@ class RiseMeter:
         now[:, -1] = step.levels[:, 0] - self._baseline.typical[regime, :, 0]
         if clipped.any() or not step.alive.all():
             # Clipping invents harmonics. It can only lower the overall level, so that still counts.
-            now[clipped > 0, 1:-1] = _UNJUDGED_DB
-            now[~step.alive | (clipped > _HEAVY_CLIPPING)] = _UNJUDGED_DB
+            now[clipped > 0, 1:-1] = UNJUDGED_DB
+            now[~step.alive | (clipped > _HEAVY_CLIPPING)] = UNJUDGED_DB
         self._excuse_sliding_bias(step, now)
         lasting = recent_median(self._history, steps)
         excess, overall = lasting[:, :-1], lasting[:, -1]
@@ -72,7 +73,7 @@ class RiseMeter:
         channel = int((tops + support).argmax())
         column = int(excess[channel].argmax())
         return Rise(
-            db=max(float(tops[channel] + support[channel]), _UNJUDGED_DB),
+            db=float(tops[channel] + support[channel]),
             now_db=float(now[channel, column] + support[channel]),
             peak_db=float(now[:, :-1].max()),
             steps=steps,
@@ -80,8 +81,9 @@ class RiseMeter:
             column=column,
             excess=excess,
             overall_db=float(overall[channel]),
+            judged=(step.alive & (clipped == 0)).tolist(),
             reshaped=bool(reshaped[channel]),
-            quietening=any(_UNJUDGED_DB < level < -_SUPPORT_DB for level in overall.tolist()),
+            quietening=any(UNJUDGED_DB < level < -_SUPPORT_DB for level in overall.tolist()),
         )
 
     def _excuse_sliding_bias(self, step: Step, now: Float64s) -> None:
@@ -93,7 +95,7 @@ class RiseMeter:
         for channel, level in enumerate(step.levels[:, 0].tolist()):
             slide = abs(means[channel] - before[channel]) / 10 ** (level / 20)
             if slide > _SLIDING:
-                now[channel, slice(None) if slide > 10 * _SLIDING else self._lowest] = _UNJUDGED_DB
+                now[channel, slice(None) if slide > 10 * _SLIDING else self._lowest] = UNJUDGED_DB
 
 
 def health(rise_db: float, limit_db: float) -> float:

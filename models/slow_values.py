@@ -32,7 +32,7 @@ class SlowValueJudge:
                 reading.values[channel.name] = value
                 beyond.append(beyond_limits(channel, value))
             if counts:
-                missing = None if present else _missing(channel)
+                missing = None if present else missing_values(channel)
                 self._book.observe(f"sensor.{channel.name}", _MISSING, missing)
         if not beyond or reading.state in ("stopped", "settling"):
             return
@@ -77,7 +77,7 @@ def beyond_limits(channel: Channel, value: float, quantity: str = "") -> Conditi
     )
 
 
-def _missing(channel: Channel) -> Condition:
+def missing_values(channel: Channel) -> Condition:
     return Condition(
         "warning",
         f"Sensor {channel.name} has stopped giving values. Check its cable and supply.",

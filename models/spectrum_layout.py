@@ -46,6 +46,8 @@ class SpectrumLayout:
         self.segment = _segment(machine, rate, self.length)
         # About half, but such that the last segment ends with the window.
         hops = max(1, round(2 * (self.length - self.segment) / self.segment))
+        if hops > 8 and hops % 2 == 0:
+            hops -= 1  # segments are transformed in pairs
         self.overlap = self.segment - (self.length - self.segment) // hops
         self.bins = self.segment // 2 + 1
         self.bin_hz = rate / self.segment

@@ -17,7 +17,11 @@ _NOISE_DB = 6.0  # chance lifts a bin this far over the floor
 _TALLEST_DB = 40.0
 _FADE_DB = 8.0  # a tone may lose this much, to load or a resonance, and still be the same tone
 _FLOOR_BINS = 32
-_WIDEST_RATIO = 4.0
+_SHARP_BIN = 50
+_PLAIN_DB = 15.0  # a tone this tall is there, however much taller it was
+_PEAK_POINTS = 12
+_MOST_CHANCE = 0.02
+_WIDEST_RATIO = 5.0
 _SAME_SPEED = 1.02  # the baseline's ceilings allow for this much
 _LEAST_SHARE = 0.35
 _CLEAR_SHARE = 0.7
@@ -40,34 +44,59 @@ class ToneScale:
         return np.asarray(np.clip(prominence - _NOISE_DB, 0, _TALLEST_DB), np.float32)
 
 
-def compare_tones(known: Float32s, present: Float32s) -> tuple[list[int], float | None]:
-    """Which known profiles explain the present tones, and at what ratio of speeds.
+class KnownTones:
+    """The tones of one regime's profile."""
 
-    The ratio is 1 where they are in place. It is None, with every profile, if none does.
+    def __init__(self, profile: Float32s) -> None:
+        # A low bin spans many points, so each peak is counted once, at its middle.
+        starts = np.flatnonzero(np.diff(profile, prepend=-1))
+        heights = profile[starts]
+        around = np.pad(heights, 1)
+        peaks = (heights > around[:-2]) & (heights > around[2:])
+        points = ((starts + np.append(starts[1:], len(profile)) - 1) // 2)[peaks]
+        # By height squared, or a comb of sidebands would match itself at any multiple of its
+        # spacing; and less where the bins are too coarse to show a small shift.
+        sharpness = np.minimum(1, _FIRST_BIN * _POINT_RATIO**points / _SHARP_BIN)
+        self._weights = np.zeros_like(profile)
+        self._weights[points] = heights[peaks] ** 2 * sharpness
+        self._least = np.clip(profile - np.float32(_FADE_DB), 0, _PLAIN_DB)
+        self._count = int((self._weights > 0.02 * max(self._weights.sum(), 1)).sum())
+        self.any = bool(profile.max(initial=0) > _NOISE_DB)
+
+    def share_in_place(self, present: Float32s) -> float:
+        return float(self._shares(present, _SAME_SPEED).max())
+
+    def best_move(self, present: Float32s) -> tuple[float, float]:
+        """The ratio of speeds that best explains the present tones, and the share explained."""
+        shares = self._shares(present, _WIDEST_RATIO)
+        best, middle = shares.max(), len(shares) // 2
+        peak = np.flatnonzero(shares == best)
+        rival = shares[np.abs(np.arange(len(shares)) - peak[0]) > _PEAK_POINTS].max()
+        # Among hundreds of shifts, a few tones match somewhere by chance, and more so in a noisy
+        # spectrum. A true shift matches too many at once for that, and no other comes close.
+        by_chance = len(shares) / 3 * shares.mean() ** (best * self._count)
+        if by_chance > _MOST_CHANCE or rival > 0.92 * best:
+            return 1.0, 0.0
+        return float(_POINT_RATIO ** (peak.mean() - middle)), float(best)
+
+    def _shares(self, present: Float32s, widest_ratio: float) -> Float64s:
+        reach = int(math.log(widest_ratio) / math.log(_POINT_RATIO))
+        return tone_shares(self._least, self._weights, present, reach)
+
+
+def compare_tones(known: list[KnownTones], present: Float32s) -> tuple[list[int], float | None]:
+    """Which of the known best explain the present tones, and at what ratio of speeds.
+
+    The ratio is 1 where they are in place, and None where no speed explains them.
     """
-    in_place = np.array([_shares(profile, present, _SAME_SPEED).max() for profile in known])
-    if in_place.max() < _CLEAR_SHARE:
-        moves = [_best_move(profile, present) for profile in known]
-        best = max(share for _, share in moves)
-        if best >= max(_LEAST_SHARE, 1.25 * in_place.max()):
-            good = [i for i, (_, share) in enumerate(moves) if share >= 0.8 * best]
-            nearest = min(good, key=lambda i: abs(np.log(moves[i][0])))
-            return [nearest], moves[nearest][0]
-    if in_place.max() < _LEAST_SHARE:
-        return list(range(len(known))), None
-    return np.flatnonzero(in_place >= 0.8 * in_place.max()).tolist(), 1.0
-
-
-def _best_move(known: Float32s, present: Float32s) -> tuple[float, float]:
-    """The ratio of speeds that best explains the present tones, and the share that it explains."""
-    shares = _shares(known, present, _WIDEST_RATIO)
-    best = int(shares.argmax())
-    # Among hundreds of shifts some match by chance, and more so in a noisy spectrum.
-    chance = np.sort(shares)[len(shares) * 9 // 10]
-    share = float(shares[best]) if shares[best] > 2 * chance else 0.0
-    return float(_POINT_RATIO ** (best - len(shares) // 2)), share
-
-
-def _shares(known: Float32s, present: Float32s, widest_ratio: float) -> Float64s:
-    reach = round(math.log(widest_ratio) / math.log(_POINT_RATIO))
-    return tone_shares(known, present, reach, _FADE_DB)
+    in_place = np.array([tones.share_in_place(present) for tones in known])
+    closest = np.flatnonzero(in_place >= 0.8 * in_place.max()).tolist()
+    if in_place.max() >= _CLEAR_SHARE:
+        return closest, 1.0
+    moves = [tones.best_move(present) for tones in known]
+    best = max(share for _, share in moves)
+    if best >= max(_LEAST_SHARE, 1.25 * in_place.max()):
+        good = [i for i, (_, share) in enumerate(moves) if share >= 0.8 * best]
+        nearest = min(good, key=lambda i: abs(math.log(moves[i][0])))
+        return [nearest], moves[nearest][0]
+    return closest if in_place.max() >= _LEAST_SHARE else list(range(len(known))), None

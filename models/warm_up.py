@@ -7,7 +7,7 @@ from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
 from gearwarden.models.pipeline import Pipeline
-from gearwarden.models.tones import compare_tones
+from gearwarden.models.tones import KnownTones
 from gearwarden.models.windows import window_length
 
 _DIAGNOSIS_SAMPLES = 1 << 14
@@ -33,10 +33,12 @@ def warm_up(machine: Machine, model: Model | None, rate: float | None) -> None:
         block[:, machine.indices("speed")] = model.baseline.regimes[-1].rpm or 1000
     pipeline.feed(block)
     pipeline.spectra()
-    compare_tones(np.zeros((1, 8), np.float32), np.zeros(8, np.float32))
+    KnownTones(np.zeros(8, np.float32)).share_in_place(np.zeros(8, np.float32))
     pipeline.feed(block[:2].astype(np.float64))
     samples = random.standard_normal((len(waveforms), _DIAGNOSIS_SAMPLES), np.float32)
     turns = np.linspace(0, _DIAGNOSIS_TURNS, _DIAGNOSIS_SAMPLES)
     rpm = _DIAGNOSIS_TURNS * 60 * rate / _DIAGNOSIS_SAMPLES
+    for pair in machine.gear_pairs:
+        samples += np.sin(2 * np.pi * machine.mesh_order(pair) * turns)
     for known_turns in (turns, None):
         diagnose(machine, [Stretch(samples, rpm, known_turns)], rate)

@@ -16,13 +16,13 @@ from gearwarden.models.model import Model
 from gearwarden.models.novelty import NoveltyScorer
 from gearwarden.models.operating import RegimeTracker, Situation, UntrainedTracker
 from gearwarden.models.sensors import SensorChecks
-from gearwarden.models.slow_values import SlowValueJudge, beyond_limits
+from gearwarden.models.slow_values import SlowValueJudge, beyond_limits, missing_values
 from gearwarden.models.steps import Step, Stepper
 from gearwarden.models.windows import Window
 
 _UNSEEN = Rule("system", raise_after=20, clear_after=60)
 _CHANGE = Rule("machine", raise_after=120, clear_after=120)
-_SPEED_SIGNAL = Rule("sensor", raise_after=30, clear_after=10)
+_LOST_SIGNAL = Rule("sensor", raise_after=30, clear_after=10)
 _TRENDED = {"rms": STD, "kurtosis": KURTOSIS, "crest_factor": CREST}
 _TRENDED_COLUMNS = np.array(list(_TRENDED.values()))
 
@@ -53,8 +53,13 @@ class WaveformJudge:
         self._sensors_sound = True
         self.last: Measurement | None = None
 
+    def catch_up(self) -> None:
+        if self._damage:
+            self._damage.investigator.catch_up()
+
     def judge(self, window: Window, reading: Reading) -> bool:
         """Fill in the reading; True if the window completed a step."""
+        self.catch_up()
         self.last = measurement = self.measurer.measure(window)
         step = self._stepper.add(measurement)
         velocities = self._velocity.rms(measurement.psd).tolist()
@@ -68,6 +73,8 @@ class WaveformJudge:
         verdict = self._score(measurement, judged)
         if step and judged:
             self._judge_step(step, clipped, velocities, verdict)
+        elif step and self._damage and situation.state == "settling":
+            self._damage.settle(step, situation, clipped)
         if self._damage:
             investigator = self._damage.investigator
             if judged and self._sensors_sound:
@@ -109,7 +116,10 @@ class WaveformJudge:
         if shaft := self.measurer.shaft.channel:
             lost = situation.speed_signal_lost or not step.last.rpm_is_sensed
             condition = wording.speed_signal_lost(shaft.name) if lost else None
-            book.observe(f"sensor.{shaft.name}", _SPEED_SIGNAL, condition)
+            book.observe(f"sensor.{shaft.name}", _LOST_SIGNAL, condition)
+        if load := self.measurer.load_channel:
+            condition = None if step.last.load is not None else missing_values(load)
+            book.observe(f"sensor.{load.name}", _LOST_SIGNAL, condition)
         # An alarm on damage or on a sensor already says that things are not as they were.
         if book.active_event(damage.ALARM) or not self._sensors_sound:
             return

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Reading
+from gearwarden.models.events import Event, Reading
 from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
 from gearwarden.models.pipeline import OnWindow, Pipeline
@@ -30,11 +30,9 @@ def score_recordings(
     `machine` stands in for the model's own machine file, as the agent's does.
     """
     machine = model.fitted_to(machine or model.machine, None)
-    # The same call gives the same ids; another history gives others.
-    call = "\n".join([machine.name, *map(str, paths)]).encode(errors="replace")
-    origin = hashlib.sha256(call).hexdigest()[:12]
-    pipeline = Pipeline(machine, model, model.sample_rate, origin=origin, on_window=on_window)
+    pipeline = Pipeline(machine, model, model.sample_rate, origin="", on_window=on_window)
     unjudged: dict[Path, None] = {}
+    ids: dict[str, str] = {}
     judged = False
     for path, first, chunk in read_history(machine, model.sample_rate, paths, "scoring", on_damage):
         if first:
@@ -44,7 +42,7 @@ def score_recordings(
         for reading in pipeline.feed(chunk.samples, time, chunk.gap):
             judged = True
             unjudged.pop(path, None)
-            reading.events = [structs.replace(e, recording=str(path)) for e in reading.events]
+            reading.events = [_placed(event, path, ids) for event in reading.events]
             yield path, reading
     if unjudged:
         more = f" and {len(unjudged) - 1} more" if len(unjudged) > 1 else ""
@@ -55,3 +53,13 @@ def score_recordings(
         if not judged:
             raise InputError(message)
         log.warning(message)
+
+
+def _placed(event: Event, path: Path, ids: dict[str, str]) -> Event:
+    """With its file, and an id from its content: the same again only for the same finding."""
+    evidence = event.evidence
+    if "raised_by" in evidence:
+        evidence = evidence | {"raised_by": ids[evidence["raised_by"]]}
+    placed = structs.replace(event, recording=str(path), evidence=evidence)
+    ids[event.id] = hashlib.sha256(repr(placed).encode()).hexdigest()[:16]
+    return structs.replace(placed, id=ids[event.id])

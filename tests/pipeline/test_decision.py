@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from gearwarden.models.machine import AlarmSettings, Channel, Iso, OperatingPoint
+from gearwarden.models.machine import AlarmSettings, Channel, Iso, Machine, OperatingPoint
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule, plant_duty
 from gearwarden.tools.simulator.simulator import Simulator
@@ -175,3 +175,50 @@ def test_no_window_spans_a_gap_and_time_comes_from_the_sample_count(model):
     assert len(pipeline.pending()) == 2048
     assert pipeline.feed(samples[6144:9000], 2000.0, gap=True) == []
     assert [reading.time for reading in pipeline.feed(samples[9000:])] == [2001.0, 2002.0]
+
+
+def tones(seconds, speed=1.0, seed=0):
+    """A machine that is not the simulator's: four tones that grow with speed, and noise."""
+    time = np.arange(4096 * seconds) / 4096
+    lines = sum(np.sin(2 * np.pi * 25 * speed * k * time) / k**0.3 for k in (1, 2, 20, 40))
+    noise = np.random.default_rng(seed).standard_normal(len(time))
+    return (0.3 * speed**2 * lines + 0.01 * noise)[:, None].astype(np.float32)
+
+
+def test_a_few_tones_are_enough_to_tell_a_new_speed(watch, tmp_path):
+    machine = Machine(name="fan", channels=GEARBOX.channels, sample_rate=4096)
+    model = train(machine, [save(tmp_path / "a.wav", machine, [tones(20)])])
+    for speed in (0.5, 0.8, 0.9, 1.1, 1.2):
+        readings, events = watch(model, tones(15, speed, seed=1))
+        assert {reading.state for reading in readings} == {"unseen"}
+        assert not call_outs(events)
+    both = train(machine, [tmp_path / "a.wav", save(tmp_path / "b.wav", machine, [tones(20, 0.3)])])
+    assert [regime.stopped for regime in both.baseline.regimes] == [False, False]
+
+
+@pytest.mark.parametrize(
+    "afterwards",
+    [np.zeros_like, lambda x: (20 * x).clip(-1, 1), lambda x: 0.2 * x, lambda x: 0.01 * x],
+    ids=["dead sensor", "saturated sensor", "idling", "a neighbour's tones"],
+)
+def test_an_alarm_does_not_clear_while_the_fault_cannot_be_seen(model, watch, afterwards):
+    _, events = watch(model, signal(GEARBOX, 10, GROSS), afterwards(signal(GEARBOX, 60)))
+    assert {event.event for event in events if event.alarm == "vibration"} <= {"raise", "update"}
+    assert call_outs(events)[0].alarm == "vibration"
+
+
+def test_stops_between_short_runs_hide_no_fault(model, watch):
+    bad, stop = signal(GEARBOX, 4, GROSS), signal(GEARBOX, 4, points=[(0, 0, 0)])
+    assert call_outs(watch(model, *[stop[:4096], *np.split(bad, 4)[:3]] * 4)[1])
+    assert call_outs(watch(model, np.concatenate([stop, bad] * 15))[1])
+    _, events = watch(model, np.concatenate([stop, bad, bad]))
+    assert call_outs(events)[0].seconds <= 4 + 5
+
+
+def test_a_neighbour_does_not_shake_a_stopped_machine_into_alarm(watch, tmp_path):
+    model = trained_on(WITH_TACHO, tmp_path)
+    samples = signal(WITH_TACHO, 45, points=[(0, 0, 0)])
+    samples[:, 0] += 0.2 * np.sin(0.9 * np.arange(len(samples)))
+    readings, events = watch(model, samples)
+    assert {reading.state for reading in readings} == {"stopped"}
+    assert not events

@@ -129,6 +129,8 @@ class _Tally:
         if active:
             listed = ", ".join(f"{event.alarm} ({event.severity})" for event in active)
             return [*lines, f"Verdict: alarm. Still active: {listed}."]
+        if last and last.anomalous:
+            return [*lines, "Verdict: no alarm yet, but the recording ends anomalous. Record more."]
         if self._call_outs:
             return [*lines, "Verdict: alarms were raised, and have cleared."]
         if last is None:

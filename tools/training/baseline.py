@@ -9,7 +9,7 @@ from gearwarden.models.errors import InputError
 from gearwarden.models.model import RATE_TOLERANCE
 from gearwarden.models.operating import STOP_DROP_DB, is_bare_noise
 from gearwarden.models.spectrum_layout import SpectrumLayout, decibels
-from gearwarden.models.tones import ToneScale, compare_tones
+from gearwarden.models.tones import KnownTones, ToneScale, compare_tones
 from gearwarden.tools.training.observations import Observation, Observations
 from gearwarden.tools.training.regimes import LEAST_STEPS, label_regimes, sensed_stops, smoothed
 
@@ -40,7 +40,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     if any(step.rpm_is_sensed for step in steps):
         stopped = [bool(standing[mask].all()) for mask in masks]
     else:
-        stopped = _stops_by_level(typical, spectra, layout)
+        stopped = _stops_by_level(typical, spectra, tones, layout)
     highest_load = max(abs(step.load or 0) for step in steps)
     regimes = [_regime(*pair, highest_load) for pair in zip(members, stopped, strict=True)]
     means = np.array([step.means for step in steps])
@@ -50,7 +50,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
         for key, strength in diagnosis.strengths.items():
             strengths[key] = max(strength, strengths.get(key, strength))
     baseline = Baseline(
-        regimes=tuple(_with_speeds(regimes, tones, machine.rpm)),
+        regimes=_with_metrics(_with_speeds(regimes, tones, machine.rpm)),
         typical=np.ascontiguousarray(typical),
         ceiling=ceiling + np.array([_speed_allowance(psd, layout) for psd in spectra]),
         floor=np.ascontiguousarray(floor),
@@ -77,20 +77,22 @@ def _speed_allowance(psd: Float32s, layout: SpectrumLayout) -> Float64s:
 
 
 def _stops_by_level(
-    typical: Float64s, spectra: list[Float32s], layout: SpectrumLayout
+    typical: Float64s, spectra: list[Float32s], tones: Float32s, layout: SpectrumLayout
 ) -> list[bool]:
-    """A stop is far quieter than running, and either featureless or beyond a wide gap."""
+    """A stop is far quieter than running, and either featureless or beyond a wide gap.
+
+    But where a louder regime's tones come back at lower frequencies, it is slow running.
+    """
     overall = typical[:, :, 0]
     scale = ToneScale(layout.bins)
     stopped = []
-    for i, psd in enumerate(spectra):
+    for i, psd in enumerate(spectra[:-1]):
         drops = (overall[i + 1 :] - overall[i]).max(axis=1)
         featureless = is_bare_noise(typical[i, :, layout.even], scale, psd)
-        stopped.append(
-            bool(len(drops))
-            and bool(drops.min() >= _SURE_STOP_DB or (featureless and drops.max() >= STOP_DROP_DB))
-        )
-    return stopped
+        quiet = drops.min() >= _SURE_STOP_DB or (featureless and drops.max() >= STOP_DROP_DB)
+        _, ratio = compare_tones([KnownTones(louder) for louder in tones[i + 1 :]], tones[i])
+        stopped.append(bool(quiet) and (ratio or 1) >= 1)
+    return [*stopped, False]
 
 
 def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Regime:
@@ -125,8 +127,21 @@ def _with_speeds(regimes: list[Regime], tones: Float32s, nominal: float | None) 
         if not (regime.rpm or regime.stopped):
             rpm = nominal
             if known:
-                matches, ratio = compare_tones(tones[known], tones[i])
+                matches, ratio = compare_tones([KnownTones(tones[k]) for k in known], tones[i])
                 rpm = (regimes[known[matches[0]]].rpm or 0) * (ratio or 0) or nominal
             regime = structs.replace(regime, rpm=rpm)
         completed.append(regime)
     return completed
+
+
+def _with_metrics(regimes: list[Regime]) -> tuple[Regime, ...]:
+    """A regime in which no diagnosis happened to run borrows from the nearest speed."""
+    measured = [regime for regime in regimes if regime.metrics and regime.rpm]
+
+    def nearest(rpm: float) -> dict[str, float]:
+        return min(measured, key=lambda other: abs((other.rpm or 0) - rpm)).metrics
+
+    return tuple(
+        structs.replace(r, metrics=nearest(r.rpm)) if measured and r.rpm and not r.metrics else r
+        for r in regimes
+    )

@@ -65,6 +65,7 @@ def observe(machine: Machine, rate: float, paths: Sequence[Path]) -> Observation
         found.seconds += len(chunk.samples) / rate
         for _, window in windower.feed(chunk.samples):
             collector.add(window)
+    collector.finish()
     return found
 
 
@@ -93,7 +94,8 @@ class _Collector:
         measurement = self._measurer.measure(window)
         self._rows.append(self._measurer.row(measurement.indicators, measurement.powers))
         self._slow_rows.append(measurement.slow)
-        if self._investigator.add(window, measurement, measurement.rpm):
+        self._investigator.add(window, measurement, measurement.rpm)
+        if self._investigator.catch_up():
             self._diagnosis = self._investigator.latest
         if step := self._stepper.add(measurement):
             if reason := self._unfit(step):
@@ -105,6 +107,13 @@ class _Collector:
                 self._investigator.notice(float(step.levels[:, 0].mean()))
                 self._keep(step)
             self._rows, self._slow_rows, self._diagnosis = [], [], None
+
+    def finish(self) -> None:
+        """Recordings too short for a full diagnosis still get one."""
+        steps = self.found.steps
+        undiagnosed = steps and not any(step.diagnosis for step in steps)
+        if undiagnosed and self._investigator.catch_up(even_if_short=True):
+            steps[-1].diagnosis = self._investigator.latest
 
     def _unfit(self, step: Step) -> str | None:
         last, machine = step.last, self._measurer.machine

@@ -83,7 +83,7 @@ def _train_waveforms(
     counts = [len(step.rows) for step, _ in running]
     regimes = np.repeat([label for _, label in running], counts)
     breaks = np.diff([(s.number - i, s.run, label) for i, (s, label) in enumerate(running)], axis=0)
-    runs = np.repeat(np.cumsum([0, *breaks.any(axis=1)]), counts)
+    runs = np.repeat(np.cumsum(np.append(0, np.any(breaks, axis=1))), counts)
     features = np.array([row for step, _ in running for row in step.rows])
     slow = np.array([row for step, _ in running for row in step.slow_rows])
     return Model(
@@ -122,8 +122,8 @@ def _require_enough(found: Observations, files: list[Path]) -> None:
         unused += f", the first {machine.training.skip:g} s skipped"
     raise InputError(
         f"{where}: too little data: {found.seconds:.3g} s make {found.windows} windows of "
-        f"{window:g} s{unused}. Give at least {(LEAST_STEPS + 1) * max(window, 0.5):g} s of steady "
-        "running; some minutes at each speed and load are better"
+        f"{window:g} s{unused}. At least {LEAST_STEPS} are needed, each of half a second or "
+        "from its own snapshot; some minutes at each speed and load are better"
     )
 
 
