@@ -19,7 +19,7 @@ from gearwarden.agent.messages import State, fleet_filter
 from gearwarden.agent.mqtt import MqttSettings, make_client
 from gearwarden.models.events import Event
 from gearwarden.tools.benchmarks import workload
-from gearwarden.tools.benchmarks.fleet import DEVICE, Run, run_fleet, sensor_frames
+from gearwarden.tools.benchmarks.fleet import DEVICE, FRAMES_A_SECOND, Run, run_fleet, sensor_frames
 from gearwarden.tools.benchmarks.timing import Figure, duration, figure, scratch
 
 SECONDS = 40
@@ -36,12 +36,15 @@ def agent_figures() -> Iterator[Figure]:
     machine = workload.machine_file()
     healthy = sensor_frames(machine, SECONDS, None)
     failing = sensor_frames(machine, SECONDS, workload.damage(onset=6, growth=25))
+    peaks = {}
     for name, frames in (("healthy", healthy), ("failing", failing)):
-        one, _ = _measure(1, frames)
+        one, heard = _measure(1, frames)
+        peaks[name] = one.resident
         share = f"{one.cpu_share:.2%} of a core"
         yield Figure(f"One machine, {name}", share, "at most 1%", one.cpu_share <= 0.01)
     yield _size("Peak resident memory, one failing machine", one.resident, 180)
     yield _size("Private memory, one failing machine", one.private, 90)
+    yield _delay(one, heard)
 
     many, heard = _measure(MANY, failing)
     received = sum(state.samples - state.lost_samples for state in heard.states.values())
@@ -53,19 +56,22 @@ def agent_figures() -> Iterator[Figure]:
         "none lost",
         lost == 0,
     )
-    further = (many.resident - one.resident) / (MANY - 1)
-    yield _size("Peak resident memory, each further machine", further, 5)
-    delays = [
-        arrival - (many.starts[event.machine] + event.seconds)
-        for arrival, event in heard.events
-        if event.kind == "machine"
-    ]
-    alarmed = {event.machine for _, event in heard.events if event.kind == "machine"}
-    if len(alarmed) != MANY:
-        raise SystemExit(f"only {len(alarmed)} of {MANY} failing machines raised an alarm")
+    yield _delay(many, heard)
+    # Long enough for each machine's first routine diagnosis.
+    calm, _ = _measure(MANY, healthy[: 10 * FRAMES_A_SECOND])
+    for name, run in (("healthy", calm), ("failing", many)):
+        further = (run.resident - peaks[name]) / (MANY - 1)
+        yield _size(f"Peak resident memory, each further {name} machine", further, 5)
+
+
+def _delay(run: Run, heard: Heard) -> Figure:
+    events = [(arrival, event) for arrival, event in heard.events if event.kind == "machine"]
+    if silent := set(run.starts) - {event.machine for _, event in events}:
+        raise SystemExit(f"{len(silent)} failing machines raised no alarm")
+    delays = [arrival - run.starts[event.machine] - event.seconds for arrival, event in events]
     median, worst = np.percentile(delays, [50, 99], method="higher")
-    yield Figure(
-        f"Last sample of the deciding window to the subscriber, {len(delays)} events of that run",
+    return Figure(
+        f"Last sample to the subscriber, {len(run.starts)} failing, {len(delays)} events",
         f"median {duration(median)}; 99th percentile {duration(worst)}",
         "under 50 ms",
         bool(worst < 0.05),
