@@ -17,7 +17,7 @@ from gearwarden.models.events import Condition
 log = logging.getLogger(__name__)
 
 # An alarm passes through three threads, and at Python's 5 ms each may wait that long for its turn.
-SWITCH_SECONDS = 0.001
+SWITCH_SECONDS = 0.0002
 COMPILER_MODULE = "numba.np.linalg"  # numba imports it only in order to compile
 COMPILED = "GEARWARDEN_COMPILED"
 
