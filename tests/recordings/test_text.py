@@ -61,6 +61,7 @@ ORDINARY = {
 @pytest.mark.parametrize("block", [1 << 22, 300])
 def test_ordinary_files_give_the_same_samples(tmp_path, monkeypatch, name, block):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(text, "_SMALL_BLOCK", 1000 if block > 1000 else 1 << 18)
     monkeypatch.setattr(text, "FOOTER_CHARACTERS", 50)
     path = tmp_path / "x.csv"
     path.write_bytes(ORDINARY[name].encode())

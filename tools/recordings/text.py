@@ -5,7 +5,9 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -34,6 +36,7 @@ SPACES = " "
 
 _WHAT = "delimited text"
 _HEAD_CHARACTERS = 1 << 24
+_SMALL_BLOCK = 1 << 18  # below this, NumPy is done before Arrow has started its threads
 _DELIMITERS = "\t;|,"
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: [(\[][^\s()\[\]]*[)\]])?')
 _TWO_NUMBERS = re.compile(r"\s*\d+\s+[+-]?\d+\s*")
@@ -48,7 +51,7 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
             size += len(line)
         if not head:
             raise DamagedRecording(f"{path}: is empty")
-        if any("\0" in line for line in head[:5]):
+        if "".join(head[:20]).count("\0") > 2:
             raise DamagedRecording(
                 f"{path}: is neither UTF-8 text nor a known kind of recording; if it is text, "
                 "save it as UTF-8 or set its encoding under [recording]"
@@ -228,15 +231,15 @@ class _Text:
         if len(marks) > 1 or max(positions) >= self.width or "#" in block:
             raise ValueError
         decimal = marks.pop() if marks else "."
-        if self.delimiter != SPACES:
-            values = self._parse_with_arrow(block, positions, decimal)
-        elif decimal == "." and all(column.kind == "number" for column in columns):
-            values = np.loadtxt(io.StringIO(block), ndmin=2)
-            if values.shape[1] != self.width:
+        values = None
+        is_plain = decimal == "." and all(c.kind == "number" for c in columns[: self.width])
+        if is_plain and (self.delimiter == SPACES or len(block) < _SMALL_BLOCK):
+            with suppress(ValueError):
+                values = _parse_with_numpy(block, self.delimiter, self.width)[:, positions]
+        if values is None:
+            if self.delimiter == SPACES:
                 raise ValueError
-            values = values[:, positions]
-        else:
-            raise ValueError
+            values = self._parse_with_arrow(block, positions, decimal)
         if np.isnan(values[:, 0]).any() and np.isnan(values).all(axis=1).any():
             raise ValueError  # perhaps a row of bare separators
         return values
@@ -279,6 +282,16 @@ class _Text:
         if times is None:
             return [self.layout.value(cell, position) for cell in column.to_pylist()]
         return times
+
+
+@lru_cache(maxsize=1)  # a snapshot is parsed for its clock, and then again for its samples
+def _parse_with_numpy(block: str, delimiter: str, width: int) -> Float64s:
+    if block.isspace():
+        raise ValueError
+    values = np.loadtxt(io.StringIO(block), delimiter=delimiter.strip(SPACES) or None, ndmin=2)
+    if values.shape[1] != width:
+        raise ValueError
+    return values
 
 
 def _bytes(text: str) -> Any:
