@@ -129,6 +129,8 @@ class DamageJudge:
         self.health = health(rise.db, limit)
         if absolute:
             self.health = min(self.health, 10.0 if absolute.severity == "danger" else 50.0)
+        elif (active := self._book.active_event(ALARM)) and active.severity != "info":
+            self.health = min(self.health, 50.0)  # quiet at idle is not cured
         if self._book.time is not None and regime is not None and self.rise_db is not None:
             self.prognosis = self._prognoser.update(self._book.time, rise.db, DANGER_DB)
 

@@ -8,6 +8,10 @@ from gearwarden.models.dpca.model import Dpca
 from gearwarden.models.scorers.forest import IsolationForest
 from gearwarden.models.scorers.osvm import Osvm
 
+# The limits of the SVM and the forest are this percentile of so many held-out blocks of time.
+LIMIT_PERCENTILE = 99
+BLOCKS = 4
+
 _FARTHEST = 1e6  # standard deviations; keeps the squares of wild values finite
 
 

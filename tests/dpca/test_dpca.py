@@ -7,8 +7,9 @@ import pytest
 from gearwarden.kernels.dpca import dpca_statistics
 from gearwarden.models.dpca.settings import DpcaSettings
 from gearwarden.models.errors import InputError
-from gearwarden.tools.training.dpca import describe_dpca, fit_dpca
+from gearwarden.tools.training.dpca import fit_dpca
 from gearwarden.tools.training.dpca_limits import spe_limit, t2_limit
+from gearwarden.tools.training.summary import describe_dpca
 from support import shared
 
 

@@ -8,7 +8,8 @@ from sklearn.mixture import GaussianMixture
 from gearwarden.kernels.telemetry import kde_quantile, mixture_posteriors
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Channel
-from gearwarden.tools.training.telemetry import describe_telemetry, fit_telemetry
+from gearwarden.tools.training.summary import describe_telemetry
+from gearwarden.tools.training.telemetry import fit_telemetry
 from gearwarden.tools.training.telemetry_labels import Scaling, fit_gate, risk_weights
 from support import shared
 from support.telemetry import called_out, judged, motor, telemetry_machine

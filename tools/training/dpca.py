@@ -71,24 +71,6 @@ def fit_dpca(
     return Dpca(chosen=chosen, rival=rival, summary=summary)
 
 
-def describe_dpca(model: Dpca) -> list[str]:
-    """What Phase I found, for a person."""
-    facts = model.summary
-    lines = [
-        f"DPCA: {facts['lags']} lags and {facts['components']} components "
-        f"({facts['explained']:.0%} of the variance) from {facts['rows']} rows, "
-        f"{facts['outliers']} outliers left out",
-        f"  of {model.width} features, {len(facts['not_normal'])} are not normal and "
-        f"{len(facts['autocorrelated'])} are autocorrelated",
-    ]
-    for label, chart in (("T²", facts["t2"]), ("SPE", facts["spe"])):
-        lines.append(
-            f"  {label} limit {chart['limit']:.4g} (the formula's {chart['formula']:.4g} was "
-            f"passed by {chart['over_formula']:.1%} of held-out rows)"
-        )
-    return lines
-
-
 def _thinned(count: int, width: int) -> Int64s:
     budget = int(np.clip(MAX_VALUES // width, 10 * STRETCH_ROWS, MAX_ROWS))
     if count <= budget:

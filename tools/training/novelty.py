@@ -8,13 +8,11 @@ import numpy as np
 from gearwarden.models.arrays import Float64s, Int32s, Int64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.features import Measurer
-from gearwarden.models.novelty import Novelty, standardise
+from gearwarden.models.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty, standardise
 from gearwarden.tools.training.dpca import fit_dpca
 from gearwarden.tools.training.forest import fit_isolation_forest
 from gearwarden.tools.training.osvm import fit_osvm
 
-BLOCKS = 4
-LIMIT_PERCENTILE = 99
 _MOST_HELD_OUT = 2000
 
 

@@ -1,13 +1,12 @@
 """What a model learned, in lines for a person."""
 
 from gearwarden.models.baseline import Baseline
+from gearwarden.models.dpca.model import Dpca
 from gearwarden.models.model import Model
-from gearwarden.models.novelty import Novelty
+from gearwarden.models.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty
 from gearwarden.models.rise import DANGER_DB, WARNING_DB
-from gearwarden.tools.training.dpca import describe_dpca
+from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.tools.training.lstm import describe_lstm
-from gearwarden.tools.training.novelty import BLOCKS, LIMIT_PERCENTILE
-from gearwarden.tools.training.telemetry import describe_telemetry
 
 _LISTED_CHANNELS = 6
 
@@ -61,3 +60,61 @@ def _scorers(model: Model, novelty: Novelty) -> list[str]:
         f"one-class SVM {novelty.osvm_limit:.3g}, isolation forest {novelty.forest_limit:.3g}.",
         *describe_dpca(novelty.dpca),
     ]
+
+
+def describe_dpca(model: Dpca) -> list[str]:
+    """What Phase I found, for a person."""
+    facts = model.summary
+    lines = [
+        f"DPCA: {facts['lags']} lags and {facts['components']} components "
+        f"({facts['explained']:.0%} of the variance) from {facts['rows']} rows, "
+        f"{facts['outliers']} outliers left out",
+        f"  of {model.width} features, {len(facts['not_normal'])} are not normal and "
+        f"{len(facts['autocorrelated'])} are autocorrelated",
+    ]
+    for label, chart in (("T²", facts["t2"]), ("SPE", facts["spe"])):
+        lines.append(
+            f"  {label} limit {chart['limit']:.4g} (the formula's {chart['formula']:.4g} was "
+            f"passed by {chart['over_formula']:.1%} of held-out rows)"
+        )
+    return lines
+
+
+def describe_telemetry(model: TelemetryModel) -> list[str]:
+    facts = model.summary
+    lines = [
+        f"Telemetry, {facts['method']} method: {facts['rows']} rows, and {facts['left_out']} left "
+        f"out as {'incomplete' if model.gate else 'empty, stopped or starting'}"
+    ]
+    if model.envelope:
+        lines.append(f"  rows in each regime: {_listed(facts['regimes'])}")
+    for channel in facts.get("channels", ()):
+        low, high = channel["trained"]
+        sides = zip(("below", "above"), channel["warns"], strict=True)
+        warns = " or ".join(f"{side} {edge:.4g}" for side, edge in sides if edge is not None)
+        lines.append(
+            f"  {channel['name']} ({channel['quantity']}): "
+            f"{f'{low:.4g} to {high:.4g} ' + channel['unit']}".rstrip()
+            + (f"; warns {warns}" if warns else "; never warns")
+        )
+    if model.classifier:
+        sizes = facts["clusters"]
+        failing = sum(sizes[one] for one in facts["failure_clusters"])
+        lines.append(
+            f"  K = {len(sizes)} clusters ({_listed(sizes)} rows); {failing} rows are taken for "
+            f"a failure; Spearman check of risk against isolation {facts['spearman']:+.2f}"
+        )
+    if model.gate:
+        forest, svm = facts["agreement"]["forest"], facts["agreement"]["svm"]
+        lines += [
+            f"  isolation gate {model.gate.threshold:.3f}",
+            "  agreement with its own pseudo-labels, which is not accuracy (five-fold F1, working "
+            f"and failure): random forest {forest['working']:.3f} and {forest['failure']:.3f}, "
+            f"SVM {svm['working']:.3f} and {svm['failure']:.3f}",
+        ]
+    lines += [f"  note: {note}" for note in facts["notes"]]
+    return lines + (describe_dpca(model.dpca) if model.dpca else [])
+
+
+def _listed(counts: list[int]) -> str:
+    return ", ".join(map(str, counts))

@@ -13,7 +13,7 @@ from gearwarden.models.telemetry.envelope import ANY_REGIME
 from gearwarden.models.telemetry.model import Overview, TelemetryModel
 from gearwarden.models.telemetry.settings import TelemetrySettings
 from gearwarden.tools.training import telemetry_labels as labels
-from gearwarden.tools.training.dpca import describe_dpca, fit_dpca
+from gearwarden.tools.training.dpca import fit_dpca
 from gearwarden.tools.training.dpca_selection import principal_axes
 from gearwarden.tools.training.telemetry_clusters import Clustering, clearest, clusterings, sample
 from gearwarden.tools.training.telemetry_envelope import (
@@ -113,46 +113,6 @@ def fit_telemetry(
         overview=_overview(z, clusters),
         summary=summary,
     )
-
-
-def describe_telemetry(model: TelemetryModel) -> list[str]:
-    facts = model.summary
-    lines = [
-        f"Telemetry, {facts['method']} method: {facts['rows']} rows, and {facts['left_out']} left "
-        f"out as {'incomplete' if model.gate else 'empty, stopped or starting'}"
-    ]
-    if model.envelope:
-        lines.append(f"  rows in each regime: {_listed(facts['regimes'])}")
-    for channel in facts.get("channels", ()):
-        low, high = channel["trained"]
-        sides = zip(("below", "above"), channel["warns"], strict=True)
-        warns = " or ".join(f"{side} {edge:.4g}" for side, edge in sides if edge is not None)
-        lines.append(
-            f"  {channel['name']} ({channel['quantity']}): "
-            f"{f'{low:.4g} to {high:.4g} ' + channel['unit']}".rstrip()
-            + (f"; warns {warns}" if warns else "; never warns")
-        )
-    if model.classifier:
-        sizes = facts["clusters"]
-        failing = sum(sizes[one] for one in facts["failure_clusters"])
-        lines.append(
-            f"  K = {len(sizes)} clusters ({_listed(sizes)} rows); {failing} rows are taken for "
-            f"a failure; Spearman check of risk against isolation {facts['spearman']:+.2f}"
-        )
-    if model.gate:
-        forest, svm = facts["agreement"]["forest"], facts["agreement"]["svm"]
-        lines += [
-            f"  isolation gate {model.gate.threshold:.3f}",
-            "  agreement with its own pseudo-labels, which is not accuracy (five-fold F1, working "
-            f"and failure): random forest {forest['working']:.3f} and {forest['failure']:.3f}, "
-            f"SVM {svm['working']:.3f} and {svm['failure']:.3f}",
-        ]
-    lines += [f"  note: {note}" for note in facts["notes"]]
-    return lines + (describe_dpca(model.dpca) if model.dpca else [])
-
-
-def _listed(counts: list[int]) -> str:
-    return ", ".join(map(str, counts))
 
 
 def _require_enough(rows: Float64s, channels: list[Channel], which: str) -> None:

@@ -6,7 +6,7 @@ from gearwarden.models.machine import Machine
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.tools.charts.figure import BLUE, PALETTE, SEVERITY_COLOURS, Figure
 from gearwarden.tools.charts.page import Bullets, Note, Row, Section, write_page
-from gearwarden.tools.training.telemetry import describe_telemetry
+from gearwarden.tools.training.summary import describe_telemetry
 
 
 def write_telemetry_plots(path: Path, machine: Machine, model: TelemetryModel) -> None:
