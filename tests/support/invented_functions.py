@@ -15,6 +15,8 @@ FUNCTIONS = {
     "sine of a product": (lambda x: np.sin(x[0] * x[14]) + 0.3 * x[5] ** 2, {0, 5, 14}),
     "distance": (lambda x: np.hypot(x[2] + x[3], x[10] - x[4]), {2, 3, 4, 10}),
     "largest": (lambda x: np.abs(x[[1, 8, 9]]).max(axis=0), {1, 8, 9}),
+    "ratio": (lambda x: x[4] / (0.5 + np.abs(x[6] * x[12])), {4, 6, 12}),
+    "threshold": (lambda x: (x[2] > 0.5) * x[10] * x[13] + 0.3 * np.exp(x[5] / 2), {2, 5, 10, 13}),
     "one strong driver": (lambda x: 5 * x[7] + x[0] * x[3], {0, 3, 7}),
 }
 

@@ -35,7 +35,7 @@ def find_leaks(names: list[str], rows: Float64s, target: Float64s) -> list[Leak]
         if i in leaks or alone[i] < 0.25:
             continue
         # Several copies of the target must not vouch for each other, nor condemn a true driver.
-        others = [j for j in range(len(names)) if j != i and not (j in leaks and leaks[j].certain)]
+        others = [j for j in range(len(names)) if j != i and j not in leaks]
         follows = _explained_by(rows[:, others], rows[:, i]) if others else 0.0
         share = f"alone explains {alone[i]:.0%} of the target"
         if alone[i] >= 0.9 and follows >= 0.2:

@@ -12,7 +12,7 @@ from gearwarden.models.arrays import Float32s, Float64s
 
 MAX_TERMS = 80
 MAX_FACTORS = 3
-SHAPES = 7
+SHAPES = 11  # models store factors by number, so a change here needs a new file version
 _SEARCH_ROWS = 12_000
 _MOST_INPUTS_FOR_TRIPLES = 24
 _TRIED_EACH_ROUND = 24
@@ -36,8 +36,16 @@ def _shape(z: Float64s, shape: int) -> Float64s:
             return np.abs(z - 0.8) - 1.05 + 0.55 * z
         case 5:
             return np.abs(z + 0.8) - 1.05 - 0.55 * z
-        case _:
+        case 6:
             return z * (z * z - 2.4)
+        case 7:
+            return np.sin(1.5 * z)
+        case 8:
+            return np.cos(1.5 * z) - 0.25
+        case 9:
+            return np.sin(3 * z)
+        case _:
+            return np.cos(3 * z)
 
 
 def term_values(standardised: Float64s, terms: list[Term]) -> Float64s:

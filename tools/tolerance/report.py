@@ -50,7 +50,9 @@ def write_report(path: Path, fit: Fit, table_name: str) -> None:
             "Models",
             [
                 Table(SCORE_HEADER, score_rows(fit)),
-                Note("Cross-validation (CV) chose the model. All else is from the test rows."),
+                Note(
+                    "Cross-validation (CV) chose the model. The other scores are on the test rows."
+                ),
                 _predicted_against_true(fit),
             ],
         ),
