@@ -126,6 +126,15 @@ def test_trends_are_kept_once_and_in_time_order(history):
     assert history.trends().times[-1] == NOW
 
 
+def test_trends_may_hold_different_values(history):
+    gateway = Reporter()
+    values = [{"x": 1, "y": 2}, {"y": 3}, {"z": 4, "x": 5}, {"x": 6, "y": 7}]
+    history.take(*(gateway.trend(NOW - 9 + i, values=each) for i, each in enumerate(values)))
+    for name in "xyz":
+        expected = [each.get(name, np.nan) for each in values]
+        np.testing.assert_array_equal(history.trends().mean(name), expected)
+
+
 def test_thinning_agrees_with_plain_numpy_however_it_is_fed():
     rng = np.random.default_rng(1)
     values = rng.normal(size=4 * 1100).astype(np.float32)

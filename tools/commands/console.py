@@ -1,6 +1,7 @@
 """`gearwarden console`: serve the fleet's web console."""
 
 import argparse
+import gc
 import getpass
 import os
 import signal
@@ -85,6 +86,7 @@ def run(args: argparse.Namespace) -> int:
         signal.signal(number, lambda *_: stopping.set())
     with Console(args.data, broker_settings(args), retention, webhook) as console:
         app = make_app(console, users, key, loopback)
+        gc.freeze()  # or reading a year of trends has the collector go through every library
         with serving(app, args.host, args.port, args.tls_cert, args.tls_key) as address:
             print(f"The console is at {address}", flush=True)
             while not stopping.wait(0.5):

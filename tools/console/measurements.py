@@ -4,7 +4,8 @@ import math
 import sqlite3
 import zlib
 from array import array
-from collections import defaultdict
+from itertools import compress
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -55,17 +56,17 @@ def read_trends(db: sqlite3.Connection, machine: int, since: float) -> Trends:
         (machine, since),
     )
     while rows := cursor.fetchmany(NUMBERS_AT_ONCE // max(len(trends.columns), 200)):
-        times, bands, layouts, packed = zip(*rows, strict=True)
-        members = defaultdict(list)
-        for i, layout in enumerate(layouts):
-            members[layout].append(i)
-        for layout in members:
+        times, bands, layouts, packed = (list(map(itemgetter(i), rows)) for i in range(4))
+        for layout in dict.fromkeys(layouts):
             if layout not in columns:
                 columns[layout] = trends.place(layout_names(db, layout))
-        table = trends.blank(len(rows))
-        for layout, indices in members.items():
-            numbers = np.frombuffer(b"".join([packed[i] for i in indices]), np.float32)
-            table[np.ix_(indices, columns[layout])] = numbers.reshape(len(indices), -1)
+        table, layout_of_row = trends.blank(len(rows)), np.array(layouts)
+        for layout in set(layouts):
+            members = layout_of_row == layout
+            numbers = np.frombuffer(b"".join(compress(packed, members.tolist())), np.float32)
+            part = trends.blank(int(members.sum()))
+            part[:, columns[layout]] = numbers.reshape(len(part), -1)
+            table[members] = part
         trends.add(times, bands, table)
     return trends
 
