@@ -45,6 +45,7 @@ ORDINARY = {
     "group names": "Motor,\nb,a\n" + lines("{b},{a}"),
     "a row that we cannot place": "n,b,a\ncalibrated in May\n" + lines("{i},{b},{a}"),
     "totals": "n,a,b\n" + lines("r{i},{a},{b}") + "Total,3.5,4.5\n",
+    "a repeated header": "a,b\ng,g\n" + lines(values=X[:99]) + "a,b\ng,g\n" + lines(values=X[99:]),
     "closing words": "a,b\n" + lines() + "End of export\n",
     "bare separators": "a,b\n" + lines(values=X[:9]) + ",\n\n" + lines(values=X[9:]) + ",\n,\n",
     "trailing separators": "a,b,\n" + lines("{a},{b},"),

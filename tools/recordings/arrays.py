@@ -21,7 +21,7 @@ from gearwarden.tools.recordings.contents import (
     spectrum_error,
 )
 from gearwarden.tools.recordings.dates import is_date
-from gearwarden.tools.recordings.labels import clean_unit, split_label
+from gearwarden.tools.recordings.labels import clean_unit, rate_among, split_label
 
 _NPY = "a NumPy array of numbers"
 _PARQUET = "a Parquet file"
@@ -90,7 +90,9 @@ def open_parquet(path: Path, settings: RecordingSettings) -> Contents:
 
     with reading(path, _PARQUET), parquet.ParquetFile(path) as file:
         names = file.schema_arrow.names
-        columns = [_parquet_column(file, field) for field in file.schema_arrow]
+        facts = (file.schema_arrow.metadata or {}).items()
+        rate = rate_among({key.decode(errors="replace"): value for key, value in facts})
+        columns = [_parquet_column(file, field, rate) for field in file.schema_arrow]
         if names == [str(i) for i in range(len(names))]:  # pandas' names for no names
             columns = [replace(column, name=None, label=None) for column in columns]
 
@@ -112,12 +114,15 @@ def open_parquet(path: Path, settings: RecordingSettings) -> Contents:
     return Contents(path, "Parquet", columns, read)
 
 
-def _parquet_column(file: Any, field: Any) -> Column:
+def _parquet_column(file: Any, field: Any, rate: float | None) -> Column:
     from pyarrow import types
 
     name, unit = split_label(field.name)
-    stated = (field.metadata or {}).get(b"unit") or (field.metadata or {}).get(b"units") or b""
-    unit = clean_unit(stated.decode(errors="replace")) or unit
+    facts = {
+        key.decode(errors="replace"): value.decode(errors="replace")
+        for key, value in (field.metadata or {}).items()
+    }
+    unit = clean_unit(facts.get("unit") or facts.get("units")) or unit
     numeric = (types.is_floating, types.is_integer, types.is_boolean, types.is_decimal)
     kind: Kind = "text"
     if types.is_timestamp(field.type):
@@ -129,4 +134,4 @@ def _parquet_column(file: Any, field: Any) -> Column:
     elif "string" in str(field.type) and file.metadata.num_rows:
         first = next(file.iter_batches(1, columns=[field.name])).column(0)[0].as_py()
         kind = "date" if is_date(str(first)) else "text"
-    return Column(name, unit, kind, field.name, file.metadata.num_rows)
+    return Column(name, unit, kind, field.name, file.metadata.num_rows, rate_among(facts) or rate)

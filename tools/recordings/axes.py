@@ -1,13 +1,14 @@
 """Finds what a file's rows run along: a time column, or frequency, which makes it a spectrum."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
 from gearwarden.kernels.units import find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
-from gearwarden.tools.recordings.contents import Column, Contents, spectrum_error
+from gearwarden.tools.recordings.contents import Column, Contents, note, spectrum_error
 from gearwarden.tools.recordings.dates import FIRST_TIME, LAST_TIME
 from gearwarden.tools.recordings.labels import folded, split_suffix
 from gearwarden.tools.recordings.matching import column_titles, find_column
@@ -17,6 +18,7 @@ _TIME_NAME = re.compile(
     r"(t|ts|times?|timestamps?|datetime|date|datum|zeit|zeitstempel|temps|tiempo|tempo|elapsed|"
     r"epoch|seconds|secs?|ms|millis|milliseconds|micros|microseconds)(utc|elapsed)?"
 )
+_TIME_WORD = re.compile(r"time|zeit|^t[_ ]", re.IGNORECASE)
 _FREQUENCY_NAME = re.compile(r"f|freq.*|hz|orders?")
 _DENSITY_UNIT = re.compile(r"/\s*(√|sqrt)?\(?hz", re.IGNORECASE)
 
@@ -44,11 +46,31 @@ def time_columns(
     counted = [i for i, column in enumerate(columns) if is_time(column)][:1]
     if counted and is_waveform:  # finer than any dates beside it
         return tuple(counted)
-    if not (date or of_day or has_own_rate or any(c.name for c in columns)):
+    # A matrix may hold its time beside a stated rate; a sound file never does.
+    may_hold_time = not has_own_rate or contents.format.startswith("MATLAB")
+    if may_hold_time and not (date or of_day or any(c.name for c in columns)):
         return _unnamed_clock(contents, is_waveform)
+    if is_waveform and not (date or of_day or has_own_rate) and _starts_with_time(contents):
+        return (0,)
     if date and of_day and contents.first_block(date)[0, 0] % 86400:
         of_day = []  # the dates have their own
+    if not (date or of_day or counted):
+        for column in columns:
+            if column.kind == "text" and is_time(replace(column, kind="number")):
+                note(contents.path, f"{column.label!r} cannot be read as times, so it is not used")
     return tuple(date + of_day or counted)
+
+
+def _starts_with_time(contents: Contents) -> bool:
+    """A rising first column such as "X (s)", "Time since start", or an index that pandas saved."""
+    first = contents.columns[0]
+    unit = first.unit or split_suffix(first.name or "")[1]
+    is_likely = seconds_in(unit) if unit else not first.name or _TIME_WORD.search(first.name)
+    if first.kind != "number" or len(contents.columns) < 2 or not is_likely:
+        return False
+    steps = np.diff(contents.first_rows([0], 200)[:, 0])
+    counts_rows = not unit and (steps == 1).all()
+    return bool((steps >= 0).all() and steps.any() and not counts_rows)
 
 
 def _unnamed_clock(contents: Contents, is_waveform: bool) -> tuple[int, ...]:
@@ -104,4 +126,5 @@ def is_time(column: Column) -> bool:
 
 def _is_frequency(column: Column) -> bool:
     name = folded(split_suffix(column.name or "")[0])
-    return column.kind == "number" and bool(_FREQUENCY_NAME.fullmatch(name))
+    is_in_hertz = (column.unit or "").lower() in ("hz", "khz") and not column.sample_rate
+    return column.kind == "number" and bool(is_in_hertz or _FREQUENCY_NAME.fullmatch(name))

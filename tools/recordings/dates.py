@@ -21,7 +21,7 @@ _DATE = (
     rf"|\d{{1,2}}\.?[- /]?{_MONTH}[- /]?(?:\d{{4}}|\d\d)|{_MONTH} \d{{1,2}},? \d{{4}})"
 )
 _MOMENT = re.compile(rf"{_DATE}(?:(?:t|_|,?\s+){_CLOCK})?", re.IGNORECASE)
-_TIME_OF_DAY = re.compile(_CLOCK, re.IGNORECASE)
+_TIME_OF_DAY = re.compile(rf"(?:(?P<days>\d+) days?,? )?{_CLOCK}", re.IGNORECASE)
 _IN_NAME = re.compile(
     r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)"
     r"(?:[-_.T ]{0,3}(\d\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(\.\d{1,9}|\d{3})?)?)?(?!\d)"
@@ -60,11 +60,11 @@ def parse_date(text: str, day_first: bool) -> float:
 
 
 def parse_clock(text: str) -> float:
-    """Seconds since midnight. Raises ValueError."""
+    """Seconds since midnight, or in a duration such as "2 days 00:00:01". Raises ValueError."""
     found = _TIME_OF_DAY.fullmatch(text.strip())
     if not found:
         raise ValueError
-    return _seconds(found)
+    return int(found["days"] or 0) * 86400 + _seconds(found)
 
 
 @lru_cache(maxsize=256)

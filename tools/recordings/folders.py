@@ -5,13 +5,16 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from gearwarden.models.errors import InputError
+from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import listing
-from gearwarden.tools.recordings.formats import READER_OF_SUFFIX
+from gearwarden.tools.recordings.formats import READER_OF_SUFFIX, open_contents
 
 MAX_DEPTH = 8
+_MOST_SERIES = 8
 
 _log = logging.getLogger(__name__)
 # Notes and licences bear these suffixes as often as data does.
@@ -42,7 +45,7 @@ def _in_folder(folder: Path, depth: int) -> list[Path]:
     files = [Path(entry.path) for entry in entries if not entry.is_dir()]
     shapes = Counter(_without_digits(file) for file in files)
     found = [file for file in files if _is_recording(file, shapes[_without_digits(file)] > 2)]
-    found = _without_companions(found)
+    found = _without_other_series(_without_companions(found))
     # A subfolder beside recordings is usually something else, such as "faulty" or "old".
     if not found and depth:
         inner = (Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
@@ -60,6 +63,33 @@ def _without_companions(files: list[Path]) -> list[Path]:
         return files
     suffixes = {file.suffix.lower() for file in numbered}
     return [file for file in files if file.suffix.lower() in suffixes]
+
+
+def _without_other_series(files: list[Path]) -> list[Path]:
+    """Beside acc_00001.csv and so on, temp_00001.csv may hold other sensors.
+
+    With no names to go by, a different number of columns shows that.
+    """
+    sizes = Counter(map(_without_digits, files))
+    if not 1 < len(sizes) <= _MOST_SERIES:
+        return files
+    (main, most), (_, next_most) = sizes.most_common(2)
+    if most < 3 * next_most:
+        return files
+    firsts = {_without_digits(file): file for file in reversed(files)}
+    widths = {series: _unnamed_width(file) for series, file in firsts.items()}
+    if not widths[main]:
+        return files
+    return [file for file in files if widths[_without_digits(file)] in (None, widths[main])]
+
+
+def _unnamed_width(file: Path) -> int | None:
+    """Of a text table with no header; None for any other file, and for a damaged one."""
+    if READER_OF_SUFFIX.get(file.suffix.lower(), "text").startswith("text"):
+        with suppress(InputError):
+            columns = open_contents(file, RecordingSettings()).columns
+            return None if any(column.name for column in columns) else len(columns)
+    return None
 
 
 def _is_recording(file: Path, is_in_series: bool) -> bool:

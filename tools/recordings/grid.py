@@ -8,7 +8,7 @@ import numpy as np
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import BLOCK_VALUES, Contents
-from gearwarden.tools.recordings.layout import HEAD_ROWS, Row, find_layout, is_filler, is_footer
+from gearwarden.tools.recordings.layout import HEAD_ROWS, Row, find_layout, is_footer
 
 
 def open_grid(
@@ -19,7 +19,7 @@ def open_grid(
     end = len(rows)
     while end > layout.first_row and is_footer(rows[end - 1], layout.width):
         end -= 1
-    data = [index for index in range(layout.first_row, end) if not is_filler(rows[index])]
+    data = [index for index in range(layout.first_row, end) if layout.holds_data(rows[index])]
 
     def cells() -> Iterator[Row]:
         return (rows[index] for index in data)

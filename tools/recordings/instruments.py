@@ -15,7 +15,7 @@ from gearwarden.models.arrays import Floats
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import dates
-from gearwarden.tools.recordings.axes import is_time
+from gearwarden.tools.recordings.axes import is_time, seconds_in
 from gearwarden.tools.recordings.contents import (
     Column,
     Contents,
@@ -26,12 +26,13 @@ from gearwarden.tools.recordings.contents import (
     side_by_side,
     spectrum_error,
 )
-from gearwarden.tools.recordings.labels import clean_unit, split_label
+from gearwarden.tools.recordings.labels import clean_unit, rate_among, split_label
 
 _TDMS, _UFF, _MDF = "a TDMS file", "a universal file", "an MDF file"
 _UFF_GENERAL, _UFF_TIME_RESPONSE = 0, 1
 _UFF_NOT_TIME = (18, 19, 20)  # along frequency, rpm or order
 _MDF_SYNC_TIME = 1
+_TDMS_UNIT_KEYS = ("unit_string", "NI_UnitDescription", "unit", "Unit")
 
 
 def open_tdms(path: Path, settings: RecordingSettings) -> Contents:
@@ -52,7 +53,7 @@ def open_tdms(path: Path, settings: RecordingSettings) -> Contents:
                 if "freq" in axis.lower() or "hz" in axis.lower():
                     has_spectrum = True
                 elif len(channel) and channel.dtype.kind in "fiubM":
-                    columns.append(_tdms_column(group.name, channel))
+                    columns.append(_tdms_column(file, group, channel))
                     keys.append((group.name, channel.name))
             in_group = range(first, len(columns))
             clock = next(
@@ -74,20 +75,21 @@ def open_tdms(path: Path, settings: RecordingSettings) -> Contents:
     return Contents(path, "TDMS", columns, read)
 
 
-def _tdms_column(group: str, channel: Any) -> Column:
-    properties = channel.properties
+def _tdms_column(file: Any, group: Any, channel: Any) -> Column:
+    properties = {**file.properties, **group.properties, **channel.properties}
     name, unit = split_label(channel.name)
-    stated = clean_unit(properties.get("unit_string") or properties.get("NI_UnitDescription"))
+    stated = clean_unit(next(filter(None, map(properties.get, _TDMS_UNIT_KEYS)), None))
     interval = float(properties.get("wf_increment") or 0)
+    interval *= seconds_in(clean_unit(properties.get("wf_xunit_string"))) or 1
     start = properties.get("wf_start_time")
     seconds = float(as_numbers(start)) if isinstance(start, np.datetime64) else 0.0
     return Column(
         channel.name if stated else name,
         stated or unit,
         "date" if channel.dtype.kind == "M" else "number",
-        f"{group}/{channel.name}",
+        f"{group.name}/{channel.name}",
         len(channel),
-        1 / interval if interval > 0 else None,
+        1 / interval if interval > 0 else rate_among(properties),
         rate_doubt=1e-9,
         start_time=seconds if seconds >= dates.FIRST_TIME else None,
     )

@@ -33,7 +33,19 @@ _STATED_RATE = re.compile(
     re.IGNORECASE,
 )
 _RATE_UNITS = {"": 1, "hz": 1, "s/s": 1, "sps": 1, "samples/s": 1, "khz": 1e3, "ks/s": 1e3}
-_STATED_UNIT = re.compile(r"\W*units?[\s:=]+(\S+)\s*", re.IGNORECASE)
+_STATED_INTERVAL = re.compile(
+    r"(?:\bsampl(?:e|ing)[ _]?(?:interval|period)|\bdelta[ _]?t|\bdt)"
+    r"[\s_(\[]*([a-zµ]*)[\s)\]:=]+(\d+(?:[.,]\d+)?(?:e[+-]?\d+)?)\s*([a-zµ]*)",
+    re.IGNORECASE,
+)
+_UNIT_WORD = (
+    r"\W*(?:(?:channel|signal|data|engineering|y)[ _-]?)?(?:units?|einheit(?:en)?|unités?)[\s:=]*"
+)
+_STATED_UNIT = re.compile(rf"{_UNIT_WORD}[\s:=](\S+)\s*", re.IGNORECASE)
+_UNIT_ROW = re.compile(_UNIT_WORD, re.IGNORECASE)
+_SETTING_ROW = re.compile(
+    r"(sensitivity|gain|offset|range|scal(e|ing)|sampl(e|ing)[ _]?(rate|freq))\b.*", re.IGNORECASE
+)
 
 
 @dataclass
@@ -45,6 +57,13 @@ class Layout:
     decimals: list[str | None]
     day_first: bool = False
     row_word: str = "line"
+    # Empty as far as we have looked, so perhaps a column for remarks, which are no damage.
+    empty: frozenset[int] = frozenset()
+    heading: Sequence[Row] = ()
+
+    def holds_data(self, row: Row) -> bool:
+        """Loggers repeat their header when they restart, and so do files joined end to end."""
+        return not is_filler(row) and row not in self.heading
 
     def numbers(self, row: Row, row_number: int, positions: Sequence[int]) -> list[float]:
         """The chosen cells of one row. The error names the cell that is no number."""
@@ -59,6 +78,8 @@ class Layout:
 
     def value(self, cell: Cell, position: int) -> float:
         kind = self.columns[position].kind
+        if position in self.empty and _kind(cell) != "number":
+            return math.nan
         if kind not in ("date", "clock"):
             return cells.parse_number(cell, self.decimals[position])
         if is_missing(cell):
@@ -139,6 +160,8 @@ def find_layout(
     first_row = 1 if _numbers_the_columns(rows) else _find_data(path, rows, valued)
     heading = _find_heading(rows, first_row, valued, width)
     names, units = _names_and_units([_texts(rows[i]) for i in heading], valued)
+    above = [_texts(row) for row in rows[:first_row] if len(row) == width]
+    units = units or _units_elsewhere([texts for texts in above if texts != names], valued)
     names = [name.lstrip("#% ") if i == 0 else name for i, name in enumerate(names)]
     if names and len(names) <= valued[-1]:
         if any("." in cell for row in body for cell in _texts(row)):
@@ -150,26 +173,33 @@ def find_layout(
             )
 
     preamble = [" ".join(_texts(row)) for row in rows[:first_row]]
-    rate, common_unit = _stated_rate(preamble), _stated_unit(preamble)
+    rate = _stated_rate(preamble) or _rate_from_interval(preamble)
+    common_unit = _stated_unit(preamble)
     sample = [row for row in rows[first_row : first_row + BODY_ROWS] if len(row) == width] + body
     marks = [cells.decimal_mark(column) for column in zip(*sample, strict=True)]
     usual = next((mark for mark in marks if mark), None)
     if usual is None and any("," in str(row[i]) for row in sample for i in valued):
         usual = usual_decimal
-    columns = []
+    columns, empty = [], set()
     for position in range(max(width, len(names))):
         label = names[position] if position < len(names) else ""
         name, unit = split_label(label)
-        if position < len(units) and clean_unit(units[position]):
-            name, unit = (name if unit and find_unit(unit) else label), clean_unit(units[position])
-        kind = (kinds[position] if position < width else None) or "number"
+        stated = units[position] if position < len(units) else ""
+        if clean_unit(stated) and not _UNIT_ROW.fullmatch(stated):
+            name, unit = (name if unit and find_unit(unit) else label), clean_unit(stated)
+        seen = kinds[position] if position < width else None
+        seen = seen or _column_kind([r[position] for r in rows[first_row:] if position < len(r)])
+        if not seen:
+            empty.add(position)
+        kind = seen or "number"
         if label or position in valued or kind == "text" or position < max(valued):
             columns.append(Column(name or None, unit or common_unit, kind, label, sample_rate=rate))
         else:
             columns.append(Column(kind="text"))
     marks += [None] * (len(columns) - width)
     decimals = [settings.decimal or mark or usual for mark in marks]
-    return Layout(path, first_row, width, columns, decimals)
+    titles = [rows[i] for i in heading]
+    return Layout(path, first_row, width, columns, decimals, empty=frozenset(empty), heading=titles)
 
 
 def _body(rows: Sequence[Row]) -> list[Row]:
@@ -232,7 +262,8 @@ def _find_data(path: Path, rows: Sequence[Row], valued: list[int]) -> int:
         index, shape = ahead[0]
         # A row with one bad cell still counts, so that the cell gets reported.
         plausible = shape.values > (0 if under_heading else shape.words)
-        if plausible and (shape.is_full or under_heading):
+        is_setting = shape.words and _SETTING_ROW.fullmatch(str(rows[index][0]))
+        if plausible and not is_setting and (shape.is_full or under_heading):
             following = [later for _, later in ahead if later.values or len(valued) > 1]
             clean = sum(later.is_clean for later in following)
             headed = any(a.is_heading and a.is_full and b.values for a, b in pairwise(following))
@@ -274,6 +305,16 @@ def _has_unit(texts: list[str]) -> bool:
     return any(find_unit(text) or text[:1] + text[-1:] in ("[]", "()") for text in texts)
 
 
+def _units_elsewhere(above: list[list[str]], valued: list[int]) -> list[str]:
+    """A row of units that does not stand right under the names, as in a block of metadata."""
+    for texts in reversed(above):
+        is_labelled = _UNIT_ROW.fullmatch(texts[0])
+        stated = [texts[i] for i in valued if i or not is_labelled]
+        if len(stated) > 1 and all(stated if is_labelled else map(find_unit, stated)):
+            return texts
+    return []
+
+
 def _names_and_units(heading: list[list[str]], valued: list[int]) -> tuple[list[str], list[str]]:
     for names, units in pairwise(heading):
         named = {names[i] for i in valued if i < len(names) and names[i]}
@@ -309,6 +350,16 @@ def _stated_rate(preamble: list[str]) -> float | None:
                 return cells.parse_number(found[2], mark) * scale or None
             except ValueError:
                 continue
+    return None
+
+
+def _rate_from_interval(preamble: list[str]) -> float | None:
+    for line in preamble:
+        found = _STATED_INTERVAL.search(line[:1000])
+        unit = found and find_unit(found[1] or found[3])
+        if found and unit and unit.quantity == "time":
+            interval = float(found[2].replace(",", ".")) * unit.scale
+            return float(f"{1 / interval:.9g}") if interval else None
     return None
 
 

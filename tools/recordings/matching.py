@@ -10,7 +10,7 @@ from gearwarden.kernels.units import conversion, find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Channel, Machine
 from gearwarden.tools.recordings.contents import Column, Contents, listing
-from gearwarden.tools.recordings.labels import folded, split_suffix
+from gearwarden.tools.recordings.labels import folded, split_suffix, without_detector
 
 
 class Match(NamedTuple):
@@ -24,7 +24,8 @@ def find_column(contents: Contents, wanted: str) -> Match | None:
     def unit_beside_label(column: Column) -> str | None:
         # In "Temp (inlet)", asked for in full, the bracket is part of the name.
         in_label = column.unit and column.unit in (column.label or "")
-        return None if in_label and not find_unit(column.unit or "") else column.unit
+        is_known = find_unit(without_detector(column.unit or ""))
+        return None if in_label and not is_known else column.unit
 
     spellings: list[Callable[[str], str]] = [str.strip, str.casefold, folded]
     readings: list[Callable[[Column], tuple[str | None, str | None]]] = [
@@ -74,8 +75,12 @@ def match_channels(contents: Contents, machine: Machine, clock: Sequence[int]) -
 
 
 def unit_conversion(contents: Contents, channel: Channel, match: Match) -> tuple[float, float]:
+    units = match.unit or "", channel.unit
+    bare = without_detector(units[0]), without_detector(units[1])
+    # An RMS is no peak, so two stated detectors must agree.
+    detectors = {folded(unit[len(rest) :]) for unit, rest in zip(units, bare, strict=True)} - {""}
     try:
-        return conversion(match.unit or "", channel.unit)
+        return conversion(*(units if len(detectors) > 1 else bare))
     except ValueError as error:
         advice = ""
         if "\ufffd" in (match.unit or ""):

@@ -4,6 +4,7 @@ Structs and cells are flattened into paths such as `run(2).sensor.data`.
 """
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -26,14 +27,15 @@ from gearwarden.tools.recordings.contents import (
     side_by_side,
     spectrum_error,
 )
-from gearwarden.tools.recordings.labels import clean_unit, folded
+from gearwarden.tools.recordings.labels import RATE_NAMES, clean_unit, folded, split_label
 
 MAX_DEPTH = 16
 MAX_VARIABLES = 50_000
 
 _WHAT = "a MATLAB file"
-# Not "rate": some archives mean the shaft's by it.
-_RATE_NAMES = ("fs", "sr", "fsample", "samplerate", "samplingrate", "samplingfrequency", "fshz")
+_SAMPLES_NAMES = ("data", "values", "value", "y", "signal", "samples")
+_CHANNEL_NAMES = ("channelnames", "channels", "names", "columns", "labels", "colheaders")
+_UNIT_NAMES = ("unit", "units")
 _INTERVAL_NAMES = ("dt", "increment", "sampleinterval", "samplinginterval")
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
 
@@ -60,6 +62,8 @@ class _Series:
         return int(max(self.matrix.shape))
 
     def __getitem__(self, rows: slice) -> Any:
+        if len(self.matrix.shape) == 1:
+            return self.matrix[rows]
         is_tall = self.matrix.shape[0] >= self.matrix.shape[1]
         return self.matrix[rows, self.index] if is_tall else self.matrix[self.index, rows]
 
@@ -92,6 +96,14 @@ def _columns(path: Path, variables: dict[Place, Any]) -> tuple[list[Column], lis
         for place, value in variables.items()
         if isinstance(value, str | float)
     }
+    lists: dict[Place, list[str]] = defaultdict(list)  # cells of text, and matrices of characters
+    for place, value in variables.items():
+        if isinstance(value, str):
+            lists[(*place[:-1], folded(place[-1].partition("(")[0]))].append(value)
+
+    def one_for_each(place: Place, names: Sequence[str], width: int) -> Sequence[str | None]:
+        found = (lists.get((*place[:-1], name), []) for name in names)
+        return next((texts for texts in found if len(texts) == width > 1), [None] * width)
 
     def nearest(place: Place, names: Sequence[str], kind: type) -> Any:
         """From the same struct, or else from the closest one around it."""
@@ -107,28 +119,36 @@ def _columns(path: Path, variables: dict[Place, Any]) -> tuple[list[Column], lis
     if sum(min(value.shape) for value in real.values()) > MAX_COLUMNS:
         raise InputError(f"{path}: holds over {MAX_COLUMNS:,} signals")
     times = {place for place in real if is_time(Column(place[-1]))}
-    stated_rates = {v for key, v in facts.items() if key[-1] in _RATE_NAMES and type(v) is float}
+    stated_rates = {v for key, v in facts.items() if key[-1] in RATE_NAMES and type(v) is float}
     only_rate = stated_rates.pop() if len(stated_rates) == 1 else None
+    field_counts = Counter(place[-1] for place in real)
+    signal_counts = Counter(place[:-1] for place in real if place not in times)
     columns: list[Column] = []
     series: list[_Series] = []
     time_of_struct: dict[tuple[Place, int], int] = {}
     for place in sorted(real, key=lambda place: place not in times):
         matrix, name = real[place], place[-1]
-        if folded(name) in ("data", "values", "y") and len(place) > 1:
-            name = str(facts.get((*place[:-1], "name")) or name)
+        if folded(name) in _SAMPLES_NAMES and len(place) > 1:
+            # Where several structs each hold a "data", the struct's name is the sensor's.
+            is_shared = field_counts[name] > 1 and signal_counts[place[:-1]] == 1
+            name = str(facts.get((*place[:-1], "name")) or (place[-2] if is_shared else name))
         interval = nearest(place, _INTERVAL_NAMES, float)
-        rate = nearest(place, _RATE_NAMES, float) or (1 / interval if interval else only_rate)
-        unit = None if place in times else clean_unit(nearest(place, ("unit", "units"), str))
+        rate = nearest(place, RATE_NAMES, float) or (1 / interval if interval else only_rate)
+        own_unit = nearest(place, [folded(place[-1]) + word for word in _UNIT_NAMES], str)
+        unit = own_unit or (None if place in times else nearest(place, _UNIT_NAMES, str))
         width, length = sorted(matrix.shape)
+        titles = one_for_each(place, _CHANNEL_NAMES, width)
+        units = one_for_each(place, _UNIT_NAMES, width)
         if place in times:
             time_of_struct[place[:-1], length] = len(columns)
         for index in range(width):
             part = f"({index + 1})" if width > 1 else ""
             is_all_there_is = width > 1 and len(real) - len(times) == 1
+            title, unit_in_title = split_label(titles[index] or "")
             columns.append(
                 Column(
-                    None if is_all_there_is else name + part,
-                    unit,
+                    title or (None if is_all_there_is else name + part),
+                    clean_unit(units[index] or unit_in_title or unit),
                     label=".".join(place) + part,
                     samples=length,
                     sample_rate=rate if rate and 0 < rate < math.inf else None,
@@ -152,7 +172,8 @@ def _classic(path: Path) -> Iterator[tuple[Place, Any]]:
         if type(value).__name__ in ("MatlabOpaque", "MatlabFunction"):
             return
         if value.dtype.kind == "U":
-            yield place, str(value.flat[0])
+            for index, text in enumerate(value.flat):
+                yield _inside(place, index, value.size), str(text).strip()
         elif value.dtype.names or value.dtype.kind == "O":
             for index, item in enumerate(value.ravel("F")):
                 inner = _inside(place, index, value.size)
@@ -192,10 +213,14 @@ def _hdf5(path: Path) -> Iterator[tuple[Place, Any]]:
                 inner = (*_inside(owner, index, node.size), *field)
                 yield from walk(inner, node.file[reference], depth + 1)
         elif kind == "char" and node.size < 1000:
-            yield place, "".join(map(chr, node[()].ravel()))
-        elif kind.startswith(_NUMERIC_CLASSES) and not (node.external or node.is_virtual):
+            lines = node[()].T if node.ndim == 2 and min(node.shape) > 1 else [node[()].ravel()]
+            for index, line in enumerate(lines):
+                yield _inside(place, index, len(lines)), "".join(map(chr, line)).strip()
+        elif node.external or node.is_virtual:
+            yield place, None
+        elif not kind or kind.startswith(_NUMERIC_CLASSES):  # other writers state no class
             if node.size > 1:
-                yield place, _Stored(node.name, node.shape, node.dtype)
+                yield place, _Stored(node.name, (*node.shape, 1)[: max(2, node.ndim)], node.dtype)
             elif node.size and node.dtype.kind in "fiu":
                 yield place, float(node[()].ravel()[0])
 

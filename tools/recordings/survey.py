@@ -45,8 +45,10 @@ def survey_file(path: Path, settings: RecordingSettings) -> Survey:
     clock_columns = time_columns(contents, settings, is_waveform=True)
     clocks = {*clock_columns, *(column.time_column for column in columns)}
     together = defaultdict(list)
+    is_named = any(column.name for i, column in enumerate(columns) if i not in clocks)
     for position, column in enumerate(columns):
-        if column.kind == "number" and position not in clocks:
+        is_margin = is_named and not column.name and position == 0  # such as pandas' row numbers
+        if column.kind == "number" and position not in clocks and not is_margin:
             together[column.samples, column.sample_rate, column.time_column].append(position)
     if not together:
         raise DamagedRecording(f"{path}: holds no column of numbers")

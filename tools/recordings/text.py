@@ -39,6 +39,7 @@ _HEAD_CHARACTERS = 1 << 24
 _SMALL_BLOCK = 1 << 18  # below this, NumPy is done before Arrow has started its threads
 _DELIMITERS = "\t;|,"
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: [(\[][^\s()\[\]]*[)\]])?')
+_CONTROL = re.compile(r"[\0-\x08]")
 _TWO_NUMBERS = re.compile(r"\s*\d+\s+[+-]?\d+\s*")
 
 
@@ -51,7 +52,7 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
             size += len(line)
         if not head:
             raise DamagedRecording(f"{path}: is empty")
-        if "".join(head[:20]).count("\0") > 2:
+        if len(_CONTROL.findall("".join(head[:20]))) > 2:
             raise DamagedRecording(
                 f"{path}: is neither UTF-8 text nor a known kind of recording; if it is text, "
                 "save it as UTF-8 or set its encoding under [recording]"
@@ -208,7 +209,7 @@ class _Text:
             reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
             numbered = ((reader.line_num - 1, row) for row in reader)
         for offset, row in numbered:
-            if is_filler(row):
+            if not self.layout.holds_data(row):
                 continue
             if len(row) < fewest or (len(row) > most and "".join(row[most:]).strip()):
                 raise DamagedRecording(

@@ -85,6 +85,12 @@ def find_timing(
         close = (rate for rate in expected if abs(rate / stated - 1) <= first.rate_doubt)
         stated = next(close, roundest(stated, first.rate_doubt))
     if not found:
+        if stated and first.rate_doubt > 1e-3 and stated not in expected:
+            note(
+                contents.path,
+                f"its sampling interval is rounded, so {stated:,.6g} Hz may be "
+                f"{first.rate_doubt:.1%} off; put the true sample_rate in the machine file",
+            )
         return Timing(stated, start)
     clock, times = found
     if not is_waveform:
@@ -181,9 +187,10 @@ def _waveform_rate(
     if not clock.scale:
         near = [s for rate in expected for s in _SCALES if 1 / 9 < pace.rate / s / rate < 9]
         if not near and pace.rate < SLOWEST_BELIEVABLE_RATE:
+            name = contents.columns[clock.positions[0]].name or "time"
             raise InputError(
                 f"{place} has no unit, and steps by {1 / pace.rate:.4g}; name it "
-                f'"{title} (s)" or "{title} (ms)", or set time_unit under [recording]'
+                f'"{name} (s)" or "{name} (ms)", or set time_unit under [recording]'
             )
         scale = near[0] if near and pace.rate < SLOWEST_BELIEVABLE_RATE else 1.0
         clock, pace = _scaled(clock, scale), pace._replace(rate=pace.rate / scale)
