@@ -6,7 +6,9 @@ import xgboost
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
+from gearwarden.tools.recordings.table import read_table
 from gearwarden.tools.tolerance import explain
+from gearwarden.tools.tolerance.dataset import load_dataset
 from gearwarden.tools.tolerance.fit import fit_tolerances, split
 from gearwarden.tools.tolerance.leaks import find_leaks
 from gearwarden.tools.tolerance.predictor import Recipe
@@ -59,6 +61,23 @@ def test_copies_of_the_target_are_leaks_but_a_strong_driver_is_not():
     names = [*(variable.name for variable in data.inputs), "level", "gauge"]
     leaks = find_leaks(names, np.column_stack((data.rows, *copies)), data.values)
     assert [leak.column for leak in leaks if leak.certain] == ["level", "gauge"]
+
+
+def test_a_strong_driver_that_goes_along_with_another_input_is_kept():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-1, 1, (600, 5))
+    rows[:, 2] = 0.7 * rows[:, 0] + rng.normal(0, 0.4, 600)
+    values = 5 * rows[:, 0] + rows[:, 1] + rng.normal(0, 0.4, 600)
+    assert not any(leak.certain for leak in find_leaks(list("abcde"), rows, values))
+
+
+def test_shuffled_part_numbers_are_no_input(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = np.column_stack([rng.permutation(80) for _ in range(4)] + [rng.random(80)])
+    header = "part_id,GearID,Serial No,grid,kte"
+    np.savetxt(tmp_path / "x.csv", rows, delimiter=",", header=header, comments="")
+    data = load_dataset(read_table(tmp_path / "x.csv"), "kte")
+    assert [variable.name for variable in data.inputs] == ["grid"]
 
 
 def test_shap_values_match_the_closed_form_and_xgboost():

@@ -1,5 +1,6 @@
 """Chooses a table's target and inputs."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -17,6 +18,8 @@ MIN_ROWS = 50
 MAX_ROWS = 1_000_000
 MAX_INPUTS = 100
 LARGEST_VALUE = 1e30
+
+_ID_NAME = re.compile(r"(?<![a-z])(?i:id|no|nr|sn|serial|index)(?![a-z])|[a-z]I[dD]$")
 
 
 @dataclass(frozen=True)
@@ -56,8 +59,9 @@ def load_dataset(
         notes.append(f"Left out {np.sum(~has_target):,} rows with no {table.name(goal.position)}.")
     kept = []
     for place, match in enumerate(chosen, 1):
-        if reason := _uselessness(values[:, place], may_count=bool(inputs)):
-            notes.append(f"Left out {table.name(match.position)}: it {reason}.")
+        name = table.name(match.position)
+        if reason := _uselessness(name, values[:, place], may_count=bool(inputs)):
+            notes.append(f"Left out {name}: it {reason}.")
         else:
             kept.append(place)
     if not kept:
@@ -98,11 +102,12 @@ def _named(table: Table, names: Sequence[str]) -> list[Match]:
     return list(found.values())
 
 
-def _uselessness(column: Float64s, may_count: bool) -> str | None:
+def _uselessness(name: str, column: Float64s, may_count: bool) -> str | None:
     known = column[~np.isnan(column)]
     if not len(known):
         return "is empty"
     if np.ptp(known) == 0:
         return "never changes"
-    counts = (known % 1 == 0).all() and (np.diff(known) > 0).all()
+    is_id = _ID_NAME.search(name) and len(np.unique(known)) > 0.9 * len(known)
+    counts = (known % 1 == 0).all() and (is_id or (np.diff(known) > 0).all())
     return "only numbers the rows" if counts and not may_count else None

@@ -39,9 +39,12 @@ def find_leaks(names: list[str], rows: Float64s, target: Float64s) -> list[Leak]
         follows = _explained_by(rows[:, others], rows[:, i]) if others else 0.0
         share = f"alone explains {alone[i]:.0%} of the target"
         if alone[i] >= 0.9 and follows >= 0.2:
-            leaks[i] = Leak(
-                names[i], f"{share} and follows the other columns, as a result does", True
-            )
+            # A copy of the target leaves only noise unexplained. A strong driver that merely
+            # goes along with another input leaves the work of the other drivers.
+            rest = _left_unexplained(rows[:, i], target)
+            is_result = follows >= 0.8 or _explained_by(rows[:, others], rest) < 0.2
+            reason = f"{share} and follows the other columns{', as a result does' * is_result}"
+            leaks[i] = Leak(names[i], reason, is_result)
         elif follows >= 0.5:
             leaks[i] = Leak(names[i], f"{share} and follows the other columns", False)
         elif alone[i] >= 0.95:
@@ -60,6 +63,14 @@ def _explains_alone(column: Float64s, target: Float64s) -> float:
     slices = np.unique(np.searchsorted(edges, column), return_inverse=True)[1]
     means = np.bincount(slices, ranks) / np.bincount(slices)
     return 1 - (1 - r_squared(ranks, means[slices])) * (len(ranks) - 1) / (len(ranks) - len(means))
+
+
+def _left_unexplained(column: Float64s, target: Float64s) -> Float64s:
+    """The target less a cubic in the column; NaN where the column is blank."""
+    known = ~np.isnan(column)
+    powers = np.vander((column - column[known].mean()) / column[known].std(), 4)
+    rest: Float64s = target - powers @ np.linalg.lstsq(powers[known], target[known], rcond=None)[0]
+    return rest
 
 
 def _explained_by(others: Float64s, column: Float64s) -> float:
