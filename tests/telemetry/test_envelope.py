@@ -44,6 +44,13 @@ def test_error_codes_in_training_do_not_blind_it():
     assert called_out(judged(telemetry_machine(), training, rows)[0])
 
 
+def test_a_unit_with_its_detector_is_still_vibration():
+    units = {f"c{j}": unit for j, unit in enumerate(["A", "V", "°C", "%RH", "mm/s RMS"])}
+    rows = motor(100, seed=1)
+    rows[:, VIBRATION] *= 0.5  # quieter, which for an unknown quantity would warn
+    assert not called_out(judged(telemetry_machine(units), motor(400), rows)[0])
+
+
 def test_fahrenheit_needs_the_same_rise_in_kelvin():
     machine, rows = telemetry_machine(MOTOR | {"temperature": "°F"}), motor(100, seed=1)
     for rise, expected in ((14, False), (22, True)):
@@ -132,6 +139,16 @@ def test_only_large_changes_in_the_harmful_direction_warn(channel, factor, level
     rows = motor(100, seed=1)
     rows[:, channel] *= factor
     assert (judged(telemetry_machine(), motor(400), rows)[0][20:] == level).all()
+
+
+@pytest.mark.parametrize(("channel", "factor"), [(CURRENT, 1.45), (VIBRATION, 1.7)])
+def test_a_smoothly_varying_load_does_not_hide_an_overload(channel, factor):
+    load = np.random.default_rng(0).permutation(np.linspace(0.4, 1, 60))
+    training = duty(load, 40, 0)
+    assert not called_out(judged(telemetry_machine(), training, duty(load * 1.1, 40, 1))[0])
+    rows = motor(100, seed=2)
+    rows[:, channel] *= factor
+    assert called_out(judged(telemetry_machine(), training, rows)[0])
 
 
 def test_glitches_do_not_warn_and_leave_no_trace():

@@ -114,7 +114,12 @@ def fit_envelope(
     is_temperature, is_hot_or_room = kind == "temperature", np.isin(kind, THERMAL[:2])
     smallest = np.where(is_hot_or_room, rise / 2, np.maximum(SMALLEST_CHANGE * levels, 1e-9))
     news = np.maximum(noise, smallest)
-    material = np.maximum(2 * news, levels * [MATERIAL_CHANGE.get(one, 0) for one in kinds])
+    nominal = levels * [MATERIAL_CHANGE.get(one, 0) for one in kinds]
+    material = np.maximum(2 * news, nominal)
+    # A load that varies is in the range already, and must not also push an overload out of reach.
+    most = 2 * np.maximum(nominal, settings.deviations * measured[:, :, 3])
+    follows_load = np.isin(kind, ("drive", "vibration")) & (trained[:, 0] > 0)
+    material = np.where(follows_load, np.minimum(material, most), material)
     # However widely a temperature ranged in training, a rise beyond that range does harm.
     material = np.where(is_temperature, rise, material)
     bands = trained + np.stack([-news, np.minimum(news, material)], axis=1)
@@ -147,15 +152,15 @@ def fit_envelope(
     return envelope, [int(member.sum()) for member in members]
 
 
-def _range_and_spread(column: Float64s, window: int) -> tuple[float, float, float]:
-    """The lowest and highest usual mean of a window, and the deviation of those means."""
+def _range_and_spread(column: Float64s, window: int) -> tuple[float, float, float, float]:
+    """The usual range of a window's mean, its deviation, and how much of that is mere noise."""
     values = column[np.isfinite(column)]
     width = min(window, len(values) // 2)
     means = np.convolve(values, np.full(width, 1 / width), "valid")
     low, high = np.quantile(means, RANGE_QUANTILES)
     # A few windows can agree by chance, but never better than the noise from row to row allows.
     from_noise = np.diff(values).std() / math.sqrt(2 * width)
-    return float(low), float(high), float(max(means.std(), from_noise))
+    return float(low), float(high), float(max(means.std(), from_noise)), float(from_noise)
 
 
 def _regime_range(rows: Float64s) -> Float64s:

@@ -6,6 +6,7 @@ from gearwarden.kernels.units import find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Channel
 from gearwarden.models.telemetry.settings import TelemetrySettings
+from gearwarden.tools.recordings.labels import without_detector
 
 Quantity = Literal["drive", "vibration", "temperature", "ambient", "humidity", "other"]
 
@@ -47,7 +48,7 @@ def _apparent(channel: Channel) -> Quantity:
         return "drive"
     if "rh" in channel.unit.lower():
         return "humidity"
-    name, unit = channel.name.lower(), find_unit(channel.unit)
+    name, unit = channel.name.lower(), find_unit(without_detector(channel.unit))
     named: Quantity = next(
         (quantity for word, quantity in _BY_WORD.items() if word in name), "other"
     )
