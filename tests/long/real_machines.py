@@ -25,7 +25,7 @@ from support import shared
 from support.machines import call_outs, save
 
 DATA = shared("data")
-LIMITS = np.arange(4, 6.6, 0.25)
+LIMITS = np.arange(3, 6.1, 0.25)
 MARGIN = 0.75
 
 
