@@ -31,7 +31,7 @@ class MonitorConfig(Settings, frozen=True):
     model: Annotated[str, Meta(min_length=1)] | None = None
     # Running time over which a baseline is gathered when there is no model; 0 never learns.
     baseline_hours: Annotated[float, Meta(ge=0, le=MAX_BASELINE_HOURS)] = DEFAULT_BASELINE_HOURS
-    capture_before: CaptureSeconds = 2.0
+    capture_before: CaptureSeconds = 1.0
     capture_after: CaptureSeconds = 2.0
 
 
