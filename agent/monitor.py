@@ -25,6 +25,7 @@ from gearwarden.agent.learner import Learner
 from gearwarden.agent.model_keeper import ModelKeeper
 from gearwarden.firmware_bridge.source import StreamInfo
 from gearwarden.firmware_bridge.supervisor import SILENCE, Notice
+from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle import decode_bundle
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Condition, Event, Kind, Reading
@@ -62,6 +63,7 @@ class Monitor:
         )
         self._alarms = {e.alarm: e for e in context.reporter.active(self.name, outside=False)}
         self._pipeline: Pipeline | None = None
+        self._carried: Float64s | None = None  # the last pipeline's unfinished window
         self._streaming = self._connected = self._running = self._stopping = False
         self._misfit: str | None = None
         self._good_windows = self._trial_windows = self._crashes = self._dropped = 0
@@ -152,7 +154,8 @@ class Monitor:
             case Piece():
                 self._score(item)
             case StreamInfo():
-                self._rate, self._streaming, self._pipeline = item.sample_rate, True, None
+                self._rate, self._streaming = item.sample_rate, True
+                self._pipeline = self._carried = None
                 self.journal.begin_stream(item.sample_rate)
                 self._model_changed()
             case Notice():
@@ -188,7 +191,11 @@ class Monitor:
         self.journal.add(piece)
         self._watch_losses()
         pipeline = self._pipeline or self._build()
-        for reading in pipeline.feed(piece.samples, piece.time, piece.gap):
+        readings = []
+        if self._carried is not None:  # fed only now, so that a failure counts against the model
+            began = piece.time - len(self._carried) / (self._rate or 1)
+            readings, self._carried = pipeline.feed(self._carried, began), None
+        for reading in readings + pipeline.feed(piece.samples, piece.time, piece.gap):
             self._note(reading)
         pipeline.catch_up()
         if self.keeper.on_trial and self._trial_windows >= TRIAL_WINDOWS:
@@ -235,7 +242,7 @@ class Monitor:
 
     def _recover(self, error: Exception) -> None:
         """The pipeline's state is suspect, so another takes over from the last events told."""
-        self._pipeline, self._good_windows = None, 0
+        self._pipeline, self._carried, self._good_windows = None, None, 0
         self._crashes += 1
         if self._crashes <= CRASHES_BEFORE_RETURN:
             log.error("%s: scoring failed", self.name, exc_info=error)
@@ -286,10 +293,8 @@ class Monitor:
         self._pipeline = pipeline
         judged = model.machine if model else self._machine
         self._acquisition.supervisor.window = judged.window_seconds()
-        if earlier and len(pending := earlier.pending()):
-            began = time.time() - len(pending) / (self._rate or 1)
-            for reading in pipeline.feed(pending, began):
-                self._note(reading)
+        if earlier and self._carried is None:
+            self._carried = earlier.pending()
         return pipeline
 
     def _start_baseline(self, hours: float) -> None:

@@ -76,9 +76,11 @@ class Reporter:
         self._outbox = Outbox(database, config.storage.outbox_mb * 1e6, self._is_active)
         self._dropped = self._outbox.dropped.total()
         self._status = self._make_status()
-        self.courier = config.mqtt and Courier(
-            config.mqtt, self._outbox, database, self._will, lambda: self._stale.add(GATEWAY)
-        )
+        self.courier: Courier | None = None
+        if config.mqtt:
+            self.courier = Courier(
+                config.mqtt, self._outbox, database, self._will, lambda: self._stale.add(GATEWAY)
+            )
 
     def active(self, machine: str, outside: bool) -> list[Event]:
         events = (alarm.event for alarm in self._annunciators[machine].active())
