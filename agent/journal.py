@@ -18,9 +18,8 @@ from gearwarden.agent.config import MonitorConfig
 from gearwarden.agent.context import Context
 from gearwarden.agent.files import Archive
 from gearwarden.agent.trends import DAY_SECONDS, Summary, TrendLog, short
-from gearwarden.models.events import Event, Reading
+from gearwarden.models.events import Event, Reading, Spectra
 from gearwarden.models.machine import Machine
-from gearwarden.models.spectra import Spectra
 
 MOST_CAPTURES = 1000
 # For sensor alarms and info: a loose plug could otherwise write all day.

@@ -13,9 +13,8 @@ from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
-from gearwarden.models.events import Event, OperatingState, Prognosis
+from gearwarden.models.events import Event, OperatingState, Prognosis, Spectra
 from gearwarden.models.machine import Machine
-from gearwarden.models.spectra import Spectra
 
 ROOT = "gearwarden"
 # Stands in for the machine in events about the gateway itself, such as a full disk.

@@ -28,11 +28,10 @@ from gearwarden.firmware_bridge.supervisor import SILENCE, Notice
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle import decode_bundle
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Condition, Event, Kind, Reading
+from gearwarden.models.events import Condition, Event, Kind, Reading, Spectra
 from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
 from gearwarden.models.pipeline import Pipeline
-from gearwarden.models.spectra import Spectra
 from gearwarden.models.warm_up import warm_up
 
 log = logging.getLogger(__name__)

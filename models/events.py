@@ -1,4 +1,4 @@
-"""What the pipeline gives out: a reading for each window, and events."""
+"""What the pipeline gives out: a reading for each window, events, and spectra."""
 
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -64,6 +64,18 @@ class Reading(Struct, kw_only=True):
     values: dict[str, float] = {}  # measurements worth a trend, such as "a1.rms"
     prognosis: Prognosis | None = None
     events: list[Event] = []
+
+
+class Spectra(Struct, frozen=True):
+    """Point `i` lies at `i` steps. Levels are dB re 1 unit RMS; the envelope's, re its mean."""
+
+    channels: list[str]
+    units: list[str]
+    rpm: float | None
+    step_hz: float
+    spectrum_db: list[list[float]]
+    envelope_step_hz: float
+    envelope_db: list[list[float]]
 
 
 def iso_time(unix_seconds: float) -> str:

@@ -8,12 +8,12 @@ from msgspec import Struct, field, structs
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.baseline import Baseline
 from gearwarden.models.errors import InputError
+from gearwarden.models.events import Spectra
 from gearwarden.models.features import Measurer
 from gearwarden.models.lstm.model import Lstm
 from gearwarden.models.machine import MAX_SAMPLE_RATE, Machine
 from gearwarden.models.novelty import Novelty
 from gearwarden.models.rise import WARNING_DB
-from gearwarden.models.spectra import Spectra
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.models.tones import ToneScale
 

@@ -11,11 +11,11 @@ import numpy as np
 from gearwarden.models.alarms import AlarmBook, Rule
 from gearwarden.models.arrays import Float32s, Float64s, Floats
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Condition, Event, Kind, Reading
+from gearwarden.models.events import Condition, Event, Kind, Reading, Spectra
 from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
 from gearwarden.models.slow_values import SlowValueJudge
-from gearwarden.models.spectra import Spectra, compute_spectra
+from gearwarden.models.spectra import compute_spectra
 from gearwarden.models.waveforms import WaveformJudge
 from gearwarden.models.windows import Windower
 

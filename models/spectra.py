@@ -7,6 +7,7 @@ from gearwarden.kernels.envelope import envelope_spectrum, fast_length_within
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Floats
 from gearwarden.models.diagnosis.bearings import WORDS, defect_rates
+from gearwarden.models.events import Spectra
 from gearwarden.models.machine import Machine
 
 POINTS = 512
@@ -15,18 +16,6 @@ FLOOR_DB = -200.0
 ENVELOPE_BAND = (0.2, 0.9)
 ENVELOPE_HARMONICS = 3.3
 PLAIN_ENVELOPE_HZ = 500.0
-
-
-class Spectra(Struct, frozen=True):
-    """Point `i` lies at `i` steps. Levels are dB re 1 unit RMS; the envelope's, re its mean."""
-
-    channels: list[str]
-    units: list[str]
-    rpm: float | None
-    step_hz: float
-    spectrum_db: list[list[float]]
-    envelope_step_hz: float
-    envelope_db: list[list[float]]
 
 
 class Cursor(Struct, frozen=True):

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gearwarden.models.arrays import Float64s, Floats
+from gearwarden.models.events import Spectra
 from gearwarden.models.machine import Machine
-from gearwarden.models.spectra import Spectra, cursors
+from gearwarden.models.spectra import cursors
 from gearwarden.tools.charts.figure import BLUE, GREY, PALETTE, Figure, axis, rounded
 
 HEIGHT = 310

@@ -9,9 +9,9 @@ import numpy as np
 
 from gearwarden.models.arrays import Float32s
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Event, Reading
+from gearwarden.models.events import Event, Reading, Spectra
 from gearwarden.models.model import Model
-from gearwarden.models.spectra import Spectra, compute_spectra
+from gearwarden.models.spectra import compute_spectra
 from gearwarden.tools.charts.runs import RunShares
 from gearwarden.tools.charts.thinning import Trends, band_label, reading_numbers
 from gearwarden.tools.charts.wording import calls_out

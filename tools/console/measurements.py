@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from gearwarden.agent.messages import SpectraReport, Trend
-from gearwarden.models.spectra import Spectra
+from gearwarden.models.events import Spectra
 from gearwarden.tools.charts.thinning import MAX_SERIES, PEAK, Trends, band_label, named_numbers
 from gearwarden.tools.console.journal import Position
 

@@ -9,10 +9,11 @@ import numpy as np
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.baseline import Baseline
 from gearwarden.models.errors import InputError
+from gearwarden.models.events import Spectra
 from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
 from gearwarden.models.operating import is_bare_noise
-from gearwarden.models.spectra import Spectra, compute_spectra
+from gearwarden.models.spectra import compute_spectra
 from gearwarden.models.tones import ToneScale
 from gearwarden.tools.history import read_history
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
