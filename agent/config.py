@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, get_args
 
 from msgspec import Meta, field
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from gearwarden.agent.commands import MAX_BASELINE_HOURS
 from gearwarden.agent.messages import GATEWAY
 from gearwarden.agent.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
 from gearwarden.agent.sparkplug_settings import SparkplugSettings
-from gearwarden.firmware_bridge.config import SourceConfig
+from gearwarden.firmware_bridge.config import SerialTable, SourceConfig
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Machine, load_machine
 from gearwarden.models.toml_file import Settings, load_toml
@@ -66,7 +66,10 @@ class AgentConfig(Settings, frozen=True):
 
 def load_agent(path: Path) -> AgentConfig:
     """Read an agent file. Every path in the result is absolute."""
-    config = load_toml(path, AgentConfig)
+    try:
+        config = load_toml(path, AgentConfig)
+    except InputError as error:
+        raise InputError(f"{error}{_advice(str(error))}") from error
     folder = path.absolute().parent
 
     def located(name: str) -> str:
@@ -90,9 +93,19 @@ def load_agent(path: Path) -> AgentConfig:
     )
 
 
+def _advice(refusal: str) -> str:
+    if "source, type: " in refusal or refusal.endswith("source: missing key `type`"):
+        types = (str(source.__struct_config__.tag) for source in get_args(SourceConfig))
+        return f"; choose from {', '.join(types)}"
+    if "monitor: Expected `array`" in refusal:
+        return "; write [[monitor]], with double brackets"
+    return ""
+
+
 def load_machines(config: AgentConfig) -> list[Machine]:
     """The machine of each monitor. Their names must differ, since topics are made of them."""
     machines: dict[str, Machine] = {}
+    readers: dict[str, str] = {}
     for monitor in config.monitors:
         machine = load_machine(Path(monitor.machine))
         if machine.name in machines or machine.name == GATEWAY:
@@ -100,5 +113,12 @@ def load_machines(config: AgentConfig) -> list[Machine]:
                 f"{monitor.machine}: the name {machine.name!r} is already in use on this device; "
                 "give each monitor a machine file with a name of its own"
             )
+        if isinstance(source := monitor.source, SerialTable):
+            reader = readers.setdefault(source.port, machine.name)
+            if reader != machine.name:
+                raise InputError(
+                    f"{source.port}: both {reader!r} and {machine.name!r} name this port; "
+                    "give each monitor a port of its own"
+                )
         machines[machine.name] = machine
     return list(machines.values())

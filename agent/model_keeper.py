@@ -29,6 +29,8 @@ class ModelKeeper:
         self.model: Model | None = None
         self.version: str | None = None
         self.trouble: str | None = None  # why the model in use is not the one that should be
+        self.given_up = False  # whether the model of the last run has left the agent file
+        self._file_error = ""  # why the agent file's model cannot be used
         self._machine, self._folder, self._ledger = machine, folder, ledger
         self._configured = Path(configured) if configured else None
         self._adopt_configured()
@@ -44,7 +46,7 @@ class ModelKeeper:
                 # The ledger is left as it is: the cause may be gone at the next start.
                 self.model = self._load_previous()
                 self.version = entry.previous if self.model else None
-                self.trouble = f"{error}. {self._fallback_words()}"
+                self.trouble = f"{self._file_error}{error}. {self._fallback_words()}"
 
     @property
     def entry(self) -> Entry:
@@ -122,6 +124,7 @@ class ModelKeeper:
         if not self._configured:
             if entry.configured:  # it was taken out of the agent file
                 pushed = entry.current if entry.current != entry.configured else None
+                self.given_up = entry.current == entry.configured
                 self._change(configured=None, current=pushed)
             return
         try:
@@ -132,11 +135,13 @@ class ModelKeeper:
             self.model = self._decode(data, self._configured)
         except InputError as error:
             kept = f"The stored model {entry.current} is in use." if entry.current else ""
-            self.trouble = f"{error}. {kept or self._fallback_words()}"
+            self._file_error = f"{error}. "
+            self.trouble = f"{self._file_error}{kept or self._fallback_words()}"
             return
         with suppress(OSError):  # the copy serves only a later rollback, or a damaged original
-            if not self._path(version).exists():
-                write_atomically(self._path(version), data)
+            copy = self._path(version)
+            if not copy.exists() or copy.read_bytes() != data:
+                write_atomically(copy, data)
         if version != entry.current:
             previous = entry.current or entry.previous
             self._change(current=version, previous=previous, trial_starts=None, baseline_hours=None)

@@ -171,6 +171,8 @@ class Monitor:
         if self.keeper.entry.sensors not in (None, sensors):
             # Nothing might ever judge them again. Those that still hold are raised anew.
             self._withdraw("the machine file has changed", lambda _: True)
+        if self.keeper.given_up:  # or a pipeline with no model would say that their cause is gone
+            self._withdraw("the agent file names no model now", lambda e: e.kind == "machine")
         entry, hours = self.keeper.entry, self._config.baseline_hours
         if entry.baseline_hours and entry.configured_hours != hours:
             ledger.change(self.name, baseline_hours=hours or None)

@@ -170,8 +170,11 @@ class Agent:
 
 def claim_state_folder(folder: Path) -> None:
     """Until the process ends. Two agents on one folder would send each other's messages."""
-    folder.mkdir(mode=0o750, parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        folder.mkdir(mode=0o750, parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"{folder}: state_dir cannot be a folder here: {error.strerror}") from None
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:

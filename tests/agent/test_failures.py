@@ -79,6 +79,32 @@ def test_the_stored_copy_stands_in_for_a_damaged_model_file(gateway, heard):
         heard.wait(EVENTS, alarm="vibration")
 
 
+def test_a_damaged_stored_copy_is_named_with_its_original_and_later_repaired(gateway):
+    gateway.build().abandon()
+    (copy,) = gateway.state.rglob("*.gwm")
+    original = gateway.folder / "box.gwm"
+    for path in (copy, original):
+        path.write_bytes(b"")
+    agent = gateway.build()
+    agent.abandon()
+    trouble = agent.monitors["box"].keeper.trouble
+    assert str(original) in trouble
+    assert str(copy) in trouble
+    original.write_bytes(bundle())
+    gateway.build().abandon()
+    assert copy.read_bytes() == bundle()
+
+
+def test_a_model_taken_out_of_the_agent_file_withdraws_its_alarms(gateway, heard):
+    with gateway.gearbox(speed=30) as gearbox:
+        gearbox.broken = True
+        with gateway.in_process():
+            heard.wait(EVENTS, alarm="vibration")
+        gateway.configure(model=False)
+        with gateway.in_process():
+            assert "withdrawn" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
+
+
 def test_an_alarm_is_not_cleared_just_because_its_model_is_gone(gateway, heard):
     gateway.configure(tables="[report]\ntrend_seconds = 20")
     with gateway.gearbox(speed=30) as gearbox:

@@ -10,10 +10,11 @@ from gearwarden.agent import trends
 from gearwarden.agent.config import load_agent, load_machines
 from gearwarden.agent.files import Archive, folder_name
 from gearwarden.agent.messages import machine_topic, parse_topic
+from gearwarden.agent.service import claim_state_folder
 from gearwarden.agent.trends import Summary, TrendLog
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Reading
-from support.gateway import Gateway
+from support.gateway import Gateway, machine_text
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,8 @@ from support.gateway import Gateway
         ({"url": "mqtt://plant", "mqtt": 'username = "a"\npassword_file = "p"'}, "unencrypted"),
         ({"url": "mqtts://plant", "mqtt": 'password = "hunter2"'}, "mqtt: unknown key `password`"),
         ({"monitor": "baseline_hour = 1"}, "monitor 1: unknown key `baseline_hour`"),
+        ({"source": 'type = "serial"'}, "'serial'; choose from serial-text, serial-binary, "),
+        ({"source": ""}, "missing key `type`; choose from serial-text"),
         ({"device": "gw/1"}, "device: use letters"),
     ],
 )
@@ -33,6 +36,28 @@ def test_a_wrong_agent_file_is_refused_with_its_place(tmp_path, settings, words)
     with pytest.raises(InputError, match=f"agent.toml: .*{words}") as refusal:
         load_agent(Gateway(tmp_path, model=False, **settings).file)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_single_brackets_around_monitor_are_explained(tmp_path):
+    file = Gateway(tmp_path, model=False).file
+    file.write_text(file.read_text().replace("[[monitor]]", "[monitor]"))
+    with pytest.raises(InputError, match="double brackets"):
+        load_agent(file)
+
+
+def test_a_file_in_place_of_the_state_folder_is_refused(tmp_path):
+    (tmp_path / "state").touch()
+    with pytest.raises(InputError, match="state_dir cannot be a folder"):
+        claim_state_folder(tmp_path / "state")
+
+
+def test_two_machines_may_not_share_a_serial_port(tmp_path):
+    file = Gateway(tmp_path, model=False).file
+    (tmp_path / "fan.toml").write_text(machine_text("fan"))
+    text = file.read_text()
+    file.write_text(text + text[text.index("[[monitor]]") :].replace("box.toml", "fan.toml"))
+    with pytest.raises(InputError, match="both 'box' and 'fan' name this port"):
+        load_machines(load_agent(file))
 
 
 def test_two_machines_may_not_share_a_name(tmp_path):
