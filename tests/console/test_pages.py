@@ -15,7 +15,7 @@ from gearwarden.tools.remote.keys import load_private_key
 from support.broker import wait_for
 from support.browser import PATIENCE_MS, clean_page
 from support.fleet import Reporter, console_here
-from support.gateway import Gateway, bundle
+from support.gateway import TELEMETRY, Gateway, bundle
 
 expect.set_options(timeout=PATIENCE_MS)
 MARKUP = '=1+<img src=x onerror=alert(1)><a href="/x">y</a>\'/#&'
@@ -176,6 +176,17 @@ def test_with_no_key_alarms_are_handled_in_the_console_alone(site, send, page):
     expect(page.locator("h1 .pill")).to_have_text("Shelved")
     press(page, "Unshelve")
     expect(page.locator("h1 .pill")).to_have_text("Warning")
+
+
+def test_a_telemetry_machine_offers_no_waveform(tmp_path, broker, page):
+    gateway = Gateway(tmp_path / "gw", broker.url, machine=TELEMETRY, model=False)
+    key = load_private_key(gateway.key_file)
+    with console_here(tmp_path / "console", broker, key) as site, gateway.in_process():
+        page.goto(site.address)
+        page.get_by_role("link", name="box").click()
+        expect(page.get_by_role("button", name="Capture now")).to_have_attribute(
+            "title", "Not possible: telemetry has no waveform"
+        )
 
 
 def test_every_button_reaches_a_real_agent(tmp_path, broker, page):
