@@ -60,6 +60,8 @@ def _number(data: Bytes, start: int) -> tuple[float, int]:
         exponent += -power if sign == MINUS else power
     size = POWERS_OF_TEN[min(abs(exponent), 308)]
     value = mantissa / size if exponent < 0 else mantissa * size
+    if exponent > 308 and mantissa:
+        value = np.nan  # too large for any sensor, like "ovf"
     return value * (1 - 2 * negative), end
 
 

@@ -8,7 +8,8 @@ from gearwarden.models import wording
 from gearwarden.models.alarms import AlarmBook, Rule, worst
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.baseline import Baseline
-from gearwarden.models.events import Condition, Prognosis, Severity
+from gearwarden.models.diagnosis.results import Finding
+from gearwarden.models.events import SEVERITY_LEVEL, Condition, Prognosis, Severity
 from gearwarden.models.features import Measurer
 from gearwarden.models.investigation import Investigator
 from gearwarden.models.operating import Situation
@@ -111,12 +112,18 @@ class DamageJudge:
                 severity = "danger" if rise.db > DANGER_DB else "warning"
                 weight = self._weight(rise, over)
             finding = confirmed or next(iter(self.investigator.news), None)
-            context = scorers.context(situation)
-            condition = self._wording.rise(severity, rise, limit, situation, finding, context)
-        condition = worst(condition, absolute)
-        if condition and (absolute or rise.now_db > limit):
+            if self._is_told(severity, finding):
+                condition = Condition(severity, "")
+            else:
+                context = scorers.context(situation)
+                condition = self._wording.rise(severity, rise, limit, situation, finding, context)
+        if condition and rise.now_db > limit:
             self._shown_in.add(regime)
-            self._shown_on.add(condition.evidence["channel"])
+            self._shown_on.add(self._channels[rise.channel])
+        if absolute:
+            self._shown_in.add(regime)
+            self._shown_on.add(absolute.evidence["channel"])
+        condition = worst(condition, absolute)
         calm = self._calm(rise, regime) if over < CLEAR_DB - WARNING_DB else 0.0
         self._book.observe(ALARM, RULE, condition, max(weight, bool(absolute)), calm)
         if not (condition or self._book.active_event(ALARM)):
@@ -133,6 +140,15 @@ class DamageJudge:
             self.health = min(self.health, 50.0)  # quiet at idle is not cured
         if self._book.time is not None and regime is not None and self.rise_db is not None:
             self.prognosis = self._prognoser.update(self._book.time, rise.db, DANGER_DB)
+
+    def _is_told(self, severity: Severity, finding: Finding | None) -> bool:
+        """Then no event can follow, and the words need not be made."""
+        active = self._book.active_event(ALARM)
+        return (
+            active is not None
+            and SEVERITY_LEVEL[severity] <= active.level
+            and (finding is None or finding.fault == active.evidence.get("fault"))
+        )
 
     def _weight(self, rise: Rise, over: float) -> float:
         """The larger the rise, the sooner it is believed, if it is still there."""

@@ -74,8 +74,8 @@ def test_a_banner_with_one_number_is_no_sample_of_a_single_channel():
 
 
 def test_unprintable_values_are_missing_values():
-    rows, gaps, _ = decode("1,2\nnan,-inf\novf,NaN\n")
-    assert np.isnan(rows[1:]).all() and len(rows) == 3 and not gaps
+    rows, gaps, _ = decode("1,2\nnan,-inf\novf,NaN\n1e400,-1e999\n")
+    assert np.isnan(rows[1:]).all() and len(rows) == 4 and not gaps
 
 
 def test_a_header_in_another_unit_is_refused():
