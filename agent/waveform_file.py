@@ -10,7 +10,7 @@ import struct
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, BinaryIO, Literal, Self
+from typing import IO, Annotated, Any, BinaryIO, Literal, Self
 
 import msgspec
 import numpy as np
@@ -37,7 +37,20 @@ class Description(msgspec.Struct, frozen=True):
     start_time: float | None
 
 
-class WaveformWriter:
+class _Writer:
+    _file: IO[Any]
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class WaveformWriter(_Writer):
     """Writes one unbroken stretch. Start a new file after a gap, or when `room()` runs out."""
 
     def __init__(
@@ -73,15 +86,6 @@ class WaveformWriter:
         self.samples += len(block)
         self._write_header()
 
-    def close(self) -> None:
-        self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _write_header(self) -> None:
         frame = 4 * self._channels
         data = self.samples * frame
@@ -110,7 +114,7 @@ def read_description(file: BinaryIO) -> Description | None:
         raise ValueError(f"its description is not of version 1: {error}") from error
 
 
-class TelemetryWriter:
+class TelemetryWriter(_Writer):
     """Writes rows of slow values. NaN is saved as an empty cell."""
 
     def __init__(self, path: Path, names: Sequence[str], units: Sequence[str]) -> None:
@@ -132,12 +136,3 @@ class TelemetryWriter:
             self._rows.writerow([stamp, *("" if math.isnan(value) else value for value in row)])
         self.samples += len(rows)
         self._file.flush()
-
-    def close(self) -> None:
-        self._file.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
