@@ -69,7 +69,7 @@ class Measurer:
         indicators[:, MEAN] += window.offsets[self._waveforms]
         rpm = self.shaft.rpm(window)
         rpm_is_sensed = rpm is not None
-        if not rpm and self.machine.rpm and not rpm_is_sensed:
+        if self.machine.rpm and not rpm_is_sensed:
             rpm = self._search.refine(psd, self.machine.rpm)
         load = self._slow_value(window, self._loads[0]) if self._loads else np.nan
         return Measurement(

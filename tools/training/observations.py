@@ -12,7 +12,7 @@ from gearwarden.models.diagnosis.results import Diagnosis
 from gearwarden.models.features import KURTOSIS, MEAN, Measurer
 from gearwarden.models.investigation import Investigator
 from gearwarden.models.machine import Machine
-from gearwarden.models.operating import STEADY_SPEED
+from gearwarden.models.operating import STEADY_SPEED, STOP_SPEED_SHARE
 from gearwarden.models.steps import Step, Stepper
 from gearwarden.models.windows import Window, Windower
 from gearwarden.tools.history import read_history
@@ -124,7 +124,11 @@ class _Collector:
             silent = np.isfinite(step.levels).all() and not step.alive.any()
             return "flat" if silent else "a sensor fault"
         moving = self._rpm and before and abs(self._rpm / before - 1) > STEADY_SPEED
-        if moving and not step.after_gap and (self._rpm or 0) > 0.05 * (machine.rpm or 0):
+        if (
+            moving
+            and not step.after_gap
+            and (self._rpm or 0) > STOP_SPEED_SHARE * (machine.rpm or 0)
+        ):
             return "changing speed"
         if not machine.operating_point.holds(last.rpm or machine.rpm, last.load):
             return "outside the operating point"
