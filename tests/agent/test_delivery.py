@@ -64,6 +64,8 @@ def test_a_full_outbox_drops_trends_keeps_alarms_and_says_so(gateway, broker, he
         gearbox.broken = True
         alarm = gateway.wait_stored(alarm="vibration")
         gateway.wait_stored(alarm="agent.outbox")
+        # That notice comes with the first spectrum dropped, perhaps before any trend has had to go.
+        wait_for(lambda: gateway.recall("dropped.trend"), "a dropped trend")
         broker.start()
         heard.wait("gearwarden/gw/box/event", id=alarm["id"])
         status = heard.wait("gearwarden/gw/status", lambda status: "trend" in status["dropped"])

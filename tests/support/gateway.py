@@ -164,9 +164,14 @@ class Gateway:
         return path.read_text() if path.exists() else ""
 
     def rows(self, table):
+        return self._select(f"SELECT value FROM {table} ORDER BY key")
+
+    def recall(self, key):
+        return next(iter(self._select("SELECT value FROM memory WHERE key = ?", key)), None)
+
+    def _select(self, query, *values):
         with closing(sqlite3.connect(f"file:{self.state}/agent.db?mode=ro", uri=True)) as database:
-            values = database.execute(f"SELECT value FROM {table} ORDER BY key")
-            return [json.loads(value) for (value,) in values]
+            return [json.loads(value) for (value,) in database.execute(query, values)]
 
     def stored(self, **fields):
         return [e for e in self.rows("events") if all(e[k] == v for k, v in fields.items())]
