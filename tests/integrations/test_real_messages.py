@@ -28,7 +28,7 @@ def packets(tmp_path_factory):
             heard.wait("gearwarden/gw/box/trend", lambda trend: trend["scores"])
             push(remote, "gw", "box", bundle(seed=2))
             gearbox.broken = True
-            heard.wait("gearwarden/gw/box/event", event="raise", kind="machine")
+            heard.wait("gearwarden/gw/box/event", event="raise", alarm="vibration")
             heard.wait("gearwarden/gw/box/spectra")
             remote.command("gw", "box", Acknowledge())
             heard.wait("gearwarden/gw/box/event", event="acknowledge")

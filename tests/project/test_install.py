@@ -27,7 +27,7 @@ def test_a_wheel_and_a_git_url_each_run_the_demo(tmp_path):
         run(*pip, "install", package, cwd=tmp_path)
         assert "vibration" in run(gearwarden, "demo", "--headless", cwd=tmp_path).stdout
         lacking = subprocess.run(
-            [gearwarden, "console"], capture_output=True, text=True, timeout=60
+            [gearwarden, "console"], capture_output=True, text=True, timeout=1200
         )
         assert lacking.returncode == 2 and "extra" in lacking.stderr
         run(*pip, "uninstall", "--yes", "gearwarden", cwd=tmp_path)

@@ -1,20 +1,22 @@
-"""`gearwarden simulate`: its files through the readers, and its port through pyserial."""
+"""`gearwarden simulate`: its files through the readers, and its serial port."""
 
 import io
+import os
 import subprocess
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
-import serial
 
 from gearwarden.firmware_bridge.frames import FrameDecoder
 from gearwarden.tools.cli import main
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
-from gearwarden.tools.simulator.player import PtyPlayer
+from gearwarden.tools.simulator.player import BOOT_SECONDS, PtyPlayer
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from support import GEARWARDEN
+from support.broker import DEADLINE
 from support.simulated import TWO_STAGES, channel, machine_from
 
 TEXT = TWO_STAGES + channel("b", "g")
@@ -89,14 +91,17 @@ def test_bad_options_are_refused(tmp_path, capsys, arguments, words):
     assert [path.name for path in tmp_path.iterdir()] == ["m.toml"]
 
 
+def open_port(path):
+    """Not by pyserial, which empties the port at a moment that the player cannot know."""
+    return os.fdopen(os.open(path, os.O_RDONLY | os.O_NOCTTY), "rb")
+
+
 def read_until_unplugged(path):
     received = b""
-    with serial.Serial(str(path), timeout=0.02) as port:
-        try:
-            while True:
-                received += port.read(port.in_waiting or 1)
-        except OSError:
-            return received
+    with open_port(path) as port, suppress(OSError):
+        while data := port.read1():
+            received += data
+    return received
 
 
 @pytest.mark.parametrize("wire", ["", "--frames"])
@@ -107,7 +112,7 @@ def test_recordings_arrive_whole_through_a_serial_port(tmp_path, wire):
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as player:
         assert "12800 Hz" in player.stdout.readline()
         received = read_until_unplugged(tmp_path / "port")
-        assert player.wait(60) == 0
+        assert player.wait(DEADLINE) == 0
     if wire:
         blocks = FrameDecoder().feed(received)
         assert [block.gap for block in blocks] == [False, True]
@@ -125,7 +130,7 @@ def test_the_player_waits_for_a_reader_and_never_runs_ahead_of_time():
             player.wait(0.5)
         assert player.samples_sent == 0
         began = time.monotonic()
-        with serial.Serial(player.port, timeout=60) as port:
+        with open_port(player.port) as port:
             assert [float(port.readline()) for _ in counting] == counting[:, 0].tolist()
-            assert time.monotonic() - began > 0.95
-            player.wait(60)
+            assert time.monotonic() - began > BOOT_SECONDS + 0.95
+            player.wait(DEADLINE)

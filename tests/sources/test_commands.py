@@ -1,19 +1,26 @@
 """`doctor` and `record`, on a pseudo-terminal and on pymodbus's server."""
 
+import threading
+import time
 from contextlib import contextmanager
+from itertools import repeat
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tomli_w
 
 from gearwarden.agent.acquisition import Piece
+from gearwarden.firmware_bridge import supervisor
+from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.source import StreamInfo
 from gearwarden.models.machine import Channel, Machine, load_machine
 from gearwarden.tools import cli
+from gearwarden.tools.provision import listening
 from gearwarden.tools.provision.recorder import Plan, _Waveforms
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
 from gearwarden.tools.simulator.player import PtyPlayer
-from support.broker import Broker, free_port
+from support.broker import DEADLINE, Broker, free_port
 from support.rigs import G, ModbusTcpRig
 
 NOISE = np.random.default_rng(0).normal(size=(60_000, 2))
@@ -22,6 +29,31 @@ MACHINE = {
     "window": 0.25,
     "channel": [{"name": name, "unit": "m/s^2"} for name in "xy"],
 }
+
+
+@pytest.fixture(autouse=True)
+def _patient_with_a_player_that_is_held_up(monkeypatch):
+    monkeypatch.setattr(supervisor, "PAUSE_SECONDS", DEADLINE)
+    monkeypatch.setattr(supervisor, "SILENCE_SECONDS", DEADLINE)
+
+
+@pytest.fixture
+def listen_by_the_stream(monkeypatch):
+    """Doctor's seconds pass only as samples arrive, so it hears as much on any computer."""
+    take, pieces, began = listening.Listener.take, [], time.monotonic()
+
+    def note(listener, item):
+        take(listener, item)
+        if isinstance(item, Piece):
+            pieces.append(item)
+
+    def seconds():
+        assert time.monotonic() < began + DEADLINE, "too few samples came"
+        ends = [piece.time + len(piece.samples) / 1000 for piece in pieces] or [0]
+        return min(ends[-1] - ends[0], sum(len(piece.samples) for piece in pieces) / 1000)
+
+    monkeypatch.setattr(listening.Listener, "take", note)
+    monkeypatch.setattr(listening, "time", SimpleNamespace(monotonic=seconds))
 
 
 def write_files(folder, source, machine=MACHINE, **agent):
@@ -50,30 +82,32 @@ def test_doctor_lists_every_kind_of_device(capsys):
     assert titles == ["Serial ports", "Linux IIO", "Audio", "MCC 172", "NI-DAQmx"]
 
 
-def test_doctor_passes_a_sound_set_up(tmp_path, capsys):
+def test_doctor_passes_a_sound_set_up(tmp_path, capsys, listen_by_the_stream):
     with (
         Broker(tmp_path) as broker,
-        playing(tmp_path, [NOISE], mqtt={"url": broker.settings().url}) as agent,
+        playing(tmp_path, repeat(NOISE), mqtt={"url": broker.settings().url}) as agent,
     ):
-        assert cli.main(["doctor", agent, "--seconds", "3"]) == 0
+        assert cli.main(["doctor", agent, "--seconds", "2"]) == 0
     said = capsys.readouterr().out
     assert all(words in said for words in ("accepts us", "ok    pump, y: mean", "disk:", "clock:"))
     assert not (tmp_path / "state").exists()
 
 
-def test_doctor_finds_clipping_a_dead_channel_a_wrong_rate_and_no_broker(tmp_path, capsys):
+def test_doctor_finds_clipping_a_dead_channel_a_wrong_rate_and_no_broker(
+    tmp_path, capsys, listen_by_the_stream
+):
     broken = np.clip(NOISE, -1, 1) * [1, 0]
     mqtt = {"url": f"mqtt://127.0.0.1:{free_port()}"}
-    with playing(tmp_path, [broken], speed=4, mqtt=mqtt) as agent:
-        assert cli.main(["doctor", agent, "--seconds", "4"]) == 1
+    with playing(tmp_path, repeat(broken), speed=10, mqtt=mqtt) as agent:
+        assert cli.main(["doctor", agent, "--seconds", "3"]) == 1
     said = capsys.readouterr().out
     for words in ("Sensor x is clipping", "it is flat", "not the 1,000 stated", "FAIL  broker"):
         assert words in said
 
 
-def test_doctor_counts_text_lines_of_unknown_rate(tmp_path, capsys):
-    with playing(tmp_path, [NOISE], "text") as agent:
-        assert cli.main(["doctor", agent, "--seconds", "2"]) == 1
+def test_doctor_counts_text_lines_of_unknown_rate(tmp_path, capsys, listen_by_the_stream):
+    with playing(tmp_path, repeat(NOISE), "text") as agent:
+        assert cli.main(["doctor", agent, "--seconds", "1"]) == 1
     assert (
         "samples a second from" in (said := capsys.readouterr().out) and "set sample_rate" in said
     )
@@ -91,9 +125,15 @@ def test_doctor_names_a_missing_port_and_a_missing_model(tmp_path, capsys):
     assert "no.gwm" in capsys.readouterr().out
 
 
-def test_record_saves_every_sample_with_rate_and_units_and_splits_at_gaps(tmp_path):
-    blocks = [NOISE[:1500], None, NOISE[2000:2100], None, NOISE[3000:]]
-    with playing(tmp_path, blocks, speed=20) as agent:
+def test_record_saves_every_sample_with_rate_and_units_and_splits_at_gaps(tmp_path, monkeypatch):
+    opened, open_port = threading.Event(), SerialPort.open
+    monkeypatch.setattr(SerialPort, "open", lambda port: open_port(port) or opened.set())
+
+    def blocks():
+        opened.wait(DEADLINE)  # opening a port empties it
+        yield from [NOISE[:1500], None, NOISE[2000:2100], None, NOISE[3000:]]
+
+    with playing(tmp_path, blocks(), speed=20) as agent:
         assert cli.main(["record", agent, "-o", str(tmp_path / "out"), "--seconds", "4"]) == 0
     in_g = Machine("pump", (Channel("y", "g"), Channel("x", "g")))
     first, second = read(tmp_path / "out", in_g)

@@ -9,7 +9,8 @@ import pytest
 from gearwarden.firmware_bridge import supervisor
 from gearwarden.firmware_bridge.source import Block, SourceError, StreamInfo
 from gearwarden.firmware_bridge.supervisor import Notice, Supervisor
-from support.rigs import NAMES, RIGS, WAVEFORM_RIGS, G, wait_for
+from support.broker import wait_for
+from support.rigs import NAMES, RIGS, WAVEFORM_RIGS, G
 
 every_source = pytest.mark.parametrize("kind", RIGS)
 every_waveform = pytest.mark.parametrize("kind", WAVEFORM_RIGS)
@@ -88,6 +89,7 @@ def test_a_loss_is_a_gap_at_the_right_sample(make_rig, kind):
 def test_a_device_is_waited_for_and_survives_unplugging(make_rig, kind, monkeypatch):
     monkeypatch.setattr(supervisor, "SILENCE_SECONDS", 1.0)
     monkeypatch.setattr(supervisor, "RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(supervisor, "CHATTER_SECONDS", 0)  # a busy computer adds silences
     rig = make_rig(kind)
     watched = Supervisor(rig.source(), silence=0.3)
     items, stop = [], threading.Event()

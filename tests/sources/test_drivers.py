@@ -13,7 +13,8 @@ import pytest
 from gearwarden.firmware_bridge.drivers import serial_stream
 from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.source import SourceError
-from support.rigs import AudioRig, G, IioRig, MccRig, NiRig, TextRig, source_from, wait_for
+from support.broker import wait_for
+from support.rigs import AudioRig, G, IioRig, MccRig, NiRig, TextRig, source_from
 
 
 def test_mcc172_is_powered_and_calibrated_and_left_to_settle(make_rig):

@@ -25,7 +25,8 @@ def run(*command, **options):
 def encoder(tmp_path_factory):
     path = tmp_path_factory.mktemp("c") / "encode"
     flags = ["-std=c99", "-pedantic", "-Wconversion", *STRICT, "-fsanitize=address,undefined"]
-    flags += ["-fno-sanitize-recover=all", f"-I{SKETCH}"]
+    # Loaded at a random address, it can land on the sanitizer's own memory.
+    flags += ["-fno-sanitize-recover=all", "-no-pie", f"-I{SKETCH}"]
     run(program("gcc"), *flags, SKETCH / "gw_frames.c", HERE / "encode_stdin.c", "-o", path)
     return path
 

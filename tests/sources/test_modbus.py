@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 
 from gearwarden.firmware_bridge.drivers import modbus
+from gearwarden.firmware_bridge.drivers.modbus_bus import Bus
 from gearwarden.firmware_bridge.source import SourceError
-from support.rigs import ModbusServer, source_from, wait_for
+from support.broker import DEADLINE, wait_for
+from support.rigs import ModbusServer, source_from
 
 BANNER = [1000 + offset for offset in range(22)]
 BANNER[3] = 65536 - 1250
@@ -65,10 +67,22 @@ def test_presets_and_own_registers(server):
 
 
 def test_a_dead_sensor_does_not_stall_the_other_and_comes_back(server, monkeypatch):
+    real_read = Bus.read
+
+    def read(bus, device, *request):
+        """Only the dead sensor is given up on, however slow the server is."""
+        bus._client.comm_params.timeout_connect = 0.05 if device in server.dead else DEADLINE
+        handled = server.handled
+        try:
+            return real_read(bus, device, *request)
+        finally:
+            wait_for(lambda: server.handled > handled)
+
+    monkeypatch.setattr(Bus, "read", read)
     monkeypatch.setattr(modbus, "DEAD_RETRY_SECONDS", 1e6)
     sensors = [{"id": id, "preset": "qm30vt2", "prefix": f"s{id}_"} for id in (1, 2)]
     server.dead = {1}
-    with connect(server, sensors, {"s1_z_kurtosis": "", "s2_z_kurtosis": ""}, 0.5) as source:
+    with connect(server, sensors, {"s1_z_kurtosis": "", "s2_z_kurtosis": ""}) as source:
         for _ in range(20):
             np.testing.assert_allclose(row(source), [np.nan, 1.012])
         assert source.absent_part() == "sensor 1 does not answer"

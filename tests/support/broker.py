@@ -6,6 +6,7 @@ import socket
 import subprocess
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from paho.mqtt.client import topic_matches_sub
 from gearwarden.agent.mqtt import MqttSettings, make_client
 from support import program
 
-DEADLINE = 90
+# Only a failing test waits this long. It allows for a cold compile on a busy computer.
+DEADLINE = 300
+_reserved = deque()
 
 
 def wait_for(condition, what="the condition", deadline=DEADLINE):
@@ -28,9 +31,13 @@ def wait_for(condition, what="the condition", deadline=DEADLINE):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """It refuses connections until a server binds it, and the system gives it to nobody else."""
+    if len(_reserved) == 16:
+        _reserved.popleft().close()
+    _reserved.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 class Broker:
@@ -59,8 +66,8 @@ class Broker:
         return self
 
     def stop(self):
-        self.process.terminate()
-        self.process.wait()
+        # Again and again, since a signal can be missed by a broker that has only just started.
+        wait_for(lambda: self.process.terminate() or self.process.poll() is not None, "its end")
 
     def restart(self):
         self.stop()

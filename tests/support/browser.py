@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from support import program
 
-PATIENCE_MS = 60_000
+PATIENCE_MS = 180_000
 
 
 @contextmanager

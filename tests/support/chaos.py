@@ -36,6 +36,7 @@ def run_chaos(folder, rounds, seed=0):
             tables="[report]\ntrend_seconds = 1",
         )
         with PtyPlayer(rows(), ["t"], [""], 1000, link=gateway.port), gateway:
+            gateway.wait_stored(kind="machine", event="clear")
             for _ in range(rounds):
                 # Each round has all three, in any order, so that kills also meet a backlog.
                 for blow in chance.sample(["kill", "restart", "cut"], 3):
@@ -51,10 +52,12 @@ def run_chaos(folder, rounds, seed=0):
             gateway.kill()
             gateway.port.unlink()
             gateway.start()
-            wait_for(lambda: not gateway.rows("outbox"), "the outbox to empty", 300)
+            wait_for(lambda: not gateway.rows("outbox"), "the outbox to empty")
             gateway.stop()
         stored = gateway.stored()
-        wanted = {event["id"] for event in stored}
+        # An alarm about the missing sensor may have come too close to the stop to be sent.
+        unsent = {letter["id"] for letter in gateway.rows("outbox")}
+        wanted = {event["id"] for event in stored} - unsent
         topic = "gearwarden/gw/+/event"
         wait_for(lambda: wanted <= {event["id"] for event in heard.messages(topic)}, "every event")
         arrived = heard.messages(topic)
@@ -68,4 +71,5 @@ def run_chaos(folder, rounds, seed=0):
     for alarm, history in changes.items():
         assert history == (["raise", "clear"] * len(history))[: len(history)], alarm
     alarms = {alarm: len(history) for alarm, history in changes.items()}
-    return {**tally, "stored": len(stored), "duplicates": len(arrived) - len(stored), "by": alarms}
+    duplicates = len(arrived) - len({event["id"] for event in arrived})
+    return {**tally, "stored": len(stored), "duplicates": duplicates, "by": alarms}

@@ -25,7 +25,7 @@ from gearwarden.tools.console.server import serving
 from gearwarden.tools.console.service import Console
 from gearwarden.tools.console.users import Users
 from support import GEARWARDEN
-from support.broker import wait_for
+from support.broker import DEADLINE, wait_for
 
 PERIODS = ReportSettings()
 LIMITS = {"rise": 5.0, "osvm": 2.0, "forest": 0.6, "t2": 20.0, "spe": 60.0, "ewma": 1, "cusum": 5}
@@ -162,7 +162,7 @@ class Site:
         own = {"X-Gearwarden": "1"} if headers is None else headers
         request = urllib.request.Request(self.address + path, data, own)
         try:
-            response = urllib.request.urlopen(request, timeout=120, context=context)
+            response = urllib.request.urlopen(request, timeout=DEADLINE, context=context)
         except urllib.error.HTTPError as error:
             response = error
         with response:
@@ -182,7 +182,8 @@ class Site:
         self.wait_text("/metrics", "gearwarden_broker_connected 1")
 
     def query(self, sql):
-        with closing(sqlite3.connect(f"file:{self.folder}/history.sqlite?mode=ro", uri=True)) as db:
+        address = f"file:{self.folder}/history.sqlite?mode=ro"
+        with closing(sqlite3.connect(address, DEADLINE, uri=True)) as db:
             return db.execute(sql).fetchall()
 
     def count(self, source):

@@ -9,6 +9,7 @@ import tempfile
 import threading
 from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 
@@ -16,6 +17,7 @@ from gearwarden.agent.acquisition import Piece
 from gearwarden.agent.captures import save_pieces
 from gearwarden.agent.config import load_agent
 from gearwarden.agent.service import Agent
+from gearwarden.firmware_bridge import supervisor
 from gearwarden.models.bundle import encode_bundle
 from gearwarden.models.machine import load_machine
 from gearwarden.tools.remote.client import Remote
@@ -25,7 +27,7 @@ from gearwarden.tools.simulator.schedule import Fault, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from gearwarden.tools.training.train import train
 from support import GEARWARDEN
-from support.broker import wait_for
+from support.broker import DEADLINE, wait_for
 
 BROKEN = Schedule(faults=(Fault("gear_distributed", severity=1.0), Fault("gear_local", severity=1)))
 
@@ -132,7 +134,7 @@ class Gateway:
 
     def stop(self):
         self.process.send_signal(signal.SIGTERM)
-        assert self.process.wait(60) == 0, self.log()
+        assert self.process.wait(DEADLINE) == 0, self.log()
 
     def kill(self):
         self.process.kill()
@@ -151,13 +153,15 @@ class Gateway:
             made[0].run()
 
         thread = threading.Thread(target=run, daemon=True)
-        thread.start()
-        wait_for(lambda: made or not thread.is_alive(), "the agent", 900)
-        try:
-            yield made[0]
-        finally:
-            made[0].stop()
-            thread.join(60)
+        # The player loses nothing while it is held up, so a pause is no gap here.
+        with patch.object(supervisor, "PAUSE_SECONDS", DEADLINE):
+            thread.start()
+            wait_for(lambda: made or not thread.is_alive(), "the agent", 900)
+            try:
+                yield made[0]
+            finally:
+                made[0].stop()
+                thread.join(DEADLINE)
 
     def log(self):
         path = self.folder / "log"
@@ -170,7 +174,8 @@ class Gateway:
         return next(iter(self._select("SELECT value FROM memory WHERE key = ?", key)), None)
 
     def _select(self, query, *values):
-        with closing(sqlite3.connect(f"file:{self.state}/agent.db?mode=ro", uri=True)) as database:
+        address = f"file:{self.state}/agent.db?mode=ro"
+        with closing(sqlite3.connect(address, DEADLINE, uri=True)) as database:
             return [json.loads(value) for (value,) in database.execute(query, values)]
 
     def stored(self, **fields):

@@ -5,10 +5,8 @@ Sample n of channel c is n + c / 4 in the device's unit, g, so order and loss ca
 
 import asyncio
 import os
-import socket
 import struct
 import threading
-import time
 import tty
 from collections import namedtuple
 from contextlib import suppress
@@ -20,6 +18,7 @@ import pytest
 
 from gearwarden.firmware_bridge.config import SourceConfig, make_source
 from gearwarden.firmware_bridge.frames import Description, FrameEncoder, WireChannel
+from support.broker import DEADLINE, free_port
 
 G = 9.80665
 NAMES = ("x", "y")
@@ -30,14 +29,6 @@ def source_from(table, names=NAMES, unit="m/s^2", rate=STATED_RATE, telemetry=Fa
     config = msgspec.convert(table, SourceConfig)
     units = [unit] * len(names) if isinstance(unit, str) else unit
     return make_source(config, names, units, rate, telemetry=telemetry)
-
-
-def wait_for(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return result
 
 
 class Pty:
@@ -172,11 +163,13 @@ class IioRig(Rig):
     def plug(self):
         self.number += 1
         self.device = self.sysfs / f"iio:device{self.number}"
+        unseen = self.sysfs / "coming"  # a driver that is looking must find all the files or none
         for name, text in self.files().items():
-            (self.device / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.device / name).write_text(f"{text}\n")
+            (unseen / name).parent.mkdir(parents=True, exist_ok=True)
+            (unseen / name).write_text(f"{text}\n")
         os.mkfifo(self.dev / self.device.name)
         self.fifo = os.open(self.dev / self.device.name, os.O_RDWR)
+        unseen.rename(self.device)
 
     def unplug(self):
         if self.fifo is not None:
@@ -314,12 +307,12 @@ class ModbusServer:
     def __init__(self, folder, kind, registers):
         self.kind, self.registers = kind, registers  # {id: {address: [words]}}
         self.asked = []
+        self.handled = 0
         self.dead = set()
         self.loop = None
         self.ends = [Pty(folder / "client"), Pty(folder / "server")]
         if kind == "tcp":
-            with socket.create_server(("127.0.0.1", 0)) as probe:
-                self.port = probe.getsockname()[1]
+            self.port = free_port()
             self.table = {"type": "modbus-tcp", "host": "127.0.0.1", "port": self.port}
         else:
             self.table = {"type": "modbus-rtu", "port": str(self.ends[0].link), "baud": 115_200}
@@ -328,7 +321,7 @@ class ModbusServer:
         self.loop = asyncio.new_event_loop()
         self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self.thread.start()
-        asyncio.run_coroutine_threadsafe(self.start(), self.loop).result(30)
+        asyncio.run_coroutine_threadsafe(self.start(), self.loop).result(DEADLINE)
         return self
 
     async def start(self):
@@ -361,13 +354,15 @@ class ModbusServer:
         return pdu
 
     def mute(self, sending, packet):
-        return b"" if sending and self.asked[-1][0] in self.dead else packet
+        muted = sending and self.asked[-1][0] in self.dead
+        self.handled += sending
+        return b"" if muted else packet
 
     def unplug(self):
         if not self.loop:
             return
         with suppress(OSError):
-            asyncio.run_coroutine_threadsafe(self.server.shutdown(), self.loop).result(30)
+            asyncio.run_coroutine_threadsafe(self.server.shutdown(), self.loop).result(DEADLINE)
         self.loop.call_soon_threadsafe(self.loop.stop)
         self.thread.join()
         self.loop.close()
