@@ -6,6 +6,7 @@ import pytest
 
 from gearwarden.tools.benchmarks import __main__ as command
 from gearwarden.tools.benchmarks.timing import Race, run_race, within
+from gearwarden.tools.commands import bench
 from support import gearwarden
 
 
@@ -32,8 +33,16 @@ def test_bench_runs_the_agent_and_gives_a_capacity():
         "raise SystemExit(cli.main(['bench', '--rate', '4000', '--channels', '2', '--json']))"
     )
     found = json.loads(subprocess.check_output([sys.executable, "-c", script]))
-    assert found["channels"] == 2 * found["machines"] > 0
-    assert 0 < found["cpu_share_per_machine"] < 1
+    machines, share = found["machines"], found["cpu_share_per_machine"]
+    assert found["channels"] == 2 * machines
+    assert share > 0 and found["first_machine_mb"] > 0
+    # Which limit holds depends on the computer, but the capacity must follow from it.
+    by_processor = bench.USABLE_CPU / share
+    assert machines <= min(1.01 * by_processor, bench.MOST_MONITORS)
+    if found["limited_by"] == "the processor":
+        assert machines > 0.99 * by_processor - 1
+    elif found["limited_by"] == "the most monitors of one agent":
+        assert machines == bench.MOST_MONITORS
 
 
 def test_bench_refuses_a_rate_out_of_range():
