@@ -1,6 +1,6 @@
 import pytest
 
-from support.broker import Subscriber, broker  # noqa: F401
+from support.broker import Subscriber, broker, wait_for  # noqa: F401
 from support.browser import chromium, clean_page
 from support.fleet import console_here
 
@@ -27,3 +27,18 @@ def site(tmp_path, broker):  # noqa: F811
 def send(broker):  # noqa: F811
     with Subscriber(broker.settings(), "unused") as client:
         yield lambda *messages: [client.publish(*message) for message in messages]
+
+
+@pytest.fixture
+def deliver(site, send):
+    """Send, and return once the console has stored them all, whichever connection each took."""
+
+    def until_stored(*messages):
+        ingest = site.console.ingest
+        wanted = ingest.accepted + len(messages)
+        send(*messages)
+        wait_for(lambda: ingest.accepted == wanted, "the console to take the messages")
+        with site.console.database.write():  # begins once their transaction has ended
+            pass
+
+    return until_stored

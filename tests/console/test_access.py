@@ -65,19 +65,19 @@ def test_beyond_loopback_nothing_is_open_even_if_every_user_is_removed(tmp_path,
             assert site.fetch(path)[0] == 401
 
 
-def test_logging_in_names_the_person_until_the_user_is_removed(site, send, page):
+def test_logging_in_names_the_person_until_the_user_is_removed(site, deliver, page):
     users = Users(site.folder)
     users.add("ana", PASSWORD)
-    send(Reporter().event())
+    deliver(Reporter().event())
     page.goto(f"{site.address}/alarms")
-    for password, words in (
-        ("wrong password", "Wrong name or password"),
-        (PASSWORD, "Unacknowledged"),
+    for password, outcome in (
+        ("wrong password", page.locator("#toast", has_text="Wrong name or password")),
+        (PASSWORD, page.get_by_text("Unacknowledged")),
     ):
         page.get_by_label("Name").fill("ana")
         page.get_by_label("Password").fill(password)
         page.get_by_role("button", name="Log in").click()
-        page.get_by_text(words).wait_for()
+        outcome.wait_for(state="attached")  # a toast is hidden after a while
     page.wait_for_load_state()
     page.get_by_role("button", name="Acknowledge").click()
     page.click("dialog .primary")
@@ -87,7 +87,8 @@ def test_logging_in_names_the_person_until_the_user_is_removed(site, send, page)
     page.get_by_role("button", name="Log in").wait_for()
 
 
-def test_guessing_is_cut_short(site):
+def test_guessing_is_cut_short(site, monkeypatch):
+    monkeypatch.setattr("gearwarden.tools.console.users.LOCKOUT_SECONDS", 86400)
     Users(site.folder).add("ana", PASSWORD)
     guess = b'{"name": "ana", "password": "guess"}'
     answers = [site.fetch("/login", guess)[0] for _ in range(FREE_ATTEMPTS + 1)]

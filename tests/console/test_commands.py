@@ -3,11 +3,14 @@
 import json
 import re
 import subprocess
+from contextlib import suppress
 
 import psutil
 import pytest
 
 from gearwarden.models.machine import load_machine
+from gearwarden.tools.console import listener
+from gearwarden.tools.console.terminal import fleet_now
 from gearwarden.tools.simulator.files import write_recording, write_snapshots
 from gearwarden.tools.simulator.schedule import Fault, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
@@ -34,6 +37,15 @@ def test_status_lists_the_worst_first(broker, send):
     assert "Cracked" in text and "lost its connection" in text and "\x1b" not in text
     record = json.loads(gearwarden("status", "--broker", broker.url, "--json", "gone").stdout)
     assert (record["condition"], record["health"]) == ("silent", None)
+
+
+def test_status_hears_a_large_fleet_to_its_end_without_counting_on_a_pause(
+    broker, send, monkeypatch
+):
+    monkeypatch.setattr(listener, "QUIET_SECONDS", 0)
+    fleet = [Reporter(f"gw{i}") for i in range(3 * listener.BATCH)]
+    send(*(message for each in fleet for message in (each.status(), each.state())))
+    assert [row.condition for row in fleet_now(broker.settings())] == ["good"] * len(fleet)
 
 
 def test_status_names_a_broker_that_is_not_there():
@@ -71,6 +83,7 @@ def test_a_report_gives_the_verdict_first_and_stands_alone(tmp_path, box, page):
     done = gearwarden("report", tmp_path / "box.gwm", tmp_path / "life", "-o", report)
     assert done.stdout.startswith("Danger")
     page.goto(report.as_uri())
+    wait_for(lambda: page.locator(".gtitle").count() == page.locator(".chart").count())
     assert page.locator("section").first.inner_text().startswith("Danger")
     text = page.inner_text("main")
     for words in ("</script><b>stage", "0.62", "not a noise level", "Regime 0", "2025-01-01"):
@@ -118,16 +131,23 @@ def test_the_headless_demo_needs_no_extra_and_leaves_nothing(tmp_path, monkeypat
     assert not [line for line in lines if str(scratch) in line]
 
 
-def test_the_demo_serves_its_console_and_ends_by_itself(broker):
-    command = [*GEARWARDEN, "demo", "--broker", broker.url]
+def test_the_demo_serves_its_console(broker):
+    command = [*GEARWARDEN, "demo", "--broker", broker.url, "--keep-running"]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
     ) as demo:
-        site = Site(next(line for line in demo.stdout if "http://" in line).split()[-1], "")
-        site.wait_text("/", "4 machines on 2 gateways")
-        site.wait_text("/alarms", "conveyor-gearbox")
-        assert "WARNING" in demo.stdout.read()
-    assert demo.returncode == 0
+        try:
+            site = Site(next(line for line in demo.stdout if "http://" in line).split()[-1], "")
+            site.wait_text("/", "4 machines on 2 gateways")
+            site.wait_text("/alarms", "conveyor-gearbox")
+        finally:
+            demo.terminate()
+            demo.communicate()
+
+
+def test_an_unattended_demo_ends_by_itself_and_leaves_nothing_at_the_broker(broker):
+    output = gearwarden("demo", "--broker", broker.url, stdin=subprocess.DEVNULL).stdout
+    assert "The console is at" in output and "WARNING" in output
     with Subscriber(broker.settings()) as heard:
         heard.publish("gearwarden/last", b"{}")
         heard.wait("gearwarden/last")
@@ -142,4 +162,5 @@ def test_the_demos_agent_ends_when_the_demo_is_killed(tmp_path, monkeypatch):
         next(line for line in demo.stdout if "Running the agent" in line)
         (agent,) = psutil.Process(demo.pid).children()
         demo.kill()
-    wait_for(lambda: not agent.is_running() or agent.status() == psutil.STATUS_ZOMBIE)
+    with suppress(psutil.NoSuchProcess):
+        wait_for(lambda: agent.status() == psutil.STATUS_ZOMBIE, "the agent to end")

@@ -17,7 +17,12 @@ from gearwarden.tools.console.database import DAY, Database, Retention
 from gearwarden.tools.console.ingest import Ingest
 from support.fleet import Reporter, delivered
 
-NOW = round(time.time())
+NOW = 1_750_000_000
+
+
+@pytest.fixture(autouse=True)
+def stopped_clock(monkeypatch):
+    monkeypatch.setattr(time, "time", lambda: NOW)
 
 
 class History:

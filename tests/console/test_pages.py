@@ -4,15 +4,17 @@ import csv
 import io
 import json
 import time
+from urllib.parse import urljoin
 
 import pytest
 import soundfile
 from playwright.sync_api import expect
 
 from gearwarden.models.bundle import bundle_version
+from gearwarden.tools.console import actions
 from gearwarden.tools.console.pages import TABS
 from gearwarden.tools.remote.keys import load_private_key
-from support.broker import wait_for
+from support.broker import DEADLINE, wait_for
 from support.browser import PATIENCE_MS, clean_page
 from support.fleet import Reporter, console_here
 from support.gateway import TELEMETRY, Gateway, bundle
@@ -21,18 +23,42 @@ expect.set_options(timeout=PATIENCE_MS)
 MARKUP = '=1+<img src=x onerror=alert(1)><a href="/x">y</a>\'/#&'
 
 
-def press(page, label, note=None):
-    page.wait_for_load_state()
-    page.locator("main").get_by_role("button", name=label).first.click()
-    if note is not None:
+# Found and clicked in one step: a live page may move a button from under the mouse.
+CLICK = """(label) => {
+  const buttons = [...document.querySelectorAll("main button:enabled")];
+  const found = buttons.find((button) => button.textContent === label);
+  found?.click();
+  return found !== undefined;
+}"""
+
+
+def press(page, label, answer, note=None, file=None):
+    """Returns once the console has answered."""
+    page.wait_for_function(CLICK, arg=label)
+    if note:
         page.get_by_label("Note").fill(note)
+    if file:
+        page.set_input_files("[type=file]", {"name": "m.gwm", "mimeType": "x/x", "buffer": file})
+    if note or file:
         page.click("dialog .primary")
+    expect(page.locator("#toast")).to_contain_text(answer)
+
+
+def follow(page, name, within="main"):
+    link = page.locator(within).get_by_role("link", name=name, exact=True).first
+    page.goto(urljoin(page.url, link.get_attribute("href")))
 
 
 def drawn(page):
     """Each chart's title, once all are drawn."""
-    page.wait_for_function("() => document.querySelector('[data-charts]').drawnStamp !== undefined")
+    page.wait_for_function(
+        "() => document.querySelector('[data-charts]')?.drawnStamp !== undefined"
+    )
     return page.locator(".gtitle").all_text_contents()
+
+
+def activity(site):
+    return list(csv.DictReader(io.StringIO(site.text("/activity.csv"))))
 
 
 def with_history(gateway):
@@ -55,6 +81,7 @@ def test_the_fleet_is_live_worst_first_and_filters(site, send, page):
     page.get_by_label("Filter").fill("GW-FAN")
     expect(names).to_have_text(["fan"])
     page.get_by_label("Filter").fill("")
+    expect(names).to_have_text(["pump", "mill", "fan"])
     page.click(".tiles .danger")
     expect(names).to_have_text(["pump"])
 
@@ -66,10 +93,9 @@ def test_a_page_whose_console_has_gone_says_so(tmp_path, broker, page):
     expect(page.locator("#offline")).to_be_visible()
 
 
-def test_the_machine_page_has_every_chart_and_fits_a_phone(site, send, browser):
+def test_the_machine_page_has_every_chart_and_fits_a_phone(site, deliver, browser):
     gateway = Reporter()
-    send(*with_history(gateway), gateway.event())
-    wait_for(lambda: site.count("spectra") == 2)
+    deliver(*with_history(gateway), gateway.event())
     with clean_page(browser, 390, 800) as page:
         titles = []
         for tab in TABS:
@@ -88,17 +114,18 @@ def test_the_machine_page_has_every_chart_and_fits_a_phone(site, send, browser):
         drawn(page)
         page.get_by_role("button", name="sidebands stage1, driving wheel").click()
         lines = "e => Object.fromEntries(e.data.filter(t => t.visible).map(t => [t.name, t.x]))"
-        shown = page.locator(".chart").nth(2).evaluate(lines)
+        spectrum = page.locator(".chart").nth(2)
+        wait_for(lambda: "sidebands stage1, driving wheel" in spectrum.evaluate(lines))
+        shown = spectrum.evaluate(lines)
         mesh, shaft = 1480 / 60 * 23, 1480 / 60
         assert shown["mesh stage1"][0] == pytest.approx(mesh, abs=0.01)
         assert shown["sidebands stage1, driving wheel"][3] == pytest.approx(mesh - shaft, abs=0.01)
         assert "baseline" in shown
 
 
-def test_new_data_keeps_the_zoom_and_the_chosen_scale(site, send, page):
+def test_new_data_keeps_the_zoom_and_the_chosen_scale(site, deliver, page):
     gateway = Reporter()
-    send(*with_history(gateway))
-    wait_for(lambda: site.count("spectra") == 2)
+    deliver(*with_history(gateway))
     page.goto(site.address + gateway.page())
     drawn(page)
     health, spectrum = page.locator(".chart").nth(0), page.locator(".chart").nth(2)
@@ -111,21 +138,24 @@ def test_new_data_keeps_the_zoom_and_the_chosen_scale(site, send, page):
     page.mouse.down()
     page.mouse.move(box["x"] + 400, box["y"] + 100, steps=4)
     page.mouse.up()
-    page.get_by_role("button", name="linear scale").first.click()
+    wait_for(lambda: health.evaluate("e => e.layout.xaxis.range") != whole, "the zoom")
     zoomed = health.evaluate("e => e.layout.xaxis.range")
-    send(gateway.trend())
-    wait_for(lambda: health.evaluate("e => e.data[0].y.length") == 21)
+    page.get_by_role("button", name="linear scale").first.click()
+    charts = page.locator("[data-charts]")
+    before = charts.evaluate("e => e.drawnStamp")
+    deliver(gateway.trend())
+    wait_for(lambda: charts.evaluate("e => e.drawnStamp") != before, "the new charts")
+    assert health.evaluate("e => e.data[0].y.length") == 21
     assert health.evaluate("e => e.layout.xaxis.range") == zoomed != whole
     assert spectrum.evaluate("e => e.data[1].y[0]") == pytest.approx(10 ** (decibels / 20))
 
 
-def test_text_from_a_device_stays_text(site, send, page):
+def test_text_from_a_device_stays_text(site, deliver, page):
     gateway = Reporter(MARKUP, MARKUP, (MARKUP, "a2"), "<b>g</b>", MARKUP)
     evidence = {"fault": MARKUP, "part": MARKUP, "rises": 7, "capture": MARKUP, "channel": [1]}
-    send(*with_history(gateway), gateway.state(model=MARKUP))
-    send(gateway.event(alarm=MARKUP, message=MARKUP, evidence=evidence))
-    send(gateway.event("acknowledge", alarm=MARKUP, evidence={"by": MARKUP, "note": MARKUP}))
-    wait_for(lambda: site.count("spectra") == site.count("journal") == 2)
+    deliver(*with_history(gateway), gateway.state(model=MARKUP))
+    deliver(gateway.event(alarm=MARKUP, message=MARKUP, evidence=evidence))
+    deliver(gateway.event("acknowledge", alarm=MARKUP, evidence={"by": MARKUP, "note": MARKUP}))
     machine_pages = [gateway.page(tab=tab) for tab in TABS]
     for path in ("/", "/alarms", "/alarms/1", "/activity", *machine_pages):
         assert page.goto(site.address + path).ok
@@ -164,17 +194,16 @@ def test_odd_but_well_formed_numbers_break_no_page(site, send):
     assert site.fetch(f"/alarms/{10**30}")[0] == site.fetch("/machine")[0] == 404
 
 
-def test_with_no_key_alarms_are_handled_in_the_console_alone(site, send, page):
+def test_with_no_key_alarms_are_handled_in_the_console_alone(site, deliver, page):
     gateway = Reporter()
-    send(*gateway.hello(), gateway.event())
-    site.wait_text("/", "pill warning")
+    deliver(*gateway.hello(), gateway.event())
     page.goto(site.address + gateway.page(tab="model"))
     expect(page.get_by_role("button", name="Capture now")).to_be_disabled()
-    press(page, "Shelve", "until the stop")
-    expect(page.locator("#toast")).to_contain_text("in this console only")
-    send(gateway.state())
+    press(page, "Shelve", "Shelved in this console only", "until the stop")
+    deliver(gateway.state())
+    page.reload()
     expect(page.locator("h1 .pill")).to_have_text("Shelved")
-    press(page, "Unshelve")
+    press(page, "Unshelve", "Unshelved")
     expect(page.locator("h1 .pill")).to_have_text("Warning")
 
 
@@ -183,54 +212,59 @@ def test_a_telemetry_machine_offers_no_waveform(tmp_path, broker, page):
     key = load_private_key(gateway.key_file)
     with console_here(tmp_path / "console", broker, key) as site, gateway.in_process():
         page.goto(site.address)
-        page.get_by_role("link", name="box").click()
+        follow(page, "box")
         expect(page.get_by_role("button", name="Capture now")).to_have_attribute(
             "title", "Not possible: telemetry has no waveform"
         )
 
 
-def test_every_button_reaches_a_real_agent(tmp_path, broker, page):
+def test_every_button_reaches_a_real_agent(tmp_path, broker, page, monkeypatch):
+    monkeypatch.setattr(actions, "ANSWER_SECONDS", DEADLINE)
+    monkeypatch.setattr(actions, "PUSH_SECONDS", DEADLINE)
     gateway = Gateway(tmp_path / "gw", broker.url)
-    key, toast = load_private_key(gateway.key_file), page.locator("#toast")
-    first, second = bundle(), bundle(seed=2)
+    key, first, second = load_private_key(gateway.key_file), bundle(), bundle(seed=2)
     with (
         console_here(tmp_path / "console", broker, key) as site,
         gateway.gearbox(speed=3) as gearbox,
         gateway.in_process(),
     ):
         page.goto(site.address)
-        page.get_by_role("link", name="box").click()
-        for model, words in ((b"junk", "chosen file"), (second, "is installed")):
-            press(page, "Push model")
-            page.set_input_files(
-                "[type=file]", {"name": "m.gwm", "mimeType": "x/x", "buffer": model}
-            )
-            page.click("dialog .primary")
-            expect(toast).to_contain_text(words)
+        follow(page, "box")
+        expect(page.get_by_role("button", name="Capture now")).to_be_enabled()
+        press(page, "Push model", "chosen file", file=b"junk")
+        press(page, "Push model", "is installed", file=second)
         expect(page.locator(".facts code")).to_have_text(bundle_version(second))
-        press(page, "Roll back", "not better")
+        press(page, "Roll back", "in use again", "not better")
         expect(page.locator(".facts code")).to_have_text(bundle_version(first))
-        press(page, "Capture now")
-        expect(toast).to_contain_text("Captured")
+        press(page, "Capture now", "Captured")
 
         gearbox.broken = True
-        page.locator(".verdict.danger").get_by_role("link", name="Evidence and waveform").click()
+        follow(page, "Evidence and waveform →", ".verdict.danger")
         assert "Waveform, a1" in drawn(page)
         with page.expect_download() as download:
-            page.get_by_text("Download the samples").click()
+            page.get_by_text("Download the samples").dispatch_event("click")
         samples, rate = soundfile.read(download.value.path())
         assert rate == 4000 and len(samples) >= 3 * rate
-        press(page, "Acknowledge", "seen")
+        press(page, "Acknowledge", "Acknowledged.", "seen")
         assert gateway.wait_stored(event="acknowledge")["evidence"]["note"] == "seen"
-        press(page, "Add note", "oil sample sent")
+        press(page, "Add note", "Note added.", "oil sample sent")
         expect(page.locator(".story")).to_contain_text("oil sample sent")
-        press(page, "Shelve", "repair on Monday")
-        press(page, "Unshelve")
+        press(page, "Shelve", "Shelved.", "repair on Monday")
+        press(page, "Unshelve", "Unshelved.")
         gateway.wait_stored(event="unshelve")
-        page.get_by_role("link", name="box").click()
-        press(page, "New baseline", "repaired")
+        follow(page, "box")
+        press(page, "New baseline", "Learning a new baseline", "repaired")
         expect(page.locator(".facts")).to_contain_text("Learning")
 
-        site.wait_text("/activity.csv", "rebaseline")
-        done = [row["action"] for row in csv.DictReader(io.StringIO(site.text("/activity.csv")))]
-        assert " ".join(done) == "push rollback capture acknowledge note shelve unshelve rebaseline"
+        deeds = [
+            "push",
+            "rollback",
+            "capture",
+            "acknowledge",
+            "note",
+            "shelve",
+            "unshelve",
+            "rebaseline",
+        ]
+        wait_for(lambda: len(activity(site)) >= len(deeds), "every deed")
+        assert [row["action"] for row in activity(site)] == deeds

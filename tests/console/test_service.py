@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import threading
 from contextlib import contextmanager
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
 
@@ -15,14 +16,14 @@ from gearwarden.tools.console import measurements, service, webhook
 from gearwarden.tools.console.service import Console
 from gearwarden.tools.console.users import Users
 from support import program
-from support.broker import free_port, wait_for
+from support.broker import DEADLINE, free_port, wait_for
 from support.fleet import Reporter, Site, console_here, console_process
 
 
 @pytest.fixture(autouse=True)
 def short_delays(monkeypatch):
     monkeypatch.setattr(service, "SILENCE_DELAY_SECONDS", 0)
-    monkeypatch.setattr(service, "BROKER_DELAY_SECONDS", 1.5)
+    monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", DEADLINE)
     monkeypatch.setattr(webhook, "FIRST_RETRY_SECONDS", 0.02)
 
 
@@ -69,8 +70,9 @@ def test_nothing_is_lost_when_the_console_is_killed_and_the_broker_restarts(tmp_
     burst()
     broker.restart()
     with console_process(tmp_path / "console", broker) as site:
-        wait_for(lambda: site.count("episodes WHERE ended") == site.count("trends") == 200)
-        assert site.count("journal WHERE event_id NOT NULL") == 400
+        wait_for(lambda: site.count("journal WHERE event_id NOT NULL") == 400)
+        wait_for(lambda: site.count("trends") == 200)
+        assert site.count("episodes WHERE ended") == 200
 
 
 def test_messages_wait_at_the_broker_while_the_disk_is_full(site, send, monkeypatch):
@@ -112,7 +114,8 @@ def test_a_gateway_that_hung_before_the_console_started_is_silent(tmp_path, brok
         site.wait_text("/alarms", "has stopped reporting")
 
 
-def test_a_lost_broker_greys_the_fleet_and_is_one_alarm(site, broker, send):
+def test_a_lost_broker_greys_the_fleet_and_is_one_alarm(site, broker, send, monkeypatch):
+    monkeypatch.setattr(service, "BROKER_DELAY_SECONDS", 0)
     send(*Reporter().hello())
     site.wait_text("/", "pill good")
     broker.stop()
@@ -131,19 +134,23 @@ def test_two_consoles_cannot_share_a_folder(site, broker):
 
 
 def test_the_webhook_retries_in_order_and_outlasts_a_restart(tmp_path, broker, send):
-    gateway, statuses = Reporter(), [503] * 10_000
-    with receiver(statuses) as (url, calls):
-        with console_here(tmp_path / "c", broker, webhook=webhook.Webhook(url, "secret")) as site:
-            raised = gateway.event()
-            send(raised, raised, gateway.event(severity="info", alarm="change"))
-            send(gateway.event(alarm="quiet", evidence={"shelved": True}))
-            send(gateway.event(alarm="refused"), gateway.event("clear"))
-            assert url not in site.wait_text("/", "The webhook is failing")
-            wait_for(lambda: site.count("webhook") == 3)
-        statuses[:] = [302, 200, 400]
-        calls.clear()
-        with console_here(tmp_path / "c", broker, webhook=webhook.Webhook(url, "secret")) as site:
-            assert "gearwarden_webhook_dropped_total 1" in site.wait_text("/metrics", "queued 0")
+    gateway, folder = Reporter(), tmp_path / "console"
+    with (
+        receiver([503] * 10_000) as (url, _),
+        console_here(folder, broker, webhook=webhook.Webhook(url, "secret")) as site,
+    ):
+        raised = gateway.event()
+        send(raised, raised, gateway.event(severity="info", alarm="change"))
+        send(gateway.event(alarm="quiet", evidence={"shelved": True}))
+        send(gateway.event(alarm="refused"), gateway.event("clear"))
+        assert url not in site.wait_text("/", "The webhook is failing")
+        wait_for(lambda: site.count("journal") == 5)
+    with (
+        receiver([302, 200, 400]) as (url, calls),
+        console_here(folder, broker, webhook=webhook.Webhook(url, "secret")) as site,
+    ):
+        site.wait_text("/metrics", "gearwarden_webhook_queued 0")
+        assert "gearwarden_webhook_dropped_total 1" in site.text("/metrics")
     assert [(status, body["alarm"], body["event"]) for status, body, _ in calls] == [
         (302, "vibration", "raise"),
         (200, "vibration", "raise"),
@@ -154,10 +161,9 @@ def test_the_webhook_retries_in_order_and_outlasts_a_restart(tmp_path, broker, s
     assert calls[0][2]["Authorization"] == "Bearer secret"
 
 
-def test_prometheus_scrapes_the_console_with_a_login(tmp_path, site, send):
+def test_prometheus_scrapes_the_console_with_a_login(tmp_path, site, deliver):
     gateway = Reporter(machine='box "7"\\\n{x}')
-    send(*gateway.hello(), gateway.trend(level=2), gateway.event(severity="danger"))
-    wait_for(lambda: site.count("trends") and site.count("episodes"))
+    deliver(*gateway.hello(), gateway.trend(level=2), gateway.event(severity="danger"))
     Users(site.folder).add("prometheus", "a long password")
     job = {
         "job_name": "gearwarden",
@@ -182,10 +188,16 @@ def test_prometheus_scrapes_the_console_with_a_login(tmp_path, site, send):
     command.append(f"--web.listen-address={address}")
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as prometheus:
         try:
-            assert wait_for(lambda: series("gearwarden_alarm_level")) == [(gateway.machine, 3)]
-            assert series("gearwarden_machine_health") == [(gateway.machine, 97)]
-            assert series('gearwarden_machine_value{name="a1.rms"}') == [(gateway.machine, 2)]
-            assert series("gearwarden_machine_score / gearwarden_machine_score_limit > 0.99")
-            assert series("gearwarden_gateway_up") == [(None, 1)]
+            # Each is waited for, since a scrape that times out empties them until the next.
+            for query, expected in {
+                "gearwarden_alarm_level": (gateway.machine, 3),
+                "gearwarden_machine_health": (gateway.machine, 97),
+                'gearwarden_machine_value{name="a1.rms"}': (gateway.machine, 2),
+                "gearwarden_gateway_up": (None, 1),
+            }.items():
+                assert wait_for(partial(series, query), query) == [expected]
+            wait_for(
+                partial(series, "gearwarden_machine_score / gearwarden_machine_score_limit > 0.99")
+            )
         finally:
             prometheus.terminate()

@@ -4,13 +4,13 @@ import logging
 import queue
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage
 
-from gearwarden.agent.messages import fleet_filter
+from gearwarden.agent.messages import ROOT, fleet_filter
 from gearwarden.agent.mqtt import MqttSettings, connect_now, make_client
 from gearwarden.models.errors import InputError
 
@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 
 BATCH = 100
 SESSION_SECONDS = 14 * 86400
-ANSWER_SECONDS = 15
+ANSWER_SECONDS = 60
+QUIET_SECONDS = 0.3  # some brokers send retained messages after their answers
 
 
 class Delivery(NamedTuple):
@@ -35,6 +36,7 @@ class Listener:
         self.problem = "not connected yet"
         self._filters = [(fleet_filter(kind), 1) for kind in kinds]
         self._answered = threading.Event()
+        self._echoed = threading.Event()
         self._closing = False
         self._inbox: queue.Queue[Delivery] = queue.Queue(4 * BATCH)
         self._client = client = make_client(
@@ -49,6 +51,7 @@ class Listener:
         client.on_connect_fail = lambda *_: self._down("cannot reach it")
         client.on_disconnect = self._disconnected
         client.on_subscribe = self._subscribed
+        client.on_unsubscribe = lambda *_: self._echoed.set()
         client.on_message = self._received
 
     def start(self) -> None:
@@ -62,7 +65,7 @@ class Listener:
         self._answered.wait(ANSWER_SECONDS)
         if self.subscribed_at is None:
             self.close()
-            raise InputError(f"the broker at {self._address()}: {self.problem}")
+            raise self._failure()
 
     def take(self, timeout: float) -> list[Delivery]:
         batch = []
@@ -71,6 +74,23 @@ class Listener:
             while len(batch) < BATCH:
                 batch.append(self._inbox.get_nowait())
         return batch
+
+    def catch_up(self) -> Iterator[MQTTMessage]:
+        """Every message, until a whole round trip to the broker brings no retained one."""
+        more = True
+        while more:
+            more, drained, asked = False, False, time.monotonic()
+            self._echoed.clear()
+            self._client.unsubscribe(ROOT)  # changes nothing, but is answered in its turn
+            while not drained:
+                waited, echoed = time.monotonic() - asked, self._echoed.is_set()
+                batch = self.take(0.05)
+                if self.problem or not (echoed or batch or waited < ANSWER_SECONDS):
+                    raise self._failure()
+                self.acknowledge(batch)
+                yield from (message for message, _ in batch)
+                more |= any(message.retain for message, _ in batch)
+                drained = echoed and len(batch) < BATCH and (more or waited > QUIET_SECONDS)
 
     def acknowledge(self, batch: list[Delivery]) -> None:
         for message, connection in batch:
@@ -112,6 +132,9 @@ class Listener:
         while not self._closing:
             with suppress(queue.Full):
                 return self._inbox.put(Delivery(message, self.connections), timeout=0.2)
+
+    def _failure(self) -> InputError:
+        return InputError(f"the broker at {self._address()}: {self.problem or 'no answer'}")
 
     def _address(self) -> str:
         return f"{self._client.host}:{self._client.port}"

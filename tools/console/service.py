@@ -17,7 +17,7 @@ from gearwarden.tools.console.database import Database, Retention
 from gearwarden.tools.console.fleet import SILENT_ALARM, Fleet, Row
 from gearwarden.tools.console.ingest import OWN_EPOCH, Ingest
 from gearwarden.tools.console.journal import AlarmKey
-from gearwarden.tools.console.listener import BATCH, Listener
+from gearwarden.tools.console.listener import BATCH, Delivery, Listener
 from gearwarden.tools.console.webhook import Webhook
 
 log = logging.getLogger(__name__)
@@ -60,6 +60,7 @@ class Console:
         self._urgent = Listener(broker, URGENT, f"{session}-alarms")
         self._bulk = Listener(broker, BULK, f"{session}-trends")
         self._stopping = threading.Event()
+        self._storing = threading.Lock()
         self._no_flood = threading.Event()  # while alarms pour in, trends give way
         self._caught_up_with = 0  # the last connection whose backlog has been read
         self._suspects: dict[AlarmKey, float] = {}
@@ -100,7 +101,7 @@ class Console:
 
     @property
     def listening(self) -> bool:
-        return not (self._urgent.problem or self.storage_problem)
+        return not (self.broker_problem or self.storage_problem)
 
     def rows(self) -> list[Row]:
         with self.database.read() as db:
@@ -119,23 +120,30 @@ class Console:
             else:
                 self._no_flood.set()
             while batch and not self._stopping.is_set():
-                try:
-                    with self.database.write() as db:
-                        if self.storage_problem:  # forget what was rolled back
-                            self.ingest.fleet, self.storage_problem = Fleet(db), ""
-                        for delivery in batch:
-                            self.ingest.take(db, delivery.message, time.time())
-                except sqlite3.Error as error:
-                    self._storage_failed(error)
-                    self._stopping.wait(2)
-                else:
+                if self._stored(batch):
                     listener.acknowledge(batch)
                     self.changed()
                     break
+                self._stopping.wait(2)
             since = listener.subscribed_at
             settled = since is not None and time.monotonic() - since > 1
             if listener is self._urgent and settled and len(batch) < BATCH:
                 self._caught_up_with = listener.connections
+
+    def _stored(self, batch: list[Delivery]) -> bool:
+        # Held past a rollback, or the other connection could build on what that took back.
+        with self._storing:
+            try:
+                with self.database.write() as db:
+                    if self.storage_problem:
+                        self.ingest.fleet = Fleet(db)
+                    for delivery in batch:
+                        self.ingest.take(db, delivery.message, time.time())
+                self.storage_problem = ""
+            except sqlite3.Error as error:
+                self._storage_failed(error)
+                return False
+        return True
 
     def _storage_failed(self, error: sqlite3.Error) -> None:
         log.error("cannot write the history, so messages wait at the broker: %s", error)

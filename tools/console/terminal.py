@@ -21,8 +21,6 @@ from gearwarden.tools.console.ingest import Ingest
 from gearwarden.tools.console.listener import Listener
 from gearwarden.tools.remote.client import printable
 
-QUIET_SECONDS = 0.7
-LONGEST_SECONDS = 60
 COLUMN_WIDTH = 40
 _HEADER = ("CONDITION", "MACHINE", "GATEWAY", "HEALTH", "STATE", "SEEN", "MODEL", "LOST")
 
@@ -57,16 +55,8 @@ def fleet_now(broker: MqttSettings) -> list[Row]:
     ):
         ingest = Ingest(db)
         listener.start_now()
-        start = last_retained = time.monotonic()
-        while (now := time.monotonic()) < min(
-            last_retained + QUIET_SECONDS, start + LONGEST_SECONDS
-        ):
-            batch = listener.take(last_retained + QUIET_SECONDS - now)
-            listener.acknowledge(batch)
-            for delivered, _ in batch:
-                ingest.take(db, delivered, time.time())
-                if delivered.retain:
-                    last_retained = time.monotonic()
+        for delivered in listener.catch_up():
+            ingest.take(db, delivered, time.time())
         return ingest.fleet.rows(db, time.time(), listening=True)
 
 

@@ -10,7 +10,8 @@ async function request(url, options = {}) {
   const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const headers = { "X-Gearwarden": "1", "X-Time-Zone": zone, ...options.headers };
   const response = await fetch(url, { ...options, headers });
-  if (response.status === 401) location.reload();
+  // Never returns: another reload would cancel this one before a slow login page arrives.
+  if (response.status === 401) await new Promise(() => location.reload());
   if (!response.ok) throw new Error(await response.text());
   return response;
 }
