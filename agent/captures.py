@@ -70,6 +70,7 @@ def suffix(machine: Machine) -> str:
 
 def save_pieces(path: Path, machine: Machine, rate: float | None, pieces: Sequence[Piece]) -> None:
     names, units = [c.name for c in machine.channels], [c.unit for c in machine.channels]
+    path.parent.mkdir(parents=True, exist_ok=True)
     with atomically(path) as partial:
         if rate is None:
             with TelemetryWriter(partial, names, units) as rows:

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -18,21 +18,23 @@ MOST_WAITING_CHORES = 1000
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """A path to write to. Afterwards `path` is either as it was or whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.part")
+    """A draft to write to. Afterwards `path` is either as it was or whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
-        yield partial
-        _sync(partial)
-        partial.replace(path)
-        _sync(path.parent)
+        yield draft
+        _sync(draft)
+        draft.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
+    with suppress(OSError):  # the file is in place, and not every share can sync a folder
+        _sync(path.parent)
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    with atomically(path) as partial:
-        partial.write_bytes(data)
+def write_atomically(path: Path, data: bytes, mode: int = 0o666) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with atomically(path) as draft:
+        draft.touch(mode)
+        draft.write_bytes(data)
 
 
 def folder_name(name: str) -> str:

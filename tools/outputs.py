@@ -1,10 +1,10 @@
 """Writing results without harming what is already there."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gearwarden.agent.files import atomically
 from gearwarden.models.errors import InputError
 
 
@@ -23,11 +23,6 @@ def replacing(path: Path) -> Iterator[Path]:
     """A draft beside `path`, which takes its place only if the block ends well."""
     if path.exists() and not path.is_file():
         yield path  # a pipe or a device
-        return
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        yield draft
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    else:
+        with atomically(path.resolve()) as draft:
+            yield draft
