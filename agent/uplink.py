@@ -99,8 +99,9 @@ class Uplink:
                 ended.set()
                 return
             self._tell(f"connected to the broker at {where}")
-            self._post(lambda: self._sender.connected(client, limits))
+            # In this order, whoever hears that the device is online can send it a command.
             self._subscriber.connected(client)
+            self._post(lambda: self._sender.connected(client, limits))
 
         def on_publish(_client: Client, _data: Any, mid: int, code: ReasonCode, _more: Any) -> None:
             self._post(lambda: self._sender.answered(client, mid, code))

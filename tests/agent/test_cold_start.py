@@ -21,12 +21,12 @@ def test_cold_start_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broke
         with gateway.in_process():
             wait_for(lambda: len(list(snapshots.glob("*.wav"))) >= 3)
         early = min(snapshots.glob("*.wav"))
-        with gateway.in_process(), gateway.remote(broker) as remote:
+        with gateway.online(heard), gateway.remote(broker) as remote:
             model = heard.wait(STATE, lambda state: state["model"], baseline_progress=None)["model"]
             assert early.exists()
             gearbox.broken = True
             heard.wait(EVENTS, alarm="vibration", event="raise")
-            remote.command("gw", "box", Rebaseline(hours=10))
+            remote.command("gw", "box", Rebaseline(hours=2000))
             assert "new baseline" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
             heard.wait(STATE, model=None, previous_model=model, baseline_progress=0)
             assert not early.exists()
@@ -47,4 +47,5 @@ def test_telemetry_is_learned_too(tmp_path, broker, heard):
 def test_too_short_a_baseline_is_reported_and_gathered_again(tmp_path, broker, heard):
     gateway = Gateway(tmp_path / "gw", broker.url, model=False, monitor="baseline_hours = 0.0001")
     with gateway.gearbox(), gateway.in_process():
-        assert "over 0.0002 h" in heard.wait(EVENTS, alarm="agent.baseline")["message"]
+        heard.wait(EVENTS, alarm="agent.baseline")
+    assert "over 0.0002 h" in heard.messages(EVENTS, alarm="agent.baseline")[0]["message"]

@@ -1,6 +1,7 @@
 """The outbox: nothing leaves it until the broker has accepted it."""
 
 import signal
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -72,14 +73,17 @@ def test_a_full_outbox_drops_trends_keeps_alarms_and_says_so(gateway, broker, he
     assert "event" not in status["dropped"]
 
 
-def test_a_backlog_drains_no_faster_than_it_is_told_to(gateway, broker):
-    gateway.configure(url="mqtt://127.0.0.1:1", tables="[report]\ntrend_seconds = 1")
-    with gateway.gearbox(speed=40), gateway.in_process():
-        wait_for(lambda: len(gateway.rows("outbox")) > 40)
-    gateway.configure(url=broker.url, mqtt="drain_rate = 1")
-    with Subscriber(broker.settings()) as heard, gateway.in_process():
-        wait_for(lambda: len(heard.messages("gearwarden/gw/box/trend")) >= 2)
-    assert len(gateway.rows("outbox")) > 10
+def test_a_backlog_drains_no_faster_than_it_is_told_to(gateway, heard):
+    gateway.configure(mqtt="drain_rate = 10")
+    offline = gateway.build()
+    for _ in range(22):
+        offline.reporter.trend("box", {"windows": 1, "state": "running"}, lambda _: None)
+    offline.abandon()
+    began = time.monotonic()
+    with gateway.in_process():
+        wait_for(lambda: len(heard.messages("gearwarden/gw/box/trend")) == 22)
+        # Two may go at once. A slow computer only adds to this.
+        assert time.monotonic() - began >= 20 / 10
 
 
 def test_an_acl_refusal_loses_nothing_and_blocks_nothing_else(tmp_path):

@@ -97,7 +97,7 @@ def test_a_gateway_reports_and_takes_a_model_under_the_shipped_rules(shipped, tm
     with (
         Subscriber(by_password(shipped, "@viewer")) as viewer,
         gateway.gearbox(),
-        gateway.in_process(),
+        gateway.online(viewer),
         operator,
     ):
         viewer.wait("gearwarden/gw/box/state", connected=True)

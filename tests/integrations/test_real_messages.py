@@ -32,6 +32,7 @@ def packets(tmp_path_factory):
             heard.wait("gearwarden/gw/box/spectra")
             remote.command("gw", "box", Acknowledge())
             heard.wait("gearwarden/gw/box/event", event="acknowledge")
+            wait_for(lambda: any("/DBIRTH/" in topic for topic, *_ in heard.received))
             gateway.stop()
         wait_for(lambda: any("NDEATH" in topic for topic, *_ in heard.received))
         return [(topic, payload) for topic, payload, _ in heard.received if payload]

@@ -13,6 +13,7 @@ from unittest.mock import patch
 
 import psutil
 
+from gearwarden.agent import monitor, service
 from gearwarden.agent.acquisition import Piece
 from gearwarden.agent.captures import save_pieces
 from gearwarden.agent.config import load_agent
@@ -153,8 +154,14 @@ class Gateway:
             made[0].run()
 
         thread = threading.Thread(target=run, daemon=True)
-        # The player loses nothing while it is held up, so a pause is no gap here.
-        with patch.object(supervisor, "PAUSE_SECONDS", DEADLINE):
+        # What a busy computer does to the player is no gap, silence or wrong rate here, and a stop
+        # takes as long as it needs to send everything.
+        patient = dict.fromkeys(["PAUSE_SECONDS", "SILENCE_SECONDS", "RATE_SECONDS"], DEADLINE)
+        with (
+            patch.multiple(supervisor, **patient),
+            patch.multiple(service, STOP_SECONDS=DEADLINE, STUCK_SECONDS=2 * DEADLINE),
+            patch.object(monitor, "IDLE_SECONDS", DEADLINE),
+        ):
             thread.start()
             wait_for(lambda: made or not thread.is_alive(), "the agent", 900)
             try:
@@ -162,6 +169,15 @@ class Gateway:
             finally:
                 made[0].stop()
                 thread.join(DEADLINE)
+
+    @contextmanager
+    def online(self, heard):
+        """`in_process`, and ready for orders. Afterwards, all that it sent has been heard."""
+        topic = f"gearwarden/{self.device}/status"
+        with self.in_process() as agent:
+            heard.wait(topic, boot=agent.reporter.boot, online=True)
+            yield agent
+        heard.wait(topic, boot=agent.reporter.boot, reason="stopped")
 
     def log(self):
         path = self.folder / "log"
