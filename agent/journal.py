@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -22,8 +22,8 @@ from gearwarden.models.events import Event, Reading, Spectra
 from gearwarden.models.machine import Machine
 
 MOST_CAPTURES = 1000
-# For sensor alarms and info: a loose plug could otherwise write all day.
-LESSER_CAPTURES_A_DAY = 8
+# Of one sensor alarm or info: a loose plug would otherwise write all day, and push out the rest.
+CAPTURED_REPEATS_A_DAY = 4
 FIRST_TREND_SECONDS = 10.0  # a new chart need not stay empty for a whole period
 # Changes of operating state that are told at once, in each trend period; a machine that cycles
 # would otherwise spend the day's traffic on them.
@@ -54,7 +54,9 @@ class Journal:
         self._rate: float | None = None
         self._recorder = Recorder(None, 0, 0)
         self._capture: str | None = None  # the one begun at this very moment
-        self._lesser_captures: deque[float] = deque(maxlen=LESSER_CAPTURES_A_DAY)
+        self._captured: dict[str, deque[float]] = defaultdict(
+            partial(deque, maxlen=CAPTURED_REPEATS_A_DAY)
+        )
         self._summary = Summary()
         self._latest: Reading | None = None
         self._changes = 0
@@ -95,7 +97,9 @@ class Journal:
 
     def tell_events(self, events: list[Event]) -> None:
         events = [
-            replace(event, evidence=self.with_capture(event.evidence, _calls_out(event)))
+            replace(
+                event, evidence=self.with_capture(event.alarm, event.evidence, _calls_out(event))
+            )
             if event.event == "raise"
             else event
             for event in events
@@ -135,9 +139,11 @@ class Journal:
         self.tell_trend()
         self._latest = None
 
-    def with_capture(self, evidence: dict[str, Any], always: bool = False) -> dict[str, Any]:
+    def with_capture(
+        self, alarm: str, evidence: dict[str, Any], always: bool = False
+    ) -> dict[str, Any]:
         """Start a capture, which alarms raised at the same moment share."""
-        if self._recorder.empty or not (always or self._capture or self._may_capture()):
+        if self._recorder.empty or not (always or self._capture or self._may_capture(alarm)):
             return evidence
         self._capture = self._capture or self._begin_capture(Future())
         return {**evidence, "capture": self._capture}
@@ -149,8 +155,8 @@ class Journal:
         self._capture = self._begin_capture(saved, wait=self._rate is not None)
         self._tell_spectra("capture")
 
-    def _may_capture(self) -> bool:
-        now, recent = time.monotonic(), self._lesser_captures
+    def _may_capture(self, alarm: str) -> bool:
+        now, recent = time.monotonic(), self._captured[alarm]
         if len(recent) == recent.maxlen and now - recent[0] < DAY_SECONDS:
             return False
         recent.append(now)

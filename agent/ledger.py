@@ -37,9 +37,9 @@ class _Contents(msgspec.Struct):
 
 
 class Ledger:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, state_folder: Path) -> None:
         self.damaged = False
-        self._path = path
+        self._path = path = state_folder / "ledger.json"
         self._unsaved = False
         self._lock = threading.Lock()
         try:
@@ -70,6 +70,12 @@ class Ledger:
                     self._contents.machines[machine] = before
                     raise
                 log.warning("%s: %s", self._path, error.strerror)
+
+    def stopped_cleanly(self, machine: str | None = None) -> None:
+        """Starts so far do not count against a model on trial: this machine's, or any."""
+        for name in [machine] if machine else list(self._contents.machines):
+            if self.entry(name).trial_starts:
+                self.change(name, trial_starts=0)
 
     def _save(self) -> None:
         self._unsaved = True

@@ -116,9 +116,6 @@ class ModelKeeper:
         )
         self.model = self.version = None
 
-    def stopped_cleanly(self) -> None:
-        self._change(trial_starts=0 if self.on_trial else None)
-
     def _adopt_configured(self) -> None:
         entry = self.entry
         if not self._configured:
@@ -127,6 +124,12 @@ class ModelKeeper:
                 self.given_up = entry.current == entry.configured
                 self._change(configured=None, current=pushed)
             return
+        if not (entry.configured or entry.current or self._configured.is_file()):
+            # It has never been there, so this is a mistake in the agent file and not a failure.
+            raise InputError(
+                f"{self._configured}: no such file, named as the model of {self._machine.name!r}; "
+                "correct `model` in the agent file, or take it out to learn one here"
+            )
         try:
             data = _read(self._configured)
             version = bundle_version(data)

@@ -185,7 +185,7 @@ class Monitor:
         self.journal.tell_trend()
         self._connected = False
         self.journal.tell_state()
-        self.keeper.stopped_cleanly()
+        self._context.ledger.stopped_cleanly(self.name)
 
     def _score(self, piece: Piece) -> None:
         self._connected = True
@@ -229,13 +229,11 @@ class Monitor:
             self._report("agent.overload", Condition("warning", words, {"dropped": dropped}))
 
     def _relay(self, notice: Notice) -> None:
-        condition = None
+        alarm, condition = f"source.{notice.alarm}", None
         if notice.severity:
-            evidence: dict[str, Any] = notice.evidence
-            if notice.severity == "warning":
-                evidence = self.journal.with_capture(evidence)
+            evidence = self.journal.with_capture(alarm, notice.evidence)
             condition = Condition(notice.severity, notice.message, evidence)
-        self._report(f"source.{notice.alarm}", condition, "sensor")
+        self._report(alarm, condition, "sensor")
         if notice.alarm == SILENCE:
             self._connected = condition is None
             self.journal.pause()

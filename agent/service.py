@@ -47,7 +47,7 @@ class Agent:
         machines = load_machines(config)
         self._tasks: SimpleQueue[Task] = SimpleQueue()
         self._stopping = False
-        ledger = Ledger(Path(config.state_dir, "ledger.json"))
+        ledger = Ledger(Path(config.state_dir))
         self._listeners = make_listeners(config, machines)
         names = [machine.name for machine in machines]
         self.reporter = reporter = Reporter(config, names, ledger.identity, self._listeners)
@@ -80,8 +80,7 @@ class Agent:
 
     def abandon(self) -> None:
         """In place of `run`: store what there is to tell, for the next start to send."""
-        for monitor in self.monitors.values():
-            monitor.keeper.stopped_cleanly()
+        self._context.ledger.stopped_cleanly()
         self._wind_down(lambda: False, STOP_SECONDS)
         self.reporter.close()
 

@@ -5,11 +5,13 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 from gearwarden.agent import memory, systemd
 from gearwarden.agent.config import AgentConfig
+from gearwarden.agent.ledger import Ledger
 from gearwarden.agent.service import Agent, claim_state_folder
 from gearwarden.kernels.jit import damaged_entries
 from gearwarden.models.events import Condition
@@ -29,6 +31,7 @@ def run_agent(config: AgentConfig) -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
     state = Path(config.state_dir)
     claim_state_folder(state)
+    _on_stop_signal(lambda: _give_up_starting(state))
     last_words = _record_crashes(state / "crash.txt")
     with systemd.extending_start_timeout():
         agent = Agent(config)
@@ -44,10 +47,20 @@ def run_agent(config: AgentConfig) -> None:
         # The compiler holds 60 MB that only a new process gives back. Its work is cached now.
         agent.abandon()
         os.execve(sys.executable, sys.orig_argv, {**os.environ, COMPILED: "1"})
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: agent.stop())
+    _on_stop_signal(agent.stop)
     memory.release_start_up()
     agent.run()
+
+
+def _on_stop_signal(action: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: action())
+
+
+def _give_up_starting(state: Path) -> None:
+    """At once: a first compile can outlast systemd's patience, and may swallow an exception."""
+    Ledger(state).stopped_cleanly()
+    os._exit(0)
 
 
 def _record_crashes(path: Path) -> str | None:
@@ -56,7 +69,7 @@ def _record_crashes(path: Path) -> str | None:
     with suppress(OSError):
         if path.exists() and (report := path.read_text(errors="replace").strip()):
             cause = report.splitlines()[0]
-            log.warning("the last run ended with: %s", report)
+            log.warning("the last run ended with: %s", cause)
             path.replace(path.with_suffix(".last.txt"))
         faulthandler.enable(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o640))
     return cause

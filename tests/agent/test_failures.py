@@ -5,13 +5,16 @@ import resource
 import signal
 import threading
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from gearwarden.agent import acquisition, clock, service
 from gearwarden.agent.database import Database
 from gearwarden.firmware_bridge.drivers.serial_stream import FrameSource
+from gearwarden.firmware_bridge.supervisor import Notice
 from gearwarden.models.bundle import bundle_version
+from gearwarden.models.errors import InputError
 from gearwarden.models.pipeline import Pipeline
 from support.broker import wait_for
 from support.gateway import TELEMETRY, bundle
@@ -79,6 +82,32 @@ def test_the_stored_copy_stands_in_for_a_damaged_model_file(gateway, heard):
         heard.wait(EVENTS, alarm="vibration")
 
 
+def test_a_model_that_was_never_there_stops_the_start_and_one_that_vanishes_does_not(gateway):
+    model = gateway.folder / "box.gwm"
+    model.unlink()
+    with pytest.raises(InputError, match=r"box\.gwm: no such file, named as the model of 'box'"):
+        gateway.build()
+    model.write_bytes(bundle())
+    gateway.build().abandon()
+    model.unlink()
+    agent = gateway.build()
+    agent.abandon()
+    assert agent.monitors["box"].keeper.version == bundle_version(bundle())
+
+
+def test_a_sensor_alarm_that_keeps_returning_costs_no_other_alarm_its_waveform(gateway, heard):
+    with gateway.gearbox(), gateway.in_process() as agent:
+        heard.wait(STATE, state="running")
+        monitor = agent.monitors["box"]
+        for alarm, severity in [("gaps", "warning"), ("gaps", None)] * 10 + [("rate", "info")]:
+            monitor._acquisition.put(Notice(alarm, severity))
+            fed = monitor.ask(lambda: monitor.journal._samples).result()
+            wait_for(lambda fed=fed: monitor.journal._samples > fed, "a later moment")
+    kept = [event["evidence"].get("capture") for event in gateway.stored(event="raise")]
+    assert list(map(bool, kept)) == [True] * 4 + [False] * 6 + [True]
+    assert {path.name for path in monitor.journal.captures.files()} == set(filter(None, kept))
+
+
 def test_a_damaged_stored_copy_is_named_with_its_original_and_later_repaired(gateway):
     gateway.build().abandon()
     (copy,) = gateway.state.rglob("*.gwm")
@@ -114,7 +143,7 @@ def test_an_alarm_is_not_cleared_just_because_its_model_is_gone(gateway, heard):
         for path in gateway.folder.rglob("*.gwm"):
             path.write_bytes(b"")
         with gateway.in_process():
-            heard.wait("gearwarden/gw/box/trend", model=None, windows=40)
+            heard.wait("gearwarden/gw/box/trend", lambda trend: trend["windows"] >= 40, model=None)
     assert not gateway.stored(alarm="vibration", event="clear")
 
 
@@ -142,18 +171,20 @@ def test_stuck_scoring_costs_counted_samples_and_the_watchdog(gateway, heard, mo
     monkeypatch.setattr(service.systemd, "watchdog_seconds", lambda: 0.02)
     monkeypatch.setattr(service.systemd, "notify", lambda *words: told.append(words))
     release = threading.Event()
-    with gateway.gearbox(speed=20) as gearbox, gateway.in_process() as agent:
+    with gateway.gearbox(speed=20), gateway.in_process() as agent:
         heard.wait(STATE, connected=True)
         wait_for(lambda: ("WATCHDOG=1",) in told)
         monitor = agent.monitors["box"]
         monitor.ask(release.wait)
-        sent = gearbox.samples_sent
-        wait_for(lambda: gearbox.samples_sent > sent + 60_000, "the sensor to be read regardless")
+        reader = monitor._acquisition
+        wait_for(lambda: reader.dropped_samples > 30_000, "the sensor to be read regardless")
         with monkeypatch.context() as impatient:
             impatient.setattr(service, "STUCK_SECONDS", 0)
             heard.wait(NOTICES, alarm="agent.stuck")
             told.clear()
-            time.sleep(0.2)
+            checks = Mock(wraps=agent._check_progress)
+            impatient.setattr(agent, "_check_progress", checks)
+            wait_for(lambda: checks.call_count > 3)
             assert not told
         release.set()
         heard.wait(EVENTS, alarm="agent.overload")
@@ -192,7 +223,8 @@ def test_a_clock_that_jumps_disturbs_neither_order_nor_shelving(gateway, heard, 
     monkeypatch.setattr(time, "time", lambda: real() - 20 * 365 * 86_400)
     with gateway.gearbox(speed=20) as gearbox, gateway.in_process() as agent:
         gearbox.broken = True
-        raised = heard.wait(EVENTS, alarm="vibration")
+        # Shelved any earlier, it might still get worse, and so end its shelving.
+        raised = heard.wait(EVENTS, alarm="vibration", severity="danger")
         agent.post(lambda: agent.reporter.shelve("box", "vibration", 600, "ana", ""))
         heard.wait(EVENTS, event="shelve")
         monkeypatch.setattr(clock, "clock_synced", lambda: True)

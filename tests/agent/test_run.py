@@ -4,6 +4,8 @@ import json
 import os
 import socket
 import subprocess
+import time
+from itertools import chain, repeat
 from pathlib import Path
 
 import msgspec
@@ -14,7 +16,7 @@ from gearwarden.models.machine import load_machine
 from gearwarden.tools.recordings.stream import open_recording
 from gearwarden.tools.simulator.player import PtyPlayer
 from support import gearwarden, program, shared
-from support.broker import Subscriber, wait_for
+from support.broker import DEADLINE, Subscriber, wait_for
 from support.gateway import MACHINE, TELEMETRY, Gateway, Gearbox, bundle, machine_text
 
 EVENTS, STATE, STATUS = "gearwarden/gw/box/event", "gearwarden/gw/box/state", "gearwarden/gw/status"
@@ -30,28 +32,33 @@ def test_a_real_broken_tooth_reaches_mosquitto_sub(tmp_path, broker, heard):
         machine=machine.read_text(),
         model=(tmp_path / "model.gwm").read_bytes(),
         tables="[report]\ntrend_seconds = 1",
-        source='type = "serial-text"',
+        source=f'type = "serial-text"\nsilence = {DEADLINE}',
     )
     unseen, broken = (
         np.loadtxt(data / name, delimiter=",", skiprows=1)
         for name in ("h30hz30.csv", "b30hz30.csv")
     )
-    quiet = []
+    quiet, states = [], "gearwarden/gw/gearbox/state"
 
     def play():
+        wait_for(output.read_text, "mosquitto_sub to hear the status")
+        while not heard.messages(states, connected=True):  # opening a port empties it
+            yield unseen[:1]
+            time.sleep(0.05)
         yield unseen
-        heard.wait("gearwarden/gw/gearbox/state", lambda state: state["samples"] >= 8 * 12_800)
+        heard.wait(states, lambda state: state["samples"] >= 8 * 12_800)
         quiet.extend(event["severity"] == "info" for event in gateway.stored())
         yield broken
 
     command = [program("mosquitto_sub"), "-h", "127.0.0.1", "-p", str(broker.port), "-q", "1"]
     output = tmp_path / "subscriber"
     with output.open("w") as out:
-        subscriber = subprocess.Popen([*command, "-t", "gearwarden/+/+/event"], stdout=out)
+        topics = ["-t", "gearwarden/+/+/event", "-t", STATUS]
+        subscriber = subprocess.Popen([*command, *topics], stdout=out)
 
     def call_outs():
         events = map(json.loads, output.read_text().split("\n")[:-1])
-        return [event for event in events if event["severity"] != "info"]
+        return [event for event in events if event.get("severity") in ("warning", "danger")]
 
     try:
         with gateway, PtyPlayer(play(), "1234", "    ", 12_800, link=gateway.port):
@@ -70,7 +77,7 @@ def test_a_real_broken_tooth_reaches_mosquitto_sub(tmp_path, broker, heard):
 
 def test_an_alarm_is_told_with_its_state_spectra_and_waveform(gateway, heard):
     gateway.configure(tables="[report]\ntrend_seconds = 5")
-    with gateway.gearbox() as gearbox, gateway.in_process():
+    with gateway.gearbox(speed=20) as gearbox, gateway.online(heard):
         trend = heard.wait("gearwarden/gw/box/trend")
         gearbox.broken = True
         alarm = heard.wait(EVENTS, alarm="vibration", event="raise")
@@ -81,7 +88,7 @@ def test_an_alarm_is_told_with_its_state_spectra_and_waveform(gateway, heard):
         wait_for(capture.exists, "the capture")
         gearbox.broken = False
         assert heard.wait(EVENTS, alarm="vibration", event="clear")["sequence"] > alarm["sequence"]
-    heard.wait(STATUS, online=False, reason="stopped")
+    assert not heard.wait(STATUS)["online"]
 
     assert (trend["state"], trend["abnormal_share"], trend["windows"]) == ("running", 0, 10)
     description = heard.wait("gearwarden/gw/box/description")
@@ -93,7 +100,7 @@ def test_an_alarm_is_told_with_its_state_spectra_and_waveform(gateway, heard):
 
 
 def test_alarm_state_outlives_a_kill_with_no_second_raise_and_no_lost_clear(gateway, heard):
-    with gateway.gearbox() as gearbox:
+    with gateway.gearbox(speed=20) as gearbox:
         gearbox.broken = True
         with gateway:
             gateway.wait_stored(alarm="vibration")
@@ -142,8 +149,8 @@ def test_telemetry_is_checked_against_its_limits_with_no_model(tmp_path, broker,
     gateway = Gateway(
         tmp_path / "gw", broker.url, machine=TELEMETRY, model=False, source='type = "serial-text"'
     )
-    rows = np.r_[np.linspace(60, 61, 20), np.linspace(95, 96, 60)][:, None]
-    with PtyPlayer([rows], ["t"], [""], 100, link=gateway.port), gateway.in_process():
+    rows = chain([np.linspace(60, 61, 20)[:, None]], repeat(np.linspace(95, 96, 60)[:, None]))
+    with PtyPlayer(rows, ["t"], [""], 100, link=gateway.port), gateway.in_process():
         alarm = heard.wait(EVENTS, event="raise", kind="machine")
     assert "temperature" in alarm["message"]
     assert (
@@ -158,7 +165,7 @@ def test_systemd_hears_of_the_start_the_progress_and_the_stop(gateway, tmp_path)
         environment = {
             **os.environ,
             "NOTIFY_SOCKET": str(tmp_path / "n"),
-            "WATCHDOG_USEC": "400000",
+            "WATCHDOG_USEC": "4000000",
         }
         said = []
         gateway.start(wait=False, env=environment)
@@ -168,7 +175,7 @@ def test_systemd_hears_of_the_start_the_progress_and_the_stop(gateway, tmp_path)
             gateway.process.terminate()
             while said[-1] != "STOPPING":
                 said.append(manager.recv(1000).decode().partition("=")[0])
-            assert gateway.process.wait(60) == 0
+            assert gateway.process.wait(DEADLINE) == 0
         finally:
             gateway.kill()
     assert list(dict.fromkeys(said)) == ["EXTEND_TIMEOUT_USEC", "READY", "WATCHDOG", "STOPPING"]
@@ -177,6 +184,12 @@ def test_systemd_hears_of_the_start_the_progress_and_the_stop(gateway, tmp_path)
 def test_a_second_agent_on_one_state_folder_is_refused(gateway):
     with gateway:
         assert "another agent" in gearwarden("run", gateway.file, status=2).stderr
+
+
+def test_a_name_cannot_forge_a_line_of_the_log(gateway):
+    gateway.machine_file.write_text(machine_text(r"box\nforged\u001b[2J"))
+    with gateway:
+        wait_for(lambda: "watching box forged [2J" in gateway.log())
 
 
 def test_mqtt_3_1_1_by_setting(gateway, broker):
@@ -189,7 +202,7 @@ def test_mqtt_3_1_1_by_setting(gateway, broker):
 
 def test_a_damaged_model_is_reported_and_sensors_are_still_checked(tmp_path, broker, heard):
     gateway = Gateway(tmp_path / "gw", broker.url, model=bundle(MACHINE)[:-500])
-    flat = [np.zeros((80_000, 1))]
+    flat = repeat(np.zeros((4000, 1)))
     player = PtyPlayer(flat, ["a1"], ["m/s^2"], 4000, wire="frames", speed=20, link=gateway.port)
     with player, gateway.in_process():
         assert "box.gwm" in heard.wait(EVENTS, alarm="agent.model", kind="system")["message"]

@@ -1,7 +1,10 @@
 """`gearwarden run`: the agent."""
 
 import argparse
+import logging
 import os
+import signal
+import sys
 from pathlib import Path
 
 
@@ -13,8 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Its matrices are small: a pool of BLAS threads would only spin and take memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))  # until the agent has something to save
     from gearwarden.agent.config import load_agent
     from gearwarden.agent.startup import run_agent
+    from gearwarden.tools.remote.client import printable
 
+    class PlainLines(logging.Formatter):
+        """No name or sensor's text can forge a line of the log, or steer a terminal."""
+
+        def formatMessage(self, record: logging.LogRecord) -> str:
+            return printable(record.message)
+
+    logging.root.handlers[0].setFormatter(PlainLines())
     run_agent(load_agent(args.agent))
     return 0

@@ -78,6 +78,9 @@ def _broker(mqtt: MqttSettings | None, connect: bool) -> Iterator[Check]:
     if not mqtt:
         yield Check("warn", "broker", "none is set, so events are only stored and printed")
         return
+    if mqtt.protocol == "3.1.1":
+        words = "in MQTT 3.1.1, an event that its access rules forbid is lost without a word"
+        yield Check("warn", "broker", words)
     names = (mqtt.password_file, mqtt.key_file, mqtt.cert_file, mqtt.ca_file)
     if any(name and name.startswith(CREDENTIAL) for name in names):
         yield Check("warn", "broker", "not tried: systemd gives credentials only to the service")
