@@ -48,5 +48,9 @@ def _in_plain_words(message: str) -> str:
     cause = cause.replace("Object contains unknown field", "unknown key")
     cause = cause.replace("Object missing required field", "missing key")
     cause = re.sub(r"`(float|int)[^`]*`, got `str`", "a number, without quotes", cause)
+    cause = cause.replace("Expected `str` of length >= 1", "must not be empty")
+    cause = re.sub(r"`str[^`]*`, got `(int|float|bool)`", "text, in quotes", cause)
+    cause = re.sub(r"`bool[^`]*`, got `\w+`", "true or false, without quotes", cause)
+    cause = cause.replace("`array`, got `object`", "a list: write [[...]], with double brackets")
     place = re.sub(r"\[(\d+)\]", lambda index: f" {int(index[1]) + 1}", place.rstrip("`"))
     return f"{place.replace('.', ', ')}: {cause}" if place else cause

@@ -11,6 +11,7 @@ from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.stream import list_recordings
 from gearwarden.tools.recordings.survey import survey_file
+from support import recording_writers
 from support.recordings import machine, noise, read
 
 X = noise()
@@ -76,7 +77,7 @@ def test_a_peak_is_not_taken_for_an_rms(tmp_path):
 
 
 def test_times_that_cannot_be_read_are_pointed_out(tmp_path, caplog):
-    (tmp_path / "x.csv").write_text(table("Elapsed,a", "{t} s,{a}"))
+    (tmp_path / "x.csv").write_text(table("Elapsed,a", "T+{t},{a}"))
     read(tmp_path / "x.csv", machine("a", sample_rate=2000))
     assert "'Elapsed' cannot be read as times" in caplog.text
 
@@ -128,3 +129,33 @@ def test_a_series_of_other_sensors_in_the_folder_is_left_out(tmp_path, width, ke
         np.savetxt(tmp_path / f"acc_{i}.csv", X, delimiter=",")
     np.savetxt(tmp_path / "temp_1.csv", X[:, :width], delimiter=",")
     assert len(list_recordings([tmp_path])) == kept
+
+
+def test_a_lone_variable_is_the_lone_channel_whatever_its_name(tmp_path):
+    savemat(tmp_path / "x.mat", {"bearing": {"gs": noise(300, 1), "sr": 5000, "rate": 25}})
+    samples, rate, _ = read(tmp_path / "x.mat", machine("housing"))
+    assert (samples.tolist(), rate) == (noise(300, 1).tolist(), 5000)
+
+
+def test_a_shaft_frequency_called_fs_is_not_the_sample_rate(tmp_path):
+    savemat(tmp_path / "x.mat", {"a": noise(300, 1), "fs": 24.9})
+    assert read(tmp_path / "x.mat", machine("a", sample_rate=51200))[1] == 51200
+
+
+def test_a_numpy_archive_is_read_like_matlab_variables(tmp_path):
+    np.savez(tmp_path / "x.npz", b=noise()[:, 1], a=noise()[:, 0], fs=2000, unit="mg")
+    samples, rate, _ = read(tmp_path / "x.npz", machine("a", "b"))
+    np.testing.assert_allclose(samples, noise() / 1000)
+    assert rate == 2000
+
+
+def test_a_stale_tdms_index_hides_no_samples(tmp_path):
+    recording_writers.tdms(tmp_path / "x.tdms", noise(), 1000)
+    (tmp_path / "x.tdms_index").write_bytes(b"TDSh")
+    assert len(read(tmp_path / "x.tdms", machine("a", "b"))[0]) == len(noise())
+
+
+def test_labview_text_is_known_under_any_suffix(tmp_path):
+    recording_writers.lvm(tmp_path / "x.txt", noise(), 1000)
+    samples, rate, _ = read(tmp_path / "x.txt", machine("a", "b", unit="m/s2"))
+    assert (samples.tolist(), rate) == (noise().tolist(), 1000)

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from gearwarden.models.errors import InputError
 from gearwarden.tools.recordings import text
-from gearwarden.tools.recordings.stream import DamagedRecording
+from gearwarden.tools.recordings.stream import DamagedRecording, list_recordings
 from support.recordings import machine, noise, read
 
 X = noise()
@@ -51,6 +51,16 @@ ORDINARY = {
     "trailing separators": "a,b,\n" + lines("{a},{b},"),
     "serial numbers": "n,a,b\n" + lines("#{i},{a},{b}"),
     "a remark over two lines": "a,b,note\n" + lines('{a},{b},""').replace('""', '"x\ny"', 1),
+    "a first row over two lines": "n,b,a\n" + lines("r,{b},{a}").replace("r", '"x\ny"', 1),
+    "a header over two lines": '"b\n[g]","a\n[g]"\n' + lines("{b},{a}"),
+    "as R saves it": '"b" "a"\n' + lines('"{i}" {b} {a}'),
+    "names behind a label": ";Gain, low\n;Headers, time,b,a\n" + lines("{t},{b},{a}") + ";Off, 3\n",
+    "an analyser's legend": "Legend\tb\ta\t\nOn/Off\tON\tON\t\nVolts/Unit\t1\t1\t\n\nData\n"
+    + lines("{b}\t{a}\t"),
+    "an oscilloscope's numbered channels": "x-axis,1,2\nsecond,g,g\n" + lines("{t},{a},{b}"),
+    "copied from a serial monitor": lines("10:00:00.123 -> {a},{b}"),
+    "units in the cells": "a;b\n" + commas("{a} g;{b}g"),
+    "a unit in one cell": "a (g),b\n" + lines().replace(",", " g,", 1),
     "typographic minus": "a,b\n" + lines().replace("-", "−"),
     "last line cut off": "a,b\n" + lines() + "0.1",
     "time first, with no header": lines("{t},{a},{b}"),
@@ -71,7 +81,7 @@ def test_ordinary_files_give_the_same_samples(tmp_path, monkeypatch, name, block
     assert rate == 1000
 
 
-@pytest.mark.parametrize("header", ["", "a\n", "Title\n\na (g)\n", "a\ng\n"])
+@pytest.mark.parametrize("header", ["", "a\n", "Title\n\na (g)\n", "a\ng\n", "Length: 6 s\n"])
 @pytest.mark.parametrize("mark", ".,")
 def test_one_column(tmp_path, header, mark):
     path = tmp_path / "x.txt"
@@ -106,6 +116,19 @@ def test_a_rate_in_the_title_is_the_files_own(tmp_path, title):
     np.testing.assert_allclose(samples, X / 1000)
 
 
+def test_each_cell_may_have_its_own_unit(tmp_path):
+    path = tmp_path / "x.csv"
+    path.write_text("a\n500 mg\n0.25 g\n750 mg\n")
+    assert read(path, machine("a", kind="telemetry"))[0][:, 0] == pytest.approx([0.5, 0.25, 0.75])
+
+
+def test_compressed_text_is_read_in_a_folder(tmp_path):
+    np.savetxt(tmp_path / "x.csv.gz", X)
+    (tmp_path / "old.tar.gz").write_bytes(b"x")
+    (path,) = list_recordings([tmp_path])
+    np.testing.assert_array_equal(read(path, RIG)[0], X)
+
+
 def test_each_column_shows_its_own_decimal_mark(tmp_path):
     path = tmp_path / "x.csv"
     path.write_text("a;b;c\n0,5;1.234;0.125\n1,234;2.345,5;1.125\n")
@@ -133,6 +156,8 @@ def test_other_encodings_are_named_not_guessed(tmp_path):
     path.write_text("a (µm),b (µm)\n" + lines(), "cp1252")
     with pytest.raises(InputError, match="UTF-8"):
         read(path, machine("a", unit="mm", sample_rate=1))
+    with pytest.raises(InputError, match=r'not UTF-8.*encoding = "cp1252"'):
+        read(path, machine("Lüfter", sample_rate=1))
     told = machine("a", unit="mm", sample_rate=1, settings={"encoding": "cp1252"})
     np.testing.assert_allclose(read(path, told)[0], X[:, :1] / 1000)
 
@@ -148,6 +173,8 @@ def test_other_encodings_are_named_not_guessed(tmp_path):
         ("a (mm/s),b\n" + lines(), r"channel 'a'.*'mm/s' \(velocity\)"),
         ("a (furlong),b\n" + lines(), "'furlong' is not a known unit"),
         ("a,b\nabout 1,2\n" + lines(), "line 2, column 'a': 'about 1' is not a number"),
+        ("a (g),b\n1 mm,2\n" + lines(), "line 2, column 'a': '1 mm' is not a number in g"),
+        ("a,X097_b_time\n" + lines(), r'column = "X\*_b_time"'),
         ("a,b\n" + lines() * 3 + "1,x\n" + lines(), "line 902, column 'b'"),
         ("a,b\n" + lines() + "1\n" + lines(), "line 302: has 1 cells"),
         ("a,b\n" + lines() + "1,2,3\n" + lines(), "line 302: has 3 cells"),

@@ -124,18 +124,41 @@ def test_telemetry_rows_keep_their_times(tmp_path, header, form, order):
     np.testing.assert_array_equal(samples, noise(len(seconds), 1)[::order])
 
 
+def test_milliseconds_after_a_colon_need_no_padding(tmp_path):
+    path = write(tmp_path, [f"2026-3-25 14:30:05:{count}" for count in (0, 40, 80, 120)])
+    times = read(path, machine("a", kind="telemetry"))[2][0].times
+    assert times - START.timestamp() == pytest.approx([0, 0.04, 0.08, 0.12], abs=1e-6)
+
+
 def test_a_zone_is_honoured(tmp_path):
     path = write(tmp_path, ["2026-03-25T16:30:05+02:00", "2026-03-25T09:31:05-0500"])
     times = read(path, machine("a", kind="telemetry"))[2][0].times
     assert times.tolist() == [START.timestamp(), START.timestamp() + 60]
 
 
-def test_dates_that_read_both_ways_label_nothing_until_told(tmp_path):
-    path = write(tmp_path, ["01/02/2026 23:58", "01/02/2026 23:59", "02/02/2026 00:00"])
-    chunks = read(path, machine("a", kind="telemetry"))[2]
-    assert [(chunk.time, chunk.gap) for chunk in chunks] == [(None, False)]
+@pytest.mark.parametrize("later", ["01/02/2026 08:01", "01/03/2026 08:00", "02/02/2026 08:00"])
+def test_dates_that_read_both_ways_are_refused_until_told(tmp_path, later):
+    path = write(tmp_path, ["01/02/2026 08:00", later])
+    with pytest.raises(InputError, match=r"'01/02/2026 08:00'.*set day_first"):
+        read(path, machine("a", kind="telemetry"))
     told = read(path, machine("a", kind="telemetry", settings={"day_first": True}))[2]
-    assert told[0].time == datetime(2026, 2, 1, 23, 58, tzinfo=UTC).timestamp()
+    assert told[0].time == datetime(2026, 2, 1, 8, tzinfo=UTC).timestamp()
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "stamps"),
+    [
+        ("x.csv", "time", ["01/02/2026 23:59", "02/02/2026 00:00"]),
+        ("x.csv", "time", ["02/01/2026 23:59", "02/02/2026 00:00"]),
+        ("x.csv", "day,time", ["01/02/2026,23:59", "02/02/2026,00:00"]),
+        ("2026-02-01.csv", "time", ["01/02/2026 23:59", "01/02/2026 23:59:30"]),
+        ("x.csv", "timestamp", [f"{46055 + minute / 1440:.9f}" for minute in range(-1, 9)]),
+    ],
+)
+def test_a_date_is_read_where_the_file_settles_it(tmp_path, name, header, stamps):
+    path = write(tmp_path, stamps, header).rename(tmp_path / name)
+    start = read(path, machine("a", kind="telemetry"))[2][0].time
+    assert start == pytest.approx(datetime(2026, 2, 1, 23, 59, tzinfo=UTC).timestamp(), abs=1e-3)
 
 
 def test_a_channel_named_t_is_not_the_time(tmp_path):

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _describe(path: Path, survey: "Survey") -> Iterator[str]:
-    files = f", {survey.files:,} files" if path.is_dir() else ""
+    files = f", {survey.files:,} file{'s' * (survey.files > 1)}" if path.is_dir() else ""
     yield f"{path}: {survey.format}{files}"
     if survey.start_time is not None:
         yield f"Starts {datetime.fromtimestamp(survey.start_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
@@ -69,17 +69,20 @@ def _describe(path: Path, survey: "Survey") -> Iterator[str]:
     rows = [[*header, "Missing", "Gaps"]]
     for channel in survey.channels:
         rate = channel.sample_rate
-        has_group = channel.label and not channel.label.startswith(channel.name or "\0")
+        name, label = channel.name or "", channel.label or ""
+        if not (name and label.startswith(name)):  # the label adds a group or a struct
+            name = label if name in label else f"{name} {label and f'({label})'}"
+        is_empty = channel.missing == channel.samples
         rows.append(
             [
                 str(channel.column),
-                _printable((channel.label if has_group else channel.name) or "-"),
+                _printable(name.strip() or "-"),
                 _printable(channel.unit or "-"),
                 f"{channel.samples:,}",
                 f"{rate:,.7g}" if rate else "-",
                 f"{channel.samples / rate:,.6g}" if rate else "-",
-                f"{channel.minimum:.5g}",
-                f"{channel.maximum:.5g}",
+                "-" if is_empty else f"{channel.minimum:.5g}",
+                "-" if is_empty else f"{channel.maximum:.5g}",
                 f"{channel.missing:,}",
                 f"{channel.gaps:,}",
             ]

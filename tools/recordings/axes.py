@@ -47,7 +47,7 @@ def time_columns(
     if counted and is_waveform:  # finer than any dates beside it
         return tuple(counted)
     # A matrix may hold its time beside a stated rate; a sound file never does.
-    may_hold_time = not has_own_rate or contents.format.startswith("MATLAB")
+    may_hold_time = not has_own_rate or contents.names_variables
     if may_hold_time and not (date or of_day or any(c.name for c in columns)):
         return _unnamed_clock(contents, is_waveform)
     if is_waveform and not (date or of_day or has_own_rate) and _starts_with_time(contents):

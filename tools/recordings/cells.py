@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
+from gearwarden.kernels.units import find_unit
+
 Cell = str | float
 
 _MISSING = {"", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "nan", "null", "none"}
@@ -17,6 +19,9 @@ _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}([.' ’]\d{3})+(,\d*)?"),
 }
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+
+# Without a space or a decimal mark, "12A" or "3d" is likelier a name than a quantity.
+_QUANTITY = re.compile(r"([^\w\s]?\d+(?:[.,]\d+)*(?:[eE][+-]?\d+)?)(\s*)([^\d\s.,].{0,11})")
 
 
 class AmbiguousNumber(ValueError):
@@ -52,6 +57,18 @@ def is_number(cell: Cell) -> bool:
         return not math.isnan(parse_number(cell, None))
     except ValueError as error:
         return isinstance(error, AmbiguousNumber)
+
+
+def split_quantity(cell: Cell) -> tuple[str, str] | None:
+    """The number and the unit in "0.3 g"."""
+    found = _QUANTITY.fullmatch(cell.strip()) if isinstance(cell, str) else None
+    if not found or (found[1].isdigit() and not found[2] and found[3].isalpha()):
+        return None
+    return (found[1], found[3]) if find_unit(found[3]) and is_number(found[1]) else None
+
+
+def is_measurement(cell: Cell) -> bool:
+    return is_number(cell) or split_quantity(cell) is not None
 
 
 def parse_number(cell: Cell, decimal: str | None) -> float:

@@ -17,6 +17,10 @@ MAX_COLUMNS = 10_000
 MAX_WHOLE_FILE_BYTES = 1_000_000_000  # for formats whose library cannot stream
 BLOCK_VALUES = 1 << 19  # in one streamed block: large enough to hide Python, small for the cache
 
+ENCODING_CURE = (
+    'save it as UTF-8, or set encoding = "cp1252" (Windows) or "utf-16" under [recording]'
+)
+
 # "date" columns read as Unix seconds, "clock" columns as seconds since midnight.
 Kind = Literal["number", "date", "clock", "text"]
 
@@ -35,7 +39,7 @@ class Column:
     rate_doubt: float = 0.0  # relative, where the file rounds its sampling interval
     start_time: float | None = None
     time_column: int | None = None  # in formats where each group of signals has its own
-    ambiguous: bool = False  # dates whose day and month cannot be told apart
+    ambiguous: str | None = None  # a date whose day and month cannot be told apart
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,8 @@ class Contents:
     cells: Callable[[], Iterator[Sequence[str | float]]] | None = None
     # Saved by gearwarden under the channels' own names, wherever other files keep them.
     is_ours: bool = False
+    # Its names are a program's variables, which say less than a table's header does.
+    names_variables: bool = False
 
     def title(self, position: int) -> str:
         column = self.columns[position]
@@ -99,6 +105,11 @@ def require_small(path: Path, size: int) -> None:
             f"{path}: this format is read whole, and {size / 1e9:.1f} GB is over the limit of "
             f"{MAX_WHOLE_FILE_BYTES / 1e9:.0f} GB; split it, or export it as WAV, CSV or Parquet"
         )
+
+
+def encoding_advice(text: str) -> str:
+    """To end a message about text that held bytes which could not be decoded."""
+    return f"; the file is not UTF-8: {ENCODING_CURE}" if "\ufffd" in text else ""
 
 
 def spectrum_error(path: Path, evidence: str) -> InputError:

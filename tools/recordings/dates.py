@@ -1,6 +1,7 @@
 """Dates and times in cells and in file names. A time with no zone is taken as UTC."""
 
 import re
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +10,8 @@ from gearwarden.tools.recordings.cells import Cell
 
 FIRST_TIME = 631_152_000.0  # 1990
 LAST_TIME = 4_102_444_800.0  # 2100
+
+_NIGHT = 6 * 3600.0  # the longest step across midnight that still shows unbroken logging
 
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,:]\d+)?))?\s*(?P<half>[ap]m)?"
@@ -38,9 +41,37 @@ def is_clock(cell: Cell) -> bool:
     return isinstance(cell, str) and bool(_TIME_OF_DAY.fullmatch(cell.strip()))
 
 
-def day_comes_first(cell: Cell) -> bool | None:
-    """What this date shows about the order of day and month; None if it reads both ways."""
-    found = _MOMENT.fullmatch(cell.strip()) if isinstance(cell, str) else None
+def day_order(stamps: Iterable[tuple[str, str]], named: float | None) -> tuple[bool, str | None]:
+    """Whether the day comes first; and if nothing tells, a date that reads both ways.
+
+    `stamps` are dates, each with its time of day if that has a column of its own. `named` is the
+    time in the file's name.
+    """
+    doubtful = hinted = None
+    before: list[float] = []
+    for date, clock in stamps:
+        if (shown := _day_comes_first(date)) is not None:
+            return shown, None
+        of_day = parse_clock(clock) if is_clock(clock) else 0.0
+        try:
+            readings = [parse_date(date, day_first) + of_day for day_first in (False, True)]
+        except ValueError:
+            continue  # reported with its line when the column is read
+        if readings[0] != readings[1]:
+            doubtful = doubtful or date.strip()
+        # Read one way, the rows run on through midnight; the other way, they leap by a month.
+        fits = [abs(now - then) <= _NIGHT for now, then in zip(readings, before, strict=False)]
+        if not before and named is not None:
+            fits = [abs(reading - named) <= 86400 for reading in readings]
+        if sum(fits) == 1 and hinted is None:
+            hinted = fits[1]
+        before = readings
+    return (False, doubtful) if hinted is None else (hinted, None)
+
+
+def _day_comes_first(date: str) -> bool | None:
+    """None if the date reads both ways."""
+    found = _MOMENT.fullmatch(date.strip())
     if not found:
         return None
     if not found["first"]:
@@ -78,7 +109,9 @@ def _seconds(found: re.Match[str]) -> float:
     hour = int(found["hour"])
     if found["half"]:
         hour = hour % 12 + (12 if found["half"].lower() == "pm" else 0)
-    second = float((found["second"] or "0").replace(",", ".").replace(":", "."))
+    # After a colon comes a count of milliseconds, which loggers do not always pad.
+    whole, _, count = (found["second"] or "0").replace(",", ".").partition(":")
+    second = float(f"{whole}.{count:0>3}" if count else whole)
     zone = int(found["zone_hours"] or 0) * 3600 + int(found["zone_minutes"] or 0) * 60
     return (
         hour * 3600 + int(found["minute"]) * 60 + second + (zone if found["sign"] == "-" else -zone)

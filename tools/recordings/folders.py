@@ -94,6 +94,8 @@ def _unnamed_width(file: Path) -> int | None:
 
 def _is_recording(file: Path, is_in_series: bool) -> bool:
     suffix = file.suffix.lower()
+    if suffix == ".gz":
+        return READER_OF_SUFFIX.get(Path(file.stem).suffix.lower()) == "text.open_text"
     if suffix[1:].isdigit():  # named by its time or its number
         return True
     if suffix not in _DOUBTFUL:

@@ -43,7 +43,8 @@ def open_tdms(path: Path, settings: RecordingSettings) -> Contents:
     columns: list[Column] = []
     keys = []
     has_spectrum = False
-    with reading(path, _TDMS), TdmsFile.open(path) as file:
+    # Given a name, npTDMS would trust an index file beside it, which may be out of date.
+    with reading(path, _TDMS), path.open("rb") as stream, TdmsFile.open(stream) as file:
         if file.file_status.incomplete_final_segment:
             raise DamagedRecording(f"{path}: cut short in its last segment")
         for group in file.groups():
@@ -69,7 +70,7 @@ def open_tdms(path: Path, settings: RecordingSettings) -> Contents:
         raise DamagedRecording(f"{path}: holds no samples")
 
     def read(positions: Sequence[int]) -> Iterator[Floats]:
-        with reading(path, _TDMS), TdmsFile.open(path) as file:
+        with reading(path, _TDMS), path.open("rb") as stream, TdmsFile.open(stream) as file:
             yield from side_by_side([file[keys[i][0]][keys[i][1]] for i in positions], _TDMS, path)
 
     return Contents(path, "TDMS", columns, read)

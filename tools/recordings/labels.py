@@ -15,6 +15,7 @@ RATE_NAMES = [name + unit for name in _RATES for unit in ("", "hz")]
 
 _NO_UNIT = {"", "-", "1", "none", "n/a", "unit", "units", "eu", "a.u.", "unitless"}
 _BRACKETED = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(((?:[^()]|\([^()]*\))*)\))")
+_INDEXED = re.compile(r"\S\[\d+\]$")
 _SPELT_OUT = re.compile(r"(.*?\S)(?: / | in |, )(\S+)")
 _SUFFIXED = re.compile(r"(.*[^_\s])[_\s]+([^_\s]+)")
 _SUFFIXED_RATIO = re.compile(r"(.*?[^_\s])_([a-zµ]+)_(?:per_)?([a-z]+2?)", re.IGNORECASE)
@@ -37,7 +38,7 @@ def without_detector(unit: str) -> str:
 def split_label(label: str) -> tuple[str, str | None]:
     """The name and unit in "a1 (g)", "a1 [g]", "a1 / g" or "a1 in g"."""
     label = label.strip()[:_MAX_LABEL]
-    if found := _BRACKETED.fullmatch(label):
+    if (found := _BRACKETED.fullmatch(label)) and not _INDEXED.search(label):
         return found[1], clean_unit(found[2] or found[3])
     if (found := _SPELT_OUT.fullmatch(label)) and find_unit(found[2]):
         return found[1], found[2]

@@ -5,16 +5,22 @@ import re
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import islice, pairwise, starmap, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
-from gearwarden.kernels.units import find_unit
+from gearwarden.kernels.units import conversion, find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import cells, dates
 from gearwarden.tools.recordings.cells import Cell, is_blank, is_missing, is_number
-from gearwarden.tools.recordings.contents import MAX_COLUMNS, Column, DamagedRecording, Kind
+from gearwarden.tools.recordings.contents import (
+    MAX_COLUMNS,
+    Column,
+    DamagedRecording,
+    Kind,
+    encoding_advice,
+)
 from gearwarden.tools.recordings.labels import clean_unit, split_label
 
 HEAD_ROWS = 540  # what is looked at; titles may take 500 of them
@@ -39,13 +45,17 @@ _STATED_INTERVAL = re.compile(
     re.IGNORECASE,
 )
 _UNIT_WORD = (
-    r"\W*(?:(?:channel|signal|data|engineering|y)[ _-]?)?(?:units?|einheit(?:en)?|unités?)[\s:=]*"
+    r"\W*(?:(?:channel|signal|data|engineering|vertical|y)[ _-]?)?"
+    r"(?:units?|einheit(?:en)?|unités?)[\s:=]*"
 )
 _STATED_UNIT = re.compile(rf"{_UNIT_WORD}[\s:=](\S+)\s*", re.IGNORECASE)
 _UNIT_ROW = re.compile(_UNIT_WORD, re.IGNORECASE)
 _SETTING_ROW = re.compile(
     r"(sensitivity|gain|offset|range|scal(e|ing)|sampl(e|ing)[ _]?(rate|freq))\b.*", re.IGNORECASE
 )
+
+_DATA_MARK = re.compile(r"\W*(data|daten|(begin|start)[ _](of[ _])?data)\W*", re.IGNORECASE)
+_NAMES_MARK = re.compile(r"\W*(headers?|legend|columns|fields|names|channels)\W*", re.IGNORECASE)
 
 
 @dataclass
@@ -81,7 +91,14 @@ class Layout:
         if position in self.empty and _kind(cell) != "number":
             return math.nan
         if kind not in ("date", "clock"):
-            return cells.parse_number(cell, self.decimals[position])
+            try:
+                return cells.parse_number(cell, self.decimals[position])
+            except ValueError:
+                quantity, unit = cells.split_quantity(cell), self.columns[position].unit
+                if not (quantity and unit):
+                    raise
+            scale, offset = conversion(quantity[1], unit)
+            return cells.parse_number(quantity[0], self.decimals[position]) * scale + offset
         if is_missing(cell):
             return math.nan
         if kind == "clock":
@@ -89,26 +106,21 @@ class Layout:
         return dates.parse_date(str(cell), self.day_first)
 
     def settle_day_order(self, rows: Iterable[Row], settings: RecordingSettings) -> None:
-        """Decide what 01/02/2026 means. If nothing tells, use only the time between rows."""
-        position = next((i for i, c in enumerate(self.columns) if c.kind == "date"), None)
-        if position is None or settings.day_first is not None:
+        """Decide what 01/02/2026 means, or mark the column as ambiguous."""
+        date, clock = (
+            next((i for i, column in enumerate(self.columns) if column.kind == kind), None)
+            for kind in ("date", "clock")
+        )
+        if date is None or settings.day_first is not None:
             self.day_first = bool(settings.day_first)
             return
-        first = last = ""
-        for row in rows:
-            if position < len(row) and dates.is_date(row[position]):
-                last = str(row[position])
-                first = first or last
-                if (shown := dates.day_comes_first(last)) is not None:
-                    self.day_first = shown
-                    return
-        readings = {
-            order: (dates.parse_date(first, order), dates.parse_date(last, order))
-            for order in (False, True)
-        }
-        self.day_first = min(readings, key=lambda o: abs(readings[o][1] - readings[o][0]))
-        if readings[True] != readings[False]:
-            self.columns[position] = replace(self.columns[position], ambiguous=True)
+        stamps = (
+            (str(row[date]), "" if clock is None else str(row[clock]))
+            for row in rows
+            if max(date, clock or 0) < len(row) and dates.is_date(row[date])
+        )
+        self.day_first, doubtful = dates.day_order(stamps, dates.time_in_name(self.path))
+        self.columns[date] = replace(self.columns[date], ambiguous=doubtful)
 
     def _refusal(self, cell: Cell, position: int, row_number: int, error: ValueError) -> InputError:
         column = self.columns[position]
@@ -120,7 +132,9 @@ class Layout:
                 'set decimal = "," or "." under [recording]'
             )
         wanted = {"date": "a date", "clock": "a time of day"}.get(column.kind, "a number")
-        return DamagedRecording(f"{place}: {shown} is not {wanted}")
+        if cells.split_quantity(cell):
+            wanted += f" in {column.unit}" if column.unit else "; put the unit in the header"
+        return DamagedRecording(f"{place}: {shown} is not {wanted}{encoding_advice(shown)}")
 
 
 def is_filler(row: Row) -> bool:
@@ -131,7 +145,7 @@ def is_filler(row: Row) -> bool:
     text = first.strip()
     if re.fullmatch(r"#[\w-]*\d[\w-]*", text) and any(map(is_number, row)):
         return False  # a serial number such as #12
-    return text.startswith(("#", "```", "//")) and not is_missing(text)
+    return text.startswith(("#", ";", "```", "//")) and not is_missing(text)
 
 
 def is_footer(row: Row, width: int) -> bool:
@@ -146,9 +160,11 @@ def find_layout(
     path: Path, rows: Sequence[Row], settings: RecordingSettings, usual_decimal: str | None = None
 ) -> Layout:
     """`rows` are the first HEAD_ROWS of the file, or all of them."""
+    rows, cell_units = _without_units(rows)
     body = _body(rows)
     if not body:
-        raise DamagedRecording(f"{path}: holds no rows of numbers")
+        advice = encoding_advice("".join(_texts(rows[-1]))) if rows else ""
+        raise DamagedRecording(f"{path}: holds no rows of numbers{advice}")
     width = Counter(len(row) for row in reversed(body)).most_common(1)[0][0]
     if width > MAX_COLUMNS:
         raise InputError(f"{path}: has {width:,} columns; the limit is {MAX_COLUMNS:,}")
@@ -160,9 +176,15 @@ def find_layout(
     first_row = 1 if _numbers_the_columns(rows) else _find_data(path, rows, valued)
     heading = _find_heading(rows, first_row, valued, width)
     names, units = _names_and_units([_texts(rows[i]) for i in heading], valued)
+    if valued[0] == 0 and (listed := _listed_names(rows[:first_row], body)):
+        names, units = listed, []
+    if len(names) == width - 1 > 0 and _counts_rows(body):  # as R saves a table
+        names, units = ["", *names], units and ["", *units]
+    if width == 1 and names and re.search(r"[:=]\s*\d", names[0]):
+        names = []  # metadata, such as "Length: 6 s"
     above = [_texts(row) for row in rows[:first_row] if len(row) == width]
     units = units or _units_elsewhere([texts for texts in above if texts != names], valued)
-    names = [name.lstrip("#% ") if i == 0 else name for i, name in enumerate(names)]
+    names = [name.lstrip("#%; ") if i == 0 else name for i, name in enumerate(names)]
     if names and len(names) <= valued[-1]:
         if any("." in cell for row in body for cell in _texts(row)):
             names = []  # a title, then
@@ -192,6 +214,7 @@ def find_layout(
         if not seen:
             empty.add(position)
         kind = seen or "number"
+        unit = unit or cell_units.get(position)
         if label or position in valued or kind == "text" or position < max(valued):
             columns.append(Column(name or None, unit or common_unit, kind, label, sample_rate=rate))
         else:
@@ -200,6 +223,38 @@ def find_layout(
     decimals = [settings.decimal or mark or usual for mark in marks]
     titles = [rows[i] for i in heading]
     return Layout(path, first_row, width, columns, decimals, empty=frozenset(empty), heading=titles)
+
+
+def _without_units(rows: Sequence[Row]) -> tuple[Sequence[Row], dict[int, str]]:
+    """Bare numbers, and the units of the columns in which most cells read like "0.3 g"."""
+    units = {}
+    for position, column in enumerate(zip_longest(*rows[-BODY_ROWS:], fillvalue="")):
+        stated = [found[1] for found in map(cells.split_quantity, column) if found]
+        if len(stated) > max(1, sum(not is_missing(cell) for cell in column) // 2):
+            units[position] = Counter(stated).most_common(1)[0][0]
+
+    def bare(position: int, cell: Cell) -> Cell:
+        found = position in units and cells.split_quantity(cell)
+        return found[0] if found else cell
+
+    return [list(starmap(bare, enumerate(row))) for row in rows] if units else rows, units
+
+
+def _listed_names(above: Sequence[Row], body: Sequence[Row]) -> list[str]:
+    """Names that follow a word such as "Legend", and so stand one place right of their columns."""
+    width = max(i + 1 for row in body for i, cell in enumerate(row) if not is_blank(cell))
+    for texts in map(_texts, reversed(above)):
+        is_marked = len(texts) > width and _NAMES_MARK.fullmatch(texts[0])
+        listed = texts[1 : width + 1]
+        if is_marked and all(listed) and not any(map(is_number, listed)):
+            return listed
+    return []
+
+
+def _counts_rows(body: Sequence[Row]) -> bool:
+    firsts = [_texts(row)[0] for row in body]
+    steps = (a.isdecimal() and b == str(int(a) + 1) for a, b in pairwise(firsts))
+    return len(firsts) > 2 and all(steps)
 
 
 def _body(rows: Sequence[Row]) -> list[Row]:
@@ -255,7 +310,9 @@ def _shape(row: Row, valued: list[int]) -> _Shape:
 
 def _find_data(path: Path, rows: Sequence[Row], valued: list[int]) -> int:
     """Where the data starts. Metadata such as "Rate,12800" looks like data, but not for long."""
-    shaped = ((i, _shape(row, valued)) for i, row in enumerate(rows) if not is_filler(row))
+    marks = (i for i, row in enumerate(rows[:-2][:100]) if row and _is_data_mark(row))
+    below = islice(enumerate(rows), next(marks, 0) if len(valued) > 1 else 0, None)
+    shaped = ((i, _shape(row, valued)) for i, row in below if not is_filler(row))
     ahead = deque(islice(shaped, 5))
     under_heading = False
     while ahead:
@@ -273,6 +330,10 @@ def _find_data(path: Path, rows: Sequence[Row], valued: list[int]) -> int:
         ahead.popleft()
         ahead.extend(islice(shaped, 1))
     raise DamagedRecording(f"{path}: holds no table of numbers")
+
+
+def _is_data_mark(row: Row) -> bool:
+    return bool(_DATA_MARK.fullmatch(str(row[0]))) and all(map(is_blank, row[1:]))
 
 
 def _find_heading(rows: Sequence[Row], first_row: int, valued: list[int], width: int) -> list[int]:
@@ -331,7 +392,7 @@ def _names_and_units(heading: list[list[str]], valued: list[int]) -> tuple[list[
     if not heading:
         return [], []
     last = heading[-1]
-    if len(heading) == 1 and len(last) > 1 and len(set(last)) == 1 and find_unit(last[0]):
+    if len(heading) == 1 and len(set(last)) < len(last) and all(map(find_unit, last)):
         return [], last
     if len(heading) > 1:  # a name that spans both rows stands in the upper one
         upper = heading[-2]

@@ -1,5 +1,6 @@
 """Finds each of a machine's channels among a file's columns."""
 
+import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from gearwarden.kernels.units import conversion, find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Channel, Machine
-from gearwarden.tools.recordings.contents import Column, Contents, listing
+from gearwarden.tools.recordings.contents import Column, Contents, encoding_advice, listing, note
 from gearwarden.tools.recordings.labels import folded, split_suffix, without_detector
 
 
@@ -51,6 +52,13 @@ def match_channels(contents: Contents, machine: Machine, clock: Sequence[int]) -
     columns = contents.columns
     data = [i for i, column in enumerate(columns) if i not in clock and column.kind == "number"]
     is_named = any(columns[i].name for i in data)
+    signals = [i for i in data if i not in {column.time_column for column in columns}]
+    if contents.names_variables and len(signals) == len(machine.channels) == 1:
+        # A lone variable is called "x" or "data", whichever sensor it came from.
+        data, is_named = signals, machine.channels[0].column is not None
+        only = machine.channels[0].name
+        if columns[data[0]].name and not (is_named or find_column(contents, only)):
+            note(contents.path, f"its only signal is read as channel {only!r}")
     matches = []
     for place, channel in enumerate(machine.channels):
         if contents.is_ours and (named := find_column(contents, channel.name)):
@@ -71,6 +79,11 @@ def match_channels(contents: Contents, machine: Machine, clock: Sequence[int]) -
     unchosen = not is_named and machine.channels[0].column is None
     if unchosen and len(data) > len(matches) and machine.kind == "waveform":
         _refuse_counter(contents, machine.channels[0], data[0])
+        note(
+            contents.path,
+            f"names none of its {len(data)} signals, so the channels take them from the left; "
+            "column = N under a [[channel]] picks another",
+        )
     return matches
 
 
@@ -82,9 +95,7 @@ def unit_conversion(contents: Contents, channel: Channel, match: Match) -> tuple
     try:
         return conversion(*(units if len(detectors) > 1 else bare))
     except ValueError as error:
-        advice = ""
-        if "\ufffd" in (match.unit or ""):
-            advice = "; save the file as UTF-8, or set its encoding under [recording]"
+        advice = encoding_advice(match.unit or "")
         raise InputError(
             f"{contents.path}: the unit of channel {channel.name!r} is wrong: {error}{advice}"
         ) from None
@@ -108,10 +119,15 @@ def _by_name(contents: Contents, channel: Channel) -> Match:
     match = pattern and (find_column(contents, pattern) or _by_pattern(contents, pattern))
     if match := match or find_column(contents, channel.name):
         return match
+    titles = column_titles(contents)
+    # Only offered: "temperature" need not be the "ambient temperature".
+    word = re.compile(rf"(?<![^\W_]){re.escape(channel.name)}(?![^\W_])", re.IGNORECASE)
+    alike = [column.name for column in contents.columns if word.search(column.name or "")]
+    example = re.sub(r"\d{3,}", "*", str(alike[0])) if len(alike) == 1 else "..."
+    advice = f'. Choose one with column = "{example}" under the [[channel]]'
     raise InputError(
         f"{contents.path}: has no column {pattern or channel.name!r} for channel "
-        f"{channel.name!r}; it has {column_titles(contents)}. "
-        'Choose one with column = "..." under the [[channel]]'
+        f"{channel.name!r}; it has {titles}{encoding_advice(titles) or advice}"
     )
 
 

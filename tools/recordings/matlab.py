@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -33,10 +33,11 @@ MAX_DEPTH = 16
 MAX_VARIABLES = 50_000
 
 _WHAT = "a MATLAB file"
+_NPZ = "a NumPy archive"
 _SAMPLES_NAMES = ("data", "values", "value", "y", "signal", "samples")
 _CHANNEL_NAMES = ("channelnames", "channels", "names", "columns", "labels", "colheaders")
 _UNIT_NAMES = ("unit", "units")
-_INTERVAL_NAMES = ("dt", "increment", "sampleinterval", "samplinginterval")
+_INTERVAL_NAMES = ("dt", "increment", "sampleinterval", "samplinginterval", "tinterval")
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
 
 Place = tuple[str, ...]
@@ -73,8 +74,6 @@ def open_matlab(path: Path, settings: RecordingSettings) -> Contents:
         with path.open("rb") as file:
             is_hdf5 = file.read(516)[512:] == b"\x89HDF"
         variables = dict(islice(_hdf5(path) if is_hdf5 else _classic(path), MAX_VARIABLES + 1))
-    if len(variables) > MAX_VARIABLES:
-        raise InputError(f"{path}: has over {MAX_VARIABLES:,} variables")
     columns, series = _columns(path, variables)
 
     def read(positions: Sequence[int]) -> Iterator[Floats]:
@@ -87,10 +86,26 @@ def open_matlab(path: Path, settings: RecordingSettings) -> Contents:
                 chosen = [replace(one, matrix=file[one.matrix.name]) for one in chosen]
             yield from side_by_side(chosen, _WHAT, path)
 
-    return Contents(path, "MATLAB 7.3" if is_hdf5 else "MATLAB", columns, read)
+    version = "MATLAB 7.3" if is_hdf5 else "MATLAB"
+    return Contents(path, version, columns, read, names_variables=True)
+
+
+def open_npz(path: Path, settings: RecordingSettings) -> Contents:
+    """NumPy's archive is a set of named variables too."""
+    with reading(path, _NPZ), np.load(path, allow_pickle=False) as archive:
+        require_small(path, sum(member.file_size for member in archive.zip.infolist()))
+        arrays = (_flattened((name,), np.atleast_2d(archive[name]), 0) for name in archive.files)
+        columns, series = _columns(path, dict(chain.from_iterable(arrays)))
+
+    def read(positions: Sequence[int]) -> Iterator[Floats]:
+        return side_by_side([series[position] for position in positions], _NPZ, path)
+
+    return Contents(path, "NumPy archive", columns, read, names_variables=True)
 
 
 def _columns(path: Path, variables: dict[Place, Any]) -> tuple[list[Column], list[_Series]]:
+    if len(variables) > MAX_VARIABLES:
+        raise InputError(f"{path}: has over {MAX_VARIABLES:,} variables")
     facts = {
         (*place[:-1], folded(place[-1])): value
         for place, value in variables.items()
@@ -163,31 +178,32 @@ def _inside(place: Place, index: int, count: int) -> Place:
     return place if count == 1 else (*place[:-1], f"{place[-1]}({index + 1})")
 
 
+def _flattened(place: Place, value: Any, depth: int) -> Iterator[tuple[Place, Any]]:
+    if not isinstance(value, np.ndarray) or not value.size or depth > MAX_DEPTH:
+        return
+    if type(value).__name__ in ("MatlabOpaque", "MatlabFunction"):
+        return
+    if value.dtype.kind == "U":
+        for index, text in enumerate(value.flat):
+            yield _inside(place, index, value.size), str(text).strip()
+    elif value.dtype.names or value.dtype.kind == "O":
+        for index, item in enumerate(value.ravel("F")):
+            inner = _inside(place, index, value.size)
+            for name in value.dtype.names or ():
+                yield from _flattened((*inner, name), item[name], depth + 1)
+            if not value.dtype.names:
+                yield from _flattened(inner, item, depth + 1)
+    else:
+        yield place, float(value.real.flat[0]) if value.size == 1 else value
+
+
 def _classic(path: Path) -> Iterator[tuple[Place, Any]]:
     from scipy.io import loadmat
-
-    def walk(place: Place, value: Any, depth: int) -> Iterator[tuple[Place, Any]]:
-        if not isinstance(value, np.ndarray) or not value.size or depth > MAX_DEPTH:
-            return
-        if type(value).__name__ in ("MatlabOpaque", "MatlabFunction"):
-            return
-        if value.dtype.kind == "U":
-            for index, text in enumerate(value.flat):
-                yield _inside(place, index, value.size), str(text).strip()
-        elif value.dtype.names or value.dtype.kind == "O":
-            for index, item in enumerate(value.ravel("F")):
-                inner = _inside(place, index, value.size)
-                for name in value.dtype.names or ():
-                    yield from walk((*inner, name), item[name], depth + 1)
-                if not value.dtype.names:
-                    yield from walk(inner, item, depth + 1)
-        else:
-            yield place, float(value.real.flat[0]) if value.size == 1 else value
 
     require_small(path, path.stat().st_size)
     for name, value in loadmat(path).items():
         if not name.startswith("__"):
-            yield from walk((name,), value, 0)
+            yield from _flattened((name,), value, 0)
 
 
 def _hdf5(path: Path) -> Iterator[tuple[Place, Any]]:

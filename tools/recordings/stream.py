@@ -18,7 +18,14 @@ from gearwarden.tools.recordings.contents import Contents, DamagedRecording, not
 from gearwarden.tools.recordings.folders import list_recordings
 from gearwarden.tools.recordings.formats import open_contents
 from gearwarden.tools.recordings.matching import match_channels, unit_conversion
-from gearwarden.tools.recordings.timing import Clock, Timing, find_timing, require_times
+from gearwarden.tools.recordings.timing import (
+    SLOWEST_BELIEVABLE_RATE,
+    Clock,
+    Timing,
+    day_order_doubt,
+    find_timing,
+    require_times,
+)
 
 __all__ = ["Chunk", "DamagedRecording", "Recording", "list_recordings", "open_recording"]
 
@@ -161,6 +168,8 @@ def open_recording(path: Path, machine: Machine, rate: float | None = None) -> R
     refuse_spectrum(contents)
     settings = RecordingSettings() if contents.is_ours else machine.recording
     clock_columns = time_columns(contents, settings, machine.kind == "waveform")
+    if doubt := day_order_doubt(contents, clock_columns):
+        raise InputError(f"{path}: {doubt}")
     matches = match_channels(contents, machine, clock_columns)
     conversions = [
         unit_conversion(contents, channel, match)
@@ -175,6 +184,11 @@ def open_recording(path: Path, machine: Machine, rate: float | None = None) -> R
     if machine.kind == "telemetry":
         return Recording(path, None, contents, names, positions, conversions, timing)
     own_rate = timing.rate or machine.sample_rate
+    is_loose = contents.names_variables and not timing.clock and machine.sample_rate
+    if is_loose and own_rate and own_rate < min(SLOWEST_BELIEVABLE_RATE, expected[0] / 100):
+        # Some archives call the shaft's frequency "fs".
+        note(path, f"{own_rate:.6g} Hz is too slow for its sample rate; the machine file's is used")
+        own_rate = machine.sample_rate
     if own_rate is None:
         raise InputError(
             f"{path}: has no sample rate and no time column; put sample_rate in the machine file"

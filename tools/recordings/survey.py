@@ -1,6 +1,7 @@
 """What a recording holds, seen with no machine file: the facts behind `gearwarden info`."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,9 +13,9 @@ from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import pace
 from gearwarden.tools.recordings.axes import refuse_spectrum, time_columns
-from gearwarden.tools.recordings.contents import Contents, DamagedRecording
+from gearwarden.tools.recordings.contents import Contents, DamagedRecording, encoding_advice
 from gearwarden.tools.recordings.formats import open_contents
-from gearwarden.tools.recordings.timing import Timing, find_timing
+from gearwarden.tools.recordings.timing import Timing, day_order_doubt, find_timing
 
 
 class ChannelFacts(msgspec.Struct):
@@ -53,6 +54,10 @@ def survey_file(path: Path, settings: RecordingSettings) -> Survey:
     if not together:
         raise DamagedRecording(f"{path}: holds no column of numbers")
     survey = Survey(contents.format, None, [], [])
+    if doubt := day_order_doubt(contents, clock_columns):
+        survey.remarks.append(f"No date: {doubt}")
+    if advice := encoding_advice("".join(f"{c.label}{c.unit}" for c in columns)):
+        survey.remarks.append(f"Some names or units cannot be read{advice}")
     for positions in together.values():
         try:
             timing = find_timing(contents, positions, clock_columns, settings, [], True)
@@ -72,7 +77,9 @@ def add_file(whole: Survey, part: Survey) -> bool:
     pairs = list(zip(whole.channels, part.channels, strict=True))
     for known, new in pairs:
         same_rate = math.isclose(known.sample_rate or 0, new.sample_rate or 0, rel_tol=0.02)
-        if (known.name, known.unit) != (new.name, new.unit) or not same_rate:
+        # Some archives put the file's number into each name, as in X097_DE_time.
+        names = {re.sub(r"\d{3,}", "0", one.name or "") for one in (known, new)}
+        if len(names) > 1 or known.unit != new.unit or not same_rate:
             return False
     for known, new in pairs:
         known.samples += new.samples

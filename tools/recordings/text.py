@@ -1,6 +1,7 @@
 """Delimited text. Clean blocks go through a fast parser, and the rest cell by cell."""
 
 import csv
+import gzip
 import io
 import re
 from collections import Counter
@@ -19,7 +20,13 @@ from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import cells
-from gearwarden.tools.recordings.contents import Contents, DamagedRecording, note, reading
+from gearwarden.tools.recordings.contents import (
+    ENCODING_CURE,
+    Contents,
+    DamagedRecording,
+    note,
+    reading,
+)
 from gearwarden.tools.recordings.grid import open_grid
 from gearwarden.tools.recordings.layout import (
     HEAD_ROWS,
@@ -39,7 +46,10 @@ _HEAD_CHARACTERS = 1 << 24
 _SMALL_BLOCK = 1 << 18  # below this, NumPy is done before Arrow has started its threads
 _DELIMITERS = "\t;|,"
 _SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: [(\[][^\s()\[\]]*[)\]])?')
+_OPEN_CELL = re.compile(r'(^|[\t;|,]) *"([^"]|"")*$')
 _CONTROL = re.compile(r"[\0-\x08]")
+# Arduino's serial monitor notes when each line arrived, which is not when it was sampled.
+_MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ", re.MULTILINE)
 _TWO_NUMBERS = re.compile(r"\s*\d+\s+[+-]?\d+\s*")
 
 
@@ -55,13 +65,20 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
         if len(_CONTROL.findall("".join(head[:20]))) > 2:
             raise DamagedRecording(
                 f"{path}: is neither UTF-8 text nor a known kind of recording; if it is text, "
-                "save it as UTF-8 or set its encoding under [recording]"
+                + ENCODING_CURE
             )
+        if head[0].startswith("LabVIEW Measurement") and path.suffix.lower() != ".gz":
+            from gearwarden.tools.recordings.lvm import open_lvm
+
+            return open_lvm(path, settings)
+        is_stamped = any(map(_MONITOR_STAMP.match, head[-3:]))
+        head = [_MONITOR_STAMP.sub("", line) for line in head] if is_stamped else head
         is_ours = head[0].startswith(TELEMETRY_TITLE.rstrip("0123456789"))
         if is_ours:
             if head[0].rstrip(",\n") != TELEMETRY_TITLE:
                 raise InputError(f"{path}: was written by another version of gearwarden")
             settings = RecordingSettings()
+        head = _with_cells_whole(head)
         delimiter = _find_delimiter(head, settings)
         rows = [_split(line, delimiter) for line in head]
         if len(head) < HEAD_ROWS and size < _HEAD_CHARACTERS and _has_channels_in_rows(rows):
@@ -71,9 +88,21 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
                 raise DamagedRecording(f"{path}: its lines differ in length")
             return open_grid(path, _WHAT, list(zip(*filled, strict=True)), settings, "place")
         layout = find_layout(path, rows, settings, "," if delimiter == ";" else None)
-        text = _Text(path, settings, delimiter, layout, layout.width)
+        text = _Text(path, settings, delimiter, layout, layout.width, is_stamped)
         layout.settle_day_order(text.cells(), settings)
     return Contents(path, _WHAT, layout.columns, text.read, text.cells, is_ours)
+
+
+def _with_cells_whole(head: list[str]) -> list[str]:
+    """Joins a quoted cell that runs over several lines. Empty lines keep the numbering."""
+    lines = list(head)
+    for first, line in enumerate(lines):
+        if line.count('"') % 2 and _OPEN_CELL.search(line):
+            following = range(first + 1, min(first + 100, len(lines)))
+            last = next((i for i in following if lines[i].count('"') % 2), first)
+            joined = " ".join(part.rstrip("\n") for part in lines[first : last + 1])
+            lines[first : last + 1] = [joined + "\n", *"\n" * (last - first)]
+    return lines
 
 
 def _has_channels_in_rows(rows: list[list[str]]) -> bool:
@@ -83,6 +112,8 @@ def _has_channels_in_rows(rows: list[list[str]]) -> bool:
 
 
 def _open(path: Path, settings: RecordingSettings) -> io.TextIOWrapper:
+    if path.suffix.lower() == ".gz":
+        return gzip.open(path, "rt", encoding=settings.encoding, errors="replace")
     return path.open(encoding=settings.encoding, errors="replace")
 
 
@@ -110,13 +141,14 @@ def _find_delimiter(head: list[str], settings: RecordingSettings) -> str:
     lines = list(islice((line for line in reversed(head) if re.search(r"\d", line)), 12))
     for delimiter in _DELIMITERS:
         rows = [_split(line, delimiter) for line in lines if delimiter in line]
-        rows = [row for row in rows if len(row) > 1 and any(map(cells.is_number, row))]
+        rows = [row for row in rows if len(row) > 1 and any(map(cells.is_measurement, row))]
         if not rows or 2 * len(rows) < len(lines):
             continue
         if delimiter == "," and _commas_mark_decimals(head, rows, settings):
             break
         return delimiter
-    is_one_column = 2 * sum(len(line.split()) == 1 for line in lines) > len(lines)
+    alone = sum(len(line.split()) == 1 or bool(cells.split_quantity(line)) for line in lines)
+    is_one_column = 2 * alone > len(lines)
     return "\t" if is_one_column else SPACES
 
 
@@ -143,6 +175,7 @@ class _Text:
     delimiter: str
     layout: Layout
     width: int
+    is_stamped: bool
 
     def read(self, positions: Sequence[int]) -> Iterator[Float64s]:
         with reading(self.path, _WHAT):
@@ -181,7 +214,7 @@ class _Text:
                 block += line
                 if line.count('"') % 2:
                     break
-        return block
+        return _MONITOR_STAMP.sub("", block) if self.is_stamped else block
 
     def _without_footer(self, block: str) -> str:
         end = len(block)

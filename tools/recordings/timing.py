@@ -79,7 +79,7 @@ def find_timing(
     fits = all(contents.columns[i].samples == first.samples for i in clock_columns)
     found = None
     if clock_columns and fits and not is_channel:
-        found = _read_clock(contents, clock_columns, settings)
+        found = _read_clock(contents, clock_columns, settings, is_waveform)
     stated = first.sample_rate
     if stated and first.rate_doubt:
         close = (rate for rate in expected if abs(rate / stated - 1) <= first.rate_doubt)
@@ -127,7 +127,7 @@ def _require_one_pace(contents: Contents, positions: Sequence[int]) -> None:
 
 
 def _read_clock(
-    contents: Contents, positions: tuple[int, ...], settings: RecordingSettings
+    contents: Contents, positions: tuple[int, ...], settings: RecordingSettings, is_waveform: bool
 ) -> tuple[Clock, Float64s] | None:
     """The clock and its first readings; None if the column is empty."""
     column = contents.columns[positions[0]]
@@ -136,12 +136,6 @@ def _read_clock(
     if not len(known):
         return None
     if column.kind != "number" or len(positions) > 1:
-        if column.ambiguous:
-            note(
-                contents.path,
-                "its dates could have the day or the month first, so results carry no date; "
-                "set day_first = true or false under [recording]",
-            )
         return Clock(positions, is_absolute=column.kind == "date" and not column.ambiguous), raw
     scale = seconds_in(_time_unit(column)) or seconds_in(settings.time_unit)
     for candidate in [scale] if scale else _SCALES:
@@ -151,10 +145,30 @@ def _read_clock(
                 return Clock(positions, candidate, is_absolute=True), raw * candidate
             return Clock(positions, None, is_absolute=True), raw
     serial = known[0] * 86400 + _SPREADSHEET_EPOCH
-    if not scale and "dat" in folded(column.name or "") and FIRST_TIME <= serial <= LAST_TIME:
+    counts_days = "dat" in folded(column.name or "") or (not is_waveform and _steps_in_days(known))
+    if not scale and counts_days and FIRST_TIME <= serial <= LAST_TIME:
         clock = Clock(positions, 86400.0, _SPREADSHEET_EPOCH, is_absolute=True)
         return clock, raw * 86400 + _SPREADSHEET_EPOCH
     return Clock(positions, scale), raw * (scale or 1.0)
+
+
+def _steps_in_days(stamps: Float64s) -> bool:
+    """Whether the steps are whole seconds as a share of a day, such as 0.000694, a minute."""
+    steps = np.abs(np.diff(stamps[:50]))
+    seconds, thousandths = steps * 86400, steps * 1000
+    is_whole = np.abs(seconds - seconds.round()) < 0.02
+    is_decimal = np.abs(thousandths - thousandths.round()) < 1e-4
+    return len(steps) > 2 and bool(is_whole.all() and not is_decimal.all())
+
+
+def day_order_doubt(contents: Contents, clock_columns: Sequence[int]) -> str | None:
+    for position in clock_columns:
+        if date := contents.columns[position].ambiguous:
+            return (
+                f"{date!r} in {contents.title(position)!r} could have the day or the month "
+                "first; set day_first = true or false under [recording]"
+            )
+    return None
 
 
 def _waveform_rate(

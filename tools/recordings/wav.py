@@ -77,8 +77,6 @@ def _refuse_if_cut_short(path: Path, file: BinaryIO) -> None:
     """libsndfile reads what is left of a truncated file without a word."""
     head = file.read(8)
     size = os.fstat(file.fileno()).st_size
-    if not size:
-        raise DamagedRecording(f"{path}: is empty")
     stated = int.from_bytes(head[4:], "little")
     # Some writers count the header twice; so little is never worth refusing.
     if head[:4] == b"RIFF" and size + 64 < stated < _UNKNOWN_SIZE:
