@@ -10,8 +10,8 @@ from gearwarden.models.arrays import Float32s
 from gearwarden.models.features import Measurer
 from gearwarden.models.lstm.model import centred
 from gearwarden.models.machine import Machine
-from gearwarden.models.windows import Window, Windower, window_length
-from gearwarden.tools.history import read_history
+from gearwarden.models.windows import Window, window_length
+from gearwarden.tools.training.observations import TrainingWindows
 
 MAX_VALUES = 1 << 24  # of one class
 MIN_KEPT = 20
@@ -65,17 +65,9 @@ def spread(items: Float32s, most: int) -> Float32s:
 def _selected_windows(
     machine: Machine, rate: float, paths: Sequence[Path], skip: float
 ) -> Iterator[Window]:
-    length, point = window_length(machine, rate), machine.operating_point
-    windower = Windower(len(machine.channels), length)
+    point = machine.operating_point
     measurer = Measurer(machine, rate) if point.rpm or point.load else None
-    seen = 0
-    for _, first, chunk in read_history(machine, rate, paths, "reading for the LSTM"):
-        if first or chunk.gap:
-            windower.mark_gap()
-        for _, window in windower.feed(chunk.samples):
-            seen += 1
-            if seen <= skip * rate / length:
-                continue
-            found = measurer.measure(window) if measurer else None
-            if found is None or point.holds(found.rpm or machine.rpm, found.load):
-                yield window
+    for window in TrainingWindows(machine, rate, paths, "reading for the LSTM", skip):
+        found = measurer.measure(window) if measurer else None
+        if found is None or point.holds(found.rpm or machine.rpm, found.load):
+            yield window

@@ -1,7 +1,7 @@
 """One pass over the healthy recordings, keeping a bounded, even sample of what was measured."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from gearwarden.models.investigation import Investigator
 from gearwarden.models.machine import Machine
 from gearwarden.models.operating import STEADY_SPEED, STOP_SPEED_SHARE
 from gearwarden.models.steps import Step, Stepper
-from gearwarden.models.windows import Window, Windower
+from gearwarden.models.windows import Window, Windower, window_length
 from gearwarden.tools.history import read_history
 
 _MOST_VALUES = 15_000_000  # of levels and features; about ten hours of four channels
@@ -55,18 +55,40 @@ class Observations:
     examples: dict[int, Float32s] = field(default_factory=dict)
 
 
+@dataclass
+class TrainingWindows:
+    """The windows of some recordings, less the first `skip` seconds. None spans a gap or files."""
+
+    machine: Machine
+    rate: float
+    paths: Sequence[Path]
+    description: str
+    skip: float
+    # Of all that was read so far, skipped or not.
+    count: int = 0
+    seconds: float = 0.0
+
+    def __iter__(self) -> Iterator[Window]:
+        length = window_length(self.machine, self.rate)
+        windower = Windower(len(self.machine.channels), length)
+        for _, first, chunk in read_history(self.machine, self.rate, self.paths, self.description):
+            if first or chunk.gap:
+                windower.mark_gap()
+            self.seconds += len(chunk.samples) / self.rate
+            for _, window in windower.feed(chunk.samples):
+                self.count += 1
+                if self.count > self.skip * self.rate / length:
+                    yield window
+
+
 def observe(machine: Machine, rate: float, paths: Sequence[Path]) -> Observations:
     collector = _Collector(Measurer(machine, rate))
-    found = collector.found
-    windower = Windower(len(machine.channels), found.measurer.layout.length)
-    for _, first, chunk in read_history(machine, rate, paths, "measuring"):
-        if first or chunk.gap:
-            windower.mark_gap()
-        found.seconds += len(chunk.samples) / rate
-        for _, window in windower.feed(chunk.samples):
-            collector.add(window)
+    windows = TrainingWindows(machine, rate, paths, "measuring", machine.training.skip)
+    for window in windows:
+        collector.add(window)
     collector.finish()
-    return found
+    collector.found.windows, collector.found.seconds = windows.count, windows.seconds
+    return collector.found
 
 
 class _Collector:
@@ -76,7 +98,6 @@ class _Collector:
         self._stepper = Stepper(measurer.layout)
         self._investigator = Investigator(measurer, None)
         layout = measurer.layout
-        self._skipped_windows = measurer.machine.training.skip * layout.rate / layout.length
         spectrum = layout.bins * len(measurer.channels)
         self._most_spectra = min(_MOST_SPECTRA, max(32, _MOST_SPECTRUM_VALUES // spectrum))
         self._rows: list[Float64s] = []
@@ -88,9 +109,6 @@ class _Collector:
         self._offered = 0
 
     def add(self, window: Window) -> None:
-        self.found.windows += 1
-        if self.found.windows <= self._skipped_windows:
-            return
         measurement = self._measurer.measure(window)
         self._rows.append(self._measurer.row(measurement.indicators, measurement.powers))
         self._slow_rows.append(measurement.slow)
