@@ -16,6 +16,7 @@ DANGER_DB = 15.0
 CLEAR_DB = 3.0
 
 _SUPPORT_DB = 1.0
+_QUIETER_DB = 3.0
 _RESHAPED_DB = 6.0
 _HEAVY_CLIPPING = 0.1
 _SLIDING = 0.2  # of the RMS, in one step
@@ -62,8 +63,9 @@ class RiseMeter:
         excess, overall = lasting[:, :-1], lasting[:, -1]
         tops = excess.max(axis=1)
 
-        # Run-in shifts energy between bands while the whole gets quieter; damage adds to it.
-        support = np.minimum(np.maximum(overall, -_SUPPORT_DB), _SUPPORT_DB)
+        # Run-in and a lighter load shift energy between bands while the whole gets quieter.
+        # Damage adds to it.
+        support = np.minimum(np.maximum(overall, -_QUIETER_DB), _SUPPORT_DB)
         reshaped = np.zeros(len(tops), bool)
         if tops.max() > CLEAR_DB:
             # But run-in does not take away a quarter of the spectrum: something has given way.

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -5,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import shared
+from support import gearwarden, shared
 
 
 @pytest.mark.parametrize("check", ["states", "diagnosis", "life"])
@@ -18,3 +19,17 @@ def test_the_alarms_on_public_recordings_can_be_believed(check):
         env=os.environ | {"PATH": path},
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_gearbox_trained_under_load_is_quiet_at_idle_unless_broken(tmp_path):
+    """Idling is quieter overall, but puts 7 dB more into one band."""
+    runs, model = shared("data/gearbox"), tmp_path / "box.gwm"
+    loaded = [runs / f"h30hz{load}.csv" for load in (40, 60)]
+    gearwarden("train", shared("data/machines/gearbox.toml"), *loaded, "-o", model)
+
+    def severities(name):
+        lines = gearwarden("score", model, runs / name, "--json").stdout.splitlines()
+        return {json.loads(line)["severity"] for line in lines} - {"info"}
+
+    assert not severities("h30hz0.csv")
+    assert severities("b30hz0.csv")

@@ -15,7 +15,13 @@ def run(*command, cwd):
     return done
 
 
-def test_a_wheel_and_a_git_url_each_run_the_demo(tmp_path):
+def installed_files(environment):
+    """pip's own list, with a checksum of each, but for the note of where they came from."""
+    (record,) = environment.glob("lib/*/site-packages/gearwarden-*.dist-info/RECORD")
+    return [line for line in record.read_text().splitlines() if "direct_url.json" not in line]
+
+
+def test_a_wheel_and_a_git_url_install_the_same_files_which_run_the_demo(tmp_path):
     if not (shutil.which("git") and (ROOT / ".git").exists()):
         pytest.skip("this is not a git checkout")
     python, gearwarden = tmp_path / "env/bin/python", tmp_path / "env/bin/gearwarden"
@@ -23,11 +29,13 @@ def test_a_wheel_and_a_git_url_each_run_the_demo(tmp_path):
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     run("git", "clone", "--quiet", ROOT, "source", cwd=tmp_path)
     run(*pip, "wheel", "--no-deps", "./source", cwd=tmp_path)
-    for package in (next(tmp_path.glob("gearwarden-*.whl")), f"git+{ROOT.as_uri()}"):
-        run(*pip, "install", package, cwd=tmp_path)
-        assert "vibration" in run(gearwarden, "demo", "--headless", cwd=tmp_path).stdout
-        lacking = subprocess.run(
-            [gearwarden, "console"], capture_output=True, text=True, timeout=1200
-        )
-        assert lacking.returncode == 2 and "extra" in lacking.stderr
-        run(*pip, "uninstall", "--yes", "gearwarden", cwd=tmp_path)
+    run(*pip, "install", next(tmp_path.glob("gearwarden-*.whl")), cwd=tmp_path)
+    from_wheel = installed_files(tmp_path / "env")
+    run(*pip, "uninstall", "--yes", "gearwarden", cwd=tmp_path)
+    run(*pip, "install", f"git+{(tmp_path / 'source').as_uri()}", cwd=tmp_path)
+    assert installed_files(tmp_path / "env") == from_wheel
+    shutil.rmtree(tmp_path / "source")
+
+    assert "vibration" in run(gearwarden, "demo", "--headless", cwd=tmp_path).stdout
+    lacking = subprocess.run([gearwarden, "console"], capture_output=True, text=True, timeout=1200)
+    assert lacking.returncode == 2 and "extra" in lacking.stderr
