@@ -16,8 +16,9 @@ SEVERITY_LEVEL: dict[Severity, int] = {"info": 1, "warning": 2, "danger": 3}
 class Event(Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     id: str  # unique, and the same when sent again
-    # "update" gives new words for an alarm whose severity has not risen.
-    event: Literal["raise", "update", "clear", "acknowledge", "shelve", "unshelve"]
+    # "update" gives new words for an alarm whose severity has not risen. "order" says that a
+    # person's push, rollback, rebaseline or capture was carried out; `alarm` then names which.
+    event: Literal["raise", "update", "clear", "acknowledge", "shelve", "unshelve", "order"]
     alarm: str
     kind: Kind
     severity: Severity
