@@ -90,6 +90,15 @@ class Annunciator:
         if shelving and event.event == "raise" and event.level > shelving.event.level:
             yield self._unshelve(event.alarm, f"The shelved {event.alarm} alarm has got worse.")
 
+    def unshelve_machine_alarms(self) -> list[Event]:
+        """After a repair, what was set aside must not hide a new fault of the same name."""
+        shelved = self._state.shelved
+        return [
+            self._unshelve(name, f"The shelving of the {name} alarm ends with the new baseline.")
+            for name in list(shelved)
+            if shelved[name].event.kind == "machine"
+        ]
+
     def count_down(self, now: float) -> Iterator[Event]:
         elapsed, self._counted = now - self._counted, now
         for name, shelving in list(self._state.shelved.items()):

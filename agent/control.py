@@ -35,6 +35,7 @@ from gearwarden.agent.downloads import Download
 from gearwarden.agent.messages import GATEWAY
 from gearwarden.agent.monitor import Monitor
 from gearwarden.agent.signing import Gatekeeper, claimed_order, load_public_key
+from gearwarden.models.bundle import bundle_version
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Condition
 
@@ -113,9 +114,19 @@ class Control:
         except (Refusal, OSError) as error:
             self._reply(command.id, _as_reply(error))
             return
-        outcome.add_done_callback(
-            lambda done: self._reply(command.id, _as_reply(done.exception() or done.result()))
-        )
+        outcome.add_done_callback(partial(self._conclude, command))
+
+    def _conclude(self, command: Command, outcome: Future[Any]) -> None:
+        reply = _as_reply(outcome.exception() or outcome.result())
+        if reply.ok and isinstance(command.action, Rollback | Rebaseline | Capture):
+            name = type(command.action).__name__.lower()
+            words = reply.message or f"Captured {reply.files[0].name}."
+            self._record(command.machine, name, words, command.by, command.note)
+        self._reply(command.id, reply)
+
+    def _record(self, machine: str, order: str, outcome: str, by: str, note: str = "") -> None:
+        context = self._context
+        context.post(partial(context.reporter.obeyed, machine, order, outcome, by, note))
 
     def _begin(self, command: Command) -> Future[Any]:
         machine, action, signature = command.machine, command.action, (command.by, command.note)
@@ -193,6 +204,8 @@ class Control:
                     monitor.install, bundle, monitor.check(bundle), news(stage="trial")
                 )
                 monitor.ask(install).result()
+                words = f"Model {bundle_version(bundle)} was put in use."
+                self._record(machine, "push", words, offer.by)
                 self._clear_chunks(offer)
         except Exception as error:
             self._refuse(offer, error)

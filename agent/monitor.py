@@ -127,6 +127,7 @@ class Monitor:
         self.keeper.start_baseline(hours, must_last=True)
         self.keeper.trouble = None
         self._withdraw("a new baseline is being learned", lambda event: event.kind != "sensor")
+        self._context.post(partial(self._context.reporter.unshelve_machine_alarms, self.name))
         self._model_changed()
         return f"Learning a new baseline over {hours:g} h of running."
 

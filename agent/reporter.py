@@ -31,7 +31,7 @@ from gearwarden.agent.messages import (
 )
 from gearwarden.agent.outbox import Outbox
 from gearwarden.models.alarms import AlarmBook
-from gearwarden.models.events import Condition, Event, Kind
+from gearwarden.models.events import SEVERITY_LEVEL, Condition, Event, Kind
 
 log = logging.getLogger(__name__)
 
@@ -123,6 +123,25 @@ class Reporter:
         events = self._annunciators[machine].shelve(alarm, seconds, by, note)
         self.record(events)
         return events[0].message
+
+    def unshelve_machine_alarms(self, machine: str) -> None:
+        self.record(self._annunciators[machine].unshelve_machine_alarms())
+
+    def obeyed(self, machine: str, order: str, outcome: str, by: str, note: str = "") -> None:
+        """For the record of who did what. Only the gateway knows that an order was genuine."""
+        event = Event(
+            id="",
+            event="order",
+            alarm=order,
+            kind="system",
+            severity="info",
+            level=SEVERITY_LEVEL["info"],
+            machine=machine,
+            time=None,
+            message=outcome,
+            evidence={"by": by, "note": note},
+        )
+        self.record([event])
 
     def update(self, machine: str, vitals: dict[str, Any]) -> None:
         """`vitals` are the fields of State that only the machine's monitor knows."""

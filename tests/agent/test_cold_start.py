@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gearwarden.agent.commands import Rebaseline, Rollback
+from gearwarden.agent.commands import Rebaseline, Rollback, Shelve
 from gearwarden.tools.simulator.player import PtyPlayer
 from support.broker import wait_for
 from support.gateway import MACHINE, TELEMETRY, Gateway
@@ -25,11 +25,13 @@ def test_cold_start_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broke
             model = heard.wait(STATE, lambda state: state["model"], baseline_progress=None)["model"]
             assert early.exists()
             gearbox.broken = True
-            heard.wait(EVENTS, alarm="vibration", event="raise")
+            heard.wait(EVENTS, alarm="vibration", event="raise", severity="danger")
+            remote.command("gw", "box", Shelve("vibration", 86_400))
             remote.command("gw", "box", Rebaseline(hours=2000))
             assert "new baseline" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
             heard.wait(STATE, model=None, previous_model=model, baseline_progress=0)
             assert not early.exists()
+            heard.wait(EVENTS, alarm="vibration", event="unshelve", evidence={"active": False})
             assert model in remote.command("gw", "box", Rollback()).message
 
 

@@ -2,7 +2,9 @@
 
 import csv
 import hashlib
+import os
 import stat
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -20,11 +22,12 @@ from gearwarden.agent.commands import (
     Shelve,
     Signed,
 )
+from gearwarden.agent.ledger import Ledger
 from gearwarden.agent.signing import Gatekeeper, sign
 from gearwarden.models.bundle import MAX_BUNDLE_BYTES, bundle_version
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.cli import main
-from gearwarden.tools.remote import transfers
+from gearwarden.tools.remote import rollout, transfers
 from gearwarden.tools.remote.client import RemoteError
 from gearwarden.tools.remote.keys import load_private_key
 from gearwarden.tools.remote.transfers import pull_file, push
@@ -107,17 +110,18 @@ def test_a_model_swaps_in_with_no_sample_lost_and_rolls_back(gateway, heard, cli
     path = gateway.folder / "newer.gwm"
     path.write_bytes(newer)
     first, second = bundle_version(bundle()), bundle_version(newer)
-    with gateway.gearbox(), gateway.in_process():
+    with gateway.gearbox(), gateway.online(heard):
         heard.wait(STATE, model=first, connected=True)
         assert f"gw: model {second} is installed" in cli("push", path, "gw")
         heard.wait(STATE, model=second, previous_model=first)
         assert first in cli("rollback", "gw")
         cli("rollback", "gw")
-    heard.wait(STATUS, reason="stopped")
     state = heard.messages(STATE)[-1]
     windows = sum(trend["windows"] for trend in heard.messages("gearwarden/gw/box/trend"))
     assert (state["lost_samples"], state["gaps"]) == (0, 0)
     assert windows == state["samples"] // 2000
+    orders = [(e["alarm"], e["evidence"]["by"]) for e in heard.messages(EVENTS, event="order")]
+    assert orders == [("push", "ana"), ("rollback", "ana"), ("rollback", "ana")]
 
     with gateway.in_process() as agent:  # the pushed model outranks the agent file's older one
         assert agent.monitors["box"].keeper.version == second
@@ -131,11 +135,12 @@ def test_an_offline_device_gets_its_model_and_resumes_a_broken_download(
 ):
     for module in (downloads, transfers):
         monkeypatch.setattr(module, "CHUNK_BYTES", len(newer) // 20)
-    with gateway.in_process():
-        heard.wait(STATUS, online=True)
-    heard.wait(STATUS, online=False)
+    with gateway.online(heard):
+        pass
     with gateway.remote(broker) as remote:
-        assert push(remote, "gw", "box", newer).received == 0
+        waiting = push(remote, "gw", "box", newer)
+        chunks = [f"gearwarden-control/gw/chunk/{waiting.offer}/{n}" for n in range(21)]
+        assert waiting.received == 0 and all(map(remote.retained, chunks[:20]))
     broker.restart()
 
     taken, add = [], downloads.Download.add
@@ -150,12 +155,10 @@ def test_an_offline_device_gets_its_model_and_resumes_a_broken_download(
     with gateway.in_process():
         wait_for(lambda: len(taken) == limit)
     limit = 100
-    with gateway.gearbox(), gateway.in_process():
+    with gateway.in_process(), gateway.remote(broker) as remote:
         heard.wait(STATE, model=bundle_version(newer))
+        wait_for(lambda: not any(map(remote.retained, chunks)), "the chunks to be removed")
     assert sorted(taken) == list(range(len(set(taken))))
-    with Subscriber(broker.settings(), "gearwarden-control/#") as left:
-        left.wait("gearwarden-control/gw/transfer/box")
-        assert not [topic for topic, *_ in left.received if "/chunk/" in topic]
 
 
 def test_unfit_damaged_foreign_replayed_and_oversized_models_are_refused(
@@ -165,7 +168,7 @@ def test_unfit_damaged_foreign_replayed_and_oversized_models_are_refused(
     offers, verdicts = "gearwarden-control/gw/offer/box", "gearwarden-control/gw/transfer/box"
     with (
         gateway.gearbox(),
-        gateway.in_process() as agent,
+        gateway.online(heard) as agent,
         gateway.remote(broker) as remote,
         Subscriber(broker.settings(), verdicts) as spy,
     ):
@@ -201,13 +204,14 @@ def test_unfit_damaged_foreign_replayed_and_oversized_models_are_refused(
             assert words in spy.wait(verdicts, offer=offer.id, stage="refused")["message"]
         assert agent.monitors["box"].keeper.version == bundle_version(bundle())
     assert len(gateway.stored(alarm="agent.order_refused")) == 1
+    assert len(gateway.stored(event="order")) == 2
 
 
 def test_the_previous_model_returns_when_the_new_one_fails(
     gateway, broker, heard, newer, monkeypatch
 ):
     feed = Pipeline.feed
-    with gateway.gearbox(), gateway.in_process() as agent, gateway.remote(broker) as remote:
+    with gateway.gearbox(), gateway.online(heard) as agent, gateway.remote(broker) as remote:
         keeper = agent.monitors["box"].keeper
 
         def failing(pipeline, *arguments):
@@ -224,18 +228,43 @@ def test_the_previous_model_returns_when_the_new_one_fails(
 
 
 def test_a_model_under_which_the_agent_keeps_dying_is_given_up(gateway, broker, heard, newer):
-    with gateway.in_process(), gateway.remote(broker) as remote:
-        heard.wait(STATUS, online=True)
-        assert push(remote, "gw", "box", newer, timeout=2).stage != "installed"
+    with gateway.online(heard), gateway.remote(broker) as remote:
+        assert push(remote, "gw", "box", newer, timeout=0.1).stage != "installed"
         heard.wait(STATE, model=bundle_version(newer))
     versions = [gateway.build().monitors["box"].keeper.version for _ in range(4)]
     assert versions == [bundle_version(newer)] * 3 + [bundle_version(bundle())]
 
 
-def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(gateway, heard, cli, tmp_path):
+def test_a_stop_while_starting_is_clean_and_no_death_of_a_model_on_trial(gateway, newer):
+    agent = gateway.build()
+    monitor = agent.monitors["box"]
+    monitor.keeper.install(newer, monitor.check(newer))
+    agent.abandon()
+    # Keys are read after models, and a pipe holds the start there until something is written.
+    (key := gateway.folder / "operator.pub").unlink()
+    os.mkfifo(key)
+    with key.open("r+b", buffering=0):
+        gateway.start(wait=False)
+        try:
+            wait_for(lambda: Ledger(gateway.state).entry("box").trial_starts == 1)
+            gateway.stop()
+        finally:
+            gateway.kill()
+    assert "is ready" not in gateway.log()
+    assert Ledger(gateway.state).entry("box").trial_starts == 0
+
+
+def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(
+    gateway, heard, cli, tmp_path, monkeypatch
+):
+    def soak(seconds):
+        assert seconds == 3
+        heard.wait(STATE, lambda state: any(a["event"]["level"] > 1 for a in state["alarms"]))
+
+    monkeypatch.setattr(rollout, "time", SimpleNamespace(sleep=soak))
     quieter = bundle(MACHINE, gain=0.1)
     (path := tmp_path / "wrong.gwm").write_bytes(quieter)
-    with gateway.gearbox(speed=20), gateway.in_process():
+    with gateway.gearbox(speed=20), gateway.online(heard):
         heard.wait(STATE, connected=True)
         said = cli("push", path, "gw", "gw-2", "--soak", 3, status=1)
         assert "the canary raised an alarm" in said and "gw-2: not sent" in said
@@ -245,20 +274,18 @@ def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(gateway, heard,
 def test_acknowledging_and_shelving_last_through_a_restart(gateway, broker, heard, cli):
     with gateway.gearbox() as gearbox:
         gearbox.broken = True
-        with gateway.in_process():
+        with gateway.online(heard):
             heard.wait(EVENTS, alarm="vibration")
-            heard.wait(STATE, lambda state: state["alarms"])
             assert "active: vibration" in cli("acknowledge", "gw", "box", "noise", status=2)
             assert "only 'box'" in cli("acknowledge", "gw", "fan", status=2)
-    with gateway.in_process():
-        wait_for(lambda: heard.messages(STATUS)[-1]["online"])
+    with gateway.online(heard):
         cli("acknowledge", "gw", "box", "vibration", "--note", "order 41")
         cli("shelve", "gw", "box", "vibration", "--hours", 2)
     heard.wait(EVENTS, event="acknowledge", evidence={"by": "ana", "note": "order 41"})
-    last_boot = heard.wait(STATUS, reason="stopped")["boot"]
-    with gateway.in_process() as agent, gateway.remote(broker) as remote:
-        heard.wait(STATUS, lambda status: status["boot"] != last_boot, boot=agent.reporter.boot)
-        (alarm,) = [a for a in heard.wait(STATE)["alarms"] if a["event"]["alarm"] == "vibration"]
+    earlier = heard.wait(STATE)["sequence"]
+    with gateway.online(heard), gateway.remote(broker) as remote:
+        state = heard.wait(STATE, lambda state: state["sequence"] > earlier)
+        (alarm,) = [a for a in state["alarms"] if a["event"]["alarm"] == "vibration"]
         assert alarm["acknowledged_by"] == "ana" and alarm["shelved_until"]
         assert "Nothing" in remote.command("gw", "box", Acknowledge("vibration")).message
         remote.command("gw", "box", Shelve("vibration", 0.1))
@@ -270,7 +297,7 @@ def test_captures_and_trends_are_pulled_and_a_pull_resumes(
 ):
     monkeypatch.setattr(control, "READ_BYTES", 10_000)
     gateway.configure(tables="[report]\ntrend_seconds = 2")
-    with gateway.gearbox(), gateway.in_process(), gateway.remote(broker) as remote:
+    with gateway.gearbox(), gateway.online(heard), gateway.remote(broker) as remote:
         heard.wait("gearwarden/gw/box/trend")
         cli("capture", "gw", "box", "-o", tmp_path / "now")
         (original,) = gateway.state.glob("machines/box/captures/*.wav")
@@ -287,6 +314,7 @@ def test_captures_and_trends_are_pulled_and_a_pull_resumes(
         cli("pull", "gw", "box", "trends", "-o", tmp_path / "trends")
         with pytest.raises(RemoteError, match="no device would take"):
             remote.command("gw", "box", ReadFile("captures", "../../../ledger.json", 0))
+    assert [e["message"] for e in gateway.stored(event="order")] == [f"Captured {original.name}."]
     with (tmp_path / "trends/trends.csv").open() as file:
         first = next(csv.DictReader(file))
     assert (
