@@ -158,7 +158,7 @@ def test_dates_that_read_both_ways_are_refused_until_told(tmp_path, later):
 def test_a_date_is_read_where_the_file_settles_it(tmp_path, name, header, stamps):
     path = write(tmp_path, stamps, header).rename(tmp_path / name)
     start = read(path, machine("a", kind="telemetry"))[2][0].time
-    assert start == pytest.approx(datetime(2026, 2, 1, 23, 59, tzinfo=UTC).timestamp(), abs=1e-3)
+    assert start == datetime(2026, 2, 1, 23, 59, tzinfo=UTC).timestamp()
 
 
 def test_a_channel_named_t_is_not_the_time(tmp_path):

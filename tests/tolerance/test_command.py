@@ -52,6 +52,17 @@ def test_the_report_has_every_chart_and_keeps_names_as_text(fitted):
     assert "<b>tilt" not in page
 
 
+def test_text_that_is_not_utf8_is_refused_with_the_option_to_give(fitted, tmp_path, capsys):
+    header, first, *_ = fitted[2]
+    table = tmp_path / "new.csv"
+    table.write_text(f"{','.join(header)}\nMüller,{','.join(first[1:])}\n", "cp1252")
+    command = ["tolerance", "predict", str(fitted[0] / "m.gwt"), str(table)]
+    assert main(command) == 2
+    assert 'give --encoding "cp1252"' in capsys.readouterr().err
+    assert main([*command, "--encoding", "cp1252"]) == 0
+    assert "Müller" in capsys.readouterr().out
+
+
 def test_a_row_alone_gets_the_answer_it_gets_in_a_batch(fitted, predict):
     header, *rows = fitted[2]
     batch = predict([header, *rows], "--target-tri", 0.3)

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import logging
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -77,7 +78,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not 0 <= getattr(args, "seed", 0) < 2**31:
         raise InputError("--seed must be from 0 to 2147483647")
-    args.action(args)
+    try:
+        args.action(args)
+    except InputError as error:  # the readers' settings are options here, with no machine file
+        advice = re.sub(r"set (\w+) = (.*?) under \[recording\]", r"give --\1 \2", str(error))
+        raise InputError(advice) from error
     return 0
 
 

@@ -31,7 +31,7 @@ class AmbiguousNumber(ValueError):
 def _tidy(cell: str) -> str:
     text = cell.strip().lower()
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).replace("−", "-")
+        text = unicodedata.normalize("NFKC", text).replace("−", "-").removeprefix("±")
     if len(text) > 1 and text[-1] == "-" and text[-2].isdigit():
         return "-" + text[:-1]
     if text.startswith("(") and text.endswith(")"):

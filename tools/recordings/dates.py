@@ -63,7 +63,7 @@ def day_order(stamps: Iterable[tuple[str, str]], named: float | None) -> tuple[b
         fits = [abs(now - then) <= _NIGHT for now, then in zip(readings, before, strict=False)]
         if not before and named is not None:
             fits = [abs(reading - named) <= 86400 for reading in readings]
-        if sum(fits) == 1 and hinted is None:
+        if sum(fits) == 1:
             hinted = fits[1]
         before = readings
     return (False, doubtful) if hinted is None else (hinted, None)

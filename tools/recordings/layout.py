@@ -29,8 +29,8 @@ BODY_ROWS = 24
 Row = Sequence[Cell]
 
 _SUMMARY = re.compile(
-    r"\W*((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|"
-    r"std ?(dev)?|count)\W*",
+    r"\W*((grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|durchschnitt|moyenne|"
+    r"median|min(imum)?|max(imum)?|std?\.? ?dev|std|standard ?(deviation|abweichung)|count)\W*",
     re.IGNORECASE,
 )
 _STATED_RATE = re.compile(
@@ -180,8 +180,8 @@ def find_layout(
         names, units = listed, []
     if len(names) == width - 1 > 0 and _counts_rows(body):  # as R saves a table
         names, units = ["", *names], units and ["", *units]
-    if width == 1 and names and re.search(r"[:=]\s*\d", names[0]):
-        names = []  # metadata, such as "Length: 6 s"
+    if names and not units and _is_title(names, len(valued)):
+        names = []
     above = [_texts(row) for row in rows[:first_row] if len(row) == width]
     units = units or _units_elsewhere([texts for texts in above if texts != names], valued)
     names = [name.lstrip("#%; ") if i == 0 else name for i, name in enumerate(names)]
@@ -208,7 +208,10 @@ def find_layout(
         name, unit = split_label(label)
         stated = units[position] if position < len(units) else ""
         if clean_unit(stated) and not _UNIT_ROW.fullmatch(stated):
-            name, unit = (name if unit and find_unit(unit) else label), clean_unit(stated)
+            # Over a row that says °C, the end of "Winding (A)" is no unit.
+            own, below = find_unit(unit or ""), find_unit(stated)
+            is_unit = own and (not below or own.quantity == below.quantity)
+            name, unit = name if is_unit else label, clean_unit(stated)
         seen = kinds[position] if position < width else None
         seen = seen or _column_kind([r[position] for r in rows[first_row:] if position < len(r)])
         if not seen:
@@ -249,6 +252,14 @@ def _listed_names(above: Sequence[Row], body: Sequence[Row]) -> list[str]:
         if is_marked and all(listed) and not any(map(is_number, listed)):
             return listed
     return []
+
+
+def _is_title(names: list[str], columns: int) -> bool:
+    """Whether the row above a table with no header only looks like one."""
+    if columns == len(names) == 1:
+        return bool(re.search(r"[:=]\s*\d", names[0]))  # "Length: 6 s"
+    is_alone = columns > 1 and not any(names[1:])
+    return is_alone and bool(re.search(r"[\s:=]", names[0])) and not split_label(names[0])[1]
 
 
 def _counts_rows(body: Sequence[Row]) -> bool:

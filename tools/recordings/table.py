@@ -1,5 +1,6 @@
 """A whole table in memory, for work on rows that are not a time series."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.recording_settings import RecordingSettings
-from gearwarden.tools.recordings.contents import Contents, DamagedRecording
+from gearwarden.tools.recordings.contents import Contents, DamagedRecording, encoding_advice
 from gearwarden.tools.recordings.formats import open_contents
 from gearwarden.tools.recordings.matching import Match, column_titles, find_column
 
@@ -40,7 +41,9 @@ class Table:
             if not column.name and name in (str(position + 1), self.contents.title(position)):
                 return Match(position, column.unit)
         known = column_titles(self.contents) or "no header, so give a column's number"
-        raise InputError(f"{self.path}: has no column {name!r}; it has {known}")
+        raise InputError(
+            f"{self.path}: has no column {name!r}; it has {known}{encoding_advice(known)}"
+        )
 
     def values(self, positions: list[int]) -> Float64s:
         """(rows, columns), with NaN for blanks."""
@@ -58,10 +61,18 @@ class Table:
         """Cells as they were written, row by row; None where the format keeps only numbers."""
         if self.contents.cells is None:
             return None
-        return [
+        rows = [
             [_text(row[i]) if i < len(row) else "" for i in positions]
             for row in self.contents.cells()
         ]
+        self.require_legible(cell for row in rows for cell in row)
+        return rows
+
+    def require_legible(self, texts: Iterable[str]) -> None:
+        """For text that goes on into a result."""
+        for text in texts:
+            if advice := encoding_advice(text):
+                raise InputError(f"{self.path}: cannot read {text[:40]!r}{advice}")
 
 
 def read_table(path: Path, settings: RecordingSettings | None = None) -> Table:

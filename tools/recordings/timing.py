@@ -44,7 +44,9 @@ class Clock:
         """From the last columns of a block."""
         weights = _WEIGHTS[len(self.positions)]
         raw: Float64s = block[:, -len(weights) :] @ np.array(weights)
-        return raw * (self.scale or 1.0) + self.offset
+        if self.offset:  # a count of days is a few microseconds off the time that was meant
+            return np.round(raw * 86400 + self.offset, 4)
+        return raw * (self.scale or 1.0)
 
 
 class Timing(NamedTuple):
@@ -148,7 +150,7 @@ def _read_clock(
     counts_days = "dat" in folded(column.name or "") or (not is_waveform and _steps_in_days(known))
     if not scale and counts_days and FIRST_TIME <= serial <= LAST_TIME:
         clock = Clock(positions, 86400.0, _SPREADSHEET_EPOCH, is_absolute=True)
-        return clock, raw * 86400 + _SPREADSHEET_EPOCH
+        return clock, clock.seconds(raw[:, None])
     return Clock(positions, scale), raw * (scale or 1.0)
 
 

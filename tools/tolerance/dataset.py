@@ -71,6 +71,7 @@ def load_dataset(
         notes.append(f"Not inputs, since they hold text: {', '.join(words)}.")
     first_row = next(table.contents.cells(), [""]) if table.contents.cells else [""]
     variables = [Variable(table.name(match.position), match.unit) for match in [goal, *chosen]]
+    table.require_legible(str(variables[place]) for place in [0, *kept])
     return Dataset(
         inputs=[variables[place] for place in kept],
         target=variables[0],

@@ -23,6 +23,9 @@ def predict_table(
     model: ToleranceModel, table: Table, target_tri: float | None = None
 ) -> Iterator[Answer]:
     """One answer for each row, after its number and its text cells, such as a serial number."""
+    table.require_legible(
+        f"{column.label} {column.unit or ''}" for column in table.contents.columns
+    )
     matches = [table.find(variable.name) for variable in model.inputs]
     rows = finite_values(table, matches)
     for place, (variable, match) in enumerate(zip(model.inputs, matches, strict=True)):

@@ -51,7 +51,8 @@ def write_report(path: Path, fit: Fit, table_name: str) -> None:
             [
                 Table(SCORE_HEADER, score_rows(fit)),
                 Note(
-                    "Cross-validation (CV) chose the model. The other scores are on the test rows."
+                    "Cross-validation (CV) chose the model. The other scores are on the test rows; "
+                    f"MAE and RMSE are in {model.target.unit or 'the unit of the target'}."
                 ),
                 _predicted_against_true(fit),
             ],
