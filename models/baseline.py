@@ -46,3 +46,8 @@ class Baseline(Struct, frozen=True):
         check_array("tones", self.tones, "float32", (count, None), (0, 1000))
         check_array("bias", self.bias, float, (channels, 2))
         check_array("clipped", self.clipped, float, (channels,), (0, 1))
+
+    def departure(self, levels: Float64s, regime: int, columns: slice) -> float:
+        """The most dB by which one of these levels lies outside its healthy range."""
+        above, below = levels - self.ceiling[regime], self.floor[regime] - levels
+        return float(max(above[:, columns].max(), below[:, columns].max()))

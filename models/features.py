@@ -93,13 +93,13 @@ class Measurer:
         scaled = np.where(_SIGNED, indicators, np.log(np.abs(indicators) + 1e-30))
         return np.concatenate((scaled, levels[:, 1:]), axis=1).ravel()
 
-    def feature_names(self) -> list[str]:
+    def feature_names(self, pattern: str = "{channel}.{name}") -> list[str]:
         layout = self.layout
         edges = [*layout.even_edges[self._band_starts], layout.bins]
         hz = np.minimum((np.array(edges) - 0.5) * layout.bin_hz, layout.rate / 2)
         bands = [f"{hz[i]:.0f}-{hz[i + 1]:.0f} Hz" for i in range(len(hz) - 1)]
         names = [*INDICATORS, *bands, *(line.name for line in layout.lines)]
-        return [f"{channel.name}.{name}" for channel in self.channels for name in names]
+        return [pattern.format(channel=c.name, name=name) for c in self.channels for name in names]
 
     def _slow_value(self, window: Window, index: int) -> float:
         """The mean, which is also the low-pass filter, or the RMS about zero."""

@@ -22,6 +22,7 @@ from gearwarden.models.windows import Window
 
 _UNSEEN = Rule("system", raise_after=20, clear_after=60)
 _CHANGE = Rule("machine", raise_after=120, clear_after=120)
+_CHANGE_DB = 2.0  # the scorers notice far less, which is not worth a person's time
 _LOST_SIGNAL = Rule("sensor", raise_after=30, clear_after=10)
 _TRENDED = {"rms": STD, "kurtosis": KURTOSIS, "crest_factor": CREST}
 _TRENDED_COLUMNS = np.array(list(_TRENDED.values()))
@@ -32,6 +33,7 @@ class WaveformJudge:
         self.measurer = measurer = Measurer(machine, rate)
         layout = measurer.layout
         baseline = model.baseline if model else None
+        self._baseline = baseline
         self._book = book
         self._stepper = Stepper(layout)
         self._sensors = SensorChecks(measurer.channels, baseline)
@@ -46,7 +48,7 @@ class WaveformJudge:
         self._lstm = model.lstm.start(machine) if model and model.lstm else None
         self._limits = model.limits() if model else {}
         self._slow = SlowValueJudge(machine, model.telemetry if model else None, book)
-        self._feature_names = measurer.feature_names()
+        self._feature_names = measurer.feature_names("{name} on {channel}")
         self._trend_names = [f"{c.name}.{name}" for c in measurer.channels for name in _TRENDED]
         self._trended_metrics = [f"{pair.name}.mesh_prominence_db" for pair in machine.gear_pairs]
         self._situation = Situation("unknown")
@@ -126,10 +128,13 @@ class WaveformJudge:
         unseen = situation.state == "unseen"
         book.observe("unseen_regime", _UNSEEN, wording.unseen(situation) if unseen else None)
         if not unseen:
-            book.observe("change", _CHANGE, self._change(verdict))
+            book.observe("change", _CHANGE, self._change(step, verdict))
 
-    def _change(self, verdict: ScorerVerdict) -> Condition | None:
-        if self._novelty is None or (verdict.votes or 0) < 2:
+    def _change(self, step: Step, verdict: ScorerVerdict) -> Condition | None:
+        baseline, regime = self._baseline, self._situation.regime
+        if self._novelty is None or baseline is None or regime is None or (verdict.votes or 0) < 2:
+            return None
+        if baseline.departure(step.levels, regime, self.measurer.layout.even) < _CHANGE_DB:
             return None
         if active := self._book.active_event("change"):
             return Condition(active.severity, active.message, active.evidence)

@@ -97,7 +97,7 @@ def unseen(situation: Situation) -> Condition:
 def change(situation: Situation, features: list[str], context: dict[str, Any]) -> Condition:
     return Condition(
         "info",
-        f"The signal has changed for good{at_speed(situation)}, most in {', '.join(features)}, but "
+        f"The signal has changed{at_speed(situation)}, most in {', '.join(features)}, but "
         "not as damage would change it. Run-in, temperature and load do this. No need to act.",
         {"features": features} | context,
     )

@@ -116,6 +116,12 @@ def test_a_quieter_machine_is_only_information(model, watch):
     assert [(event.alarm, event.severity) for event in events] == [("change", "info")]
 
 
+def test_a_change_that_only_the_scorers_can_see_is_no_event(model, watch):
+    readings, events = watch(model, 0.9 * signal(GEARBOX, 150))
+    assert np.median([reading.scores["osvm"] for reading in readings]) > model.limits()["osvm"]
+    assert not events
+
+
 def test_a_scorer_can_be_an_alarm_of_its_own(model, watch):
     machine = structs.replace(GEARBOX, alarm=AlarmSettings(scorers=("spe",)))
     _, events = watch(model, 0.7 * signal(GEARBOX, 15), machine=machine)
