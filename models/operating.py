@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from gearwarden.kernels.levels import regime_fits
-from gearwarden.models.arrays import Float64s, Floats
+from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.baseline import Baseline
 from gearwarden.models.events import OperatingState
 from gearwarden.models.features import KURTOSIS
@@ -304,15 +304,17 @@ class UntrainedTracker:
             self._loudest = max(self._loudest, min(self._recent))
         stopped = not last.rpm and (
             self._recent[-1] < self._loudest - STOP_DROP_DB
-            or is_bare_noise(levels[:, self._layout.even], self._scale, step.psd[step.alive])
+            or is_bare_noise(
+                levels[:, self._layout.even], self._scale.profile(step.psd[step.alive])
+            )
         )
         return Situation("stopped" if stopped else "running", rpm=last.rpm)
 
 
-def is_bare_noise(bands: Float64s, scale: ToneScale, psd: Floats) -> bool:
+def is_bare_noise(bands: Float64s, tones: Float32s) -> bool:
     """A level spectrum with no tone is a sensor's own noise; a running machine shapes it."""
     low, high = np.percentile(bands, [10, 90], axis=1)
     if (high - low).max() > 2 * _STEADY_DB:
         return False
     # Chance alone lifts a few points of a single spectrum, but not far.
-    return bool(scale.profile(psd).max() < 4)
+    return bool(tones.max() < 4)

@@ -67,6 +67,14 @@ def test_unusable_training_data_is_explained(run, tmp_path, samples, cause):
     assert not (tmp_path / "m.gwm").exists()
 
 
+def test_training_asks_whether_a_knocked_but_standing_machine_was_running(run):
+    noise = np.random.default_rng(0).standard_normal(30 * 4096, np.float32)
+    noise[50_000:50_400] += 30 * np.sin(np.arange(400))
+    wavfile.write("standing.wav", 4096, noise)
+    assert "Was the machine running?" in run("train pump.toml standing.wav -o m.gwm")
+    assert "Was the machine running?" not in run("train pump.toml healthy -o m.gwm")
+
+
 def test_a_wrong_rate_and_a_missing_channel_are_refused(run, tmp_path):
     run("train pump.toml healthy -o m.gwm")
     wavfile.write("slow.wav", 1000, np.ones(5000, "f4"))

@@ -14,6 +14,7 @@ from gearwarden.tools.training.observations import Observation, Observations
 from gearwarden.tools.training.regimes import LEAST_STEPS, label_regimes, sensed_stops, smoothed
 
 _SURE_STOP_DB = 20.0  # a gap that no change of speed or load between neighbours explains
+_KNOCK_DB = 6.0
 _LOAD_MARGIN = 0.05
 _TRACKED_SHARE = 0.8
 
@@ -31,7 +32,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
             "and load. Record the machine for longer while it runs"
         )
     members = [[steps[i] for i in np.flatnonzero(mask)] for mask in masks]
-    spectra = [np.mean([s.psd for s in group if s.psd is not None], axis=0) for group in members]
+    spectra = [_mean_spectrum(group) for group in members]
     floor, typical, ceiling = np.stack(
         [np.percentile(smoothed(levels[mask]), [1, 50, 99], axis=0) for mask in masks], axis=1
     ).astype(float)
@@ -40,7 +41,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     if any(step.rpm_is_sensed for step in steps):
         stopped = [bool(standing[mask].all()) for mask in masks]
     else:
-        stopped = _stops_by_level(typical, spectra, tones, layout)
+        stopped = _stops_by_level(typical, tones, layout)
     highest_load = max(abs(step.load or 0) for step in steps)
     regimes = [_regime(*pair, highest_load) for pair in zip(members, stopped, strict=True)]
     means = np.array([step.means for step in steps])
@@ -65,6 +66,13 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     return baseline, labels
 
 
+def _mean_spectrum(steps: list[Observation]) -> Float32s:
+    """Without the knocks, whose ringing would pass for the machine's tones."""
+    kept = [(step.levels[:, 0].max(), step.psd) for step in steps if step.psd is not None]
+    loudest = np.median([level for level, _ in kept]) + _KNOCK_DB
+    return np.asarray(np.mean([psd for level, psd in kept if level <= loudest], axis=0))
+
+
 def _speed_allowance(psd: Float32s, layout: SpectrumLayout) -> Float64s:
     """How much each band would gain if a slightly other speed moved a tone into it."""
     bins = np.arange(layout.bins + 1)
@@ -76,19 +84,16 @@ def _speed_allowance(psd: Float32s, layout: SpectrumLayout) -> Float64s:
     return np.asarray(np.max(levels, axis=0) - levels[0])
 
 
-def _stops_by_level(
-    typical: Float64s, spectra: list[Float32s], tones: Float32s, layout: SpectrumLayout
-) -> list[bool]:
+def _stops_by_level(typical: Float64s, tones: Float32s, layout: SpectrumLayout) -> list[bool]:
     """A stop is far quieter than running, and either featureless or beyond a wide gap.
 
     But where a louder regime's tones come back at lower frequencies, it is slow running.
     """
     overall = typical[:, :, 0]
-    scale = ToneScale(layout.bins)
     stopped = []
-    for i, psd in enumerate(spectra[:-1]):
+    for i in range(len(typical) - 1):
         drops = (overall[i + 1 :] - overall[i]).max(axis=1)
-        featureless = is_bare_noise(typical[i, :, layout.even], scale, psd)
+        featureless = is_bare_noise(typical[i, :, layout.even], tones[i])
         quiet = drops.min() >= _SURE_STOP_DB or (featureless and drops.max() >= STOP_DROP_DB)
         _, ratio = compare_tones([KnownTones(louder) for louder in tones[i + 1 :]], tones[i])
         stopped.append(bool(quiet) and (ratio or 1) >= 1)

@@ -14,7 +14,6 @@ from gearwarden.models.machine import Machine
 from gearwarden.models.model import Model
 from gearwarden.models.operating import is_bare_noise
 from gearwarden.models.spectra import compute_spectra
-from gearwarden.models.tones import ToneScale
 from gearwarden.tools.history import read_history
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
 from gearwarden.tools.training.baseline import fit_baseline
@@ -174,11 +173,8 @@ def _summary(
             f"These recordings already show signs of {named}, which now count as normal. "
             "See `gearwarden inspect`."
         )
-    loudest = max(found.steps, key=lambda step: (step.psd is not None, step.levels[:, 0].max()))
-    assert loudest.psd is not None
-    if is_bare_noise(
-        loudest.levels[:, layout.even].astype(float), ToneScale(layout.bins), loudest.psd
-    ):
+    loudest = int(baseline.typical[:, :, 0].max(axis=1).argmax())
+    if is_bare_noise(baseline.typical[loudest, :, layout.even], baseline.tones[loudest]):
         notes.append("The signal is featureless noise. Was the machine running?")
     if (drift := _closing_drift(found, labels)) > _SETTLED_DB:
         notes.append(
