@@ -11,6 +11,7 @@ from gearwarden.models.rise import DANGER_DB
 from gearwarden.tools.charts.figure import Figure
 from gearwarden.tools.charts.thinning import PEAK, SCORE
 from gearwarden.tools.charts.trend import Limit, Timeline
+from gearwarden.tools.charts.wording import CONTROL_CHARTS, SCORERS, score_name
 
 MOST_CHARTS = 80
 PROMINENCE = "mesh_prominence_db"
@@ -19,21 +20,11 @@ TRI_CAVEAT = (
     " excitation index, not a noise level. Prominence is measured: how far the mesh tone stands"
     " above the spectrum around it."
 )
-SCORERS = {
-    "rise": "Rise over the healthy range",
-    "osvm": "One-class SVM",
-    "forest": "Isolation forest",
-    "lstm": "LSTM: share of abnormal sequences",
-    "departure": "Departure from the healthy range",
-    "isolation": "Isolation gate",
-    "failure": "Failure classifier",
-}
-CONTROL_CHARTS = {
-    "t2": "Hotelling's T²",
-    "spe": "Squared prediction error",
-    "ewma": "EWMA",
-    "cusum": "CUSUM",
-}
+SCORERS_NOTE = (
+    "A score over its limit shows that something has changed. An alarm also needs the change to be"
+    " large, lasting and of a kind that damage makes. The rise is the worst band's, adjusted for"
+    " the overall level; an alarm's words give the band's own rise and adjust the limit instead."
+)
 # Title and unit of what each waveform channel or gear pair trends. None takes the channel's unit.
 _QUANTITIES: dict[str, tuple[str, str | None]] = {
     "rms": ("Overall level", None),
@@ -78,6 +69,8 @@ class MachineTrends:
                 unit,
                 {label: self._trends.mean(name) for label, name in groups[title, unit].items()},
                 self._value_limits(list(groups[title, unit].values())),
+                # From zero, or a steady level's scatter would fill the chart.
+                rangemode="tozero" if unit.endswith("RMS") else "normal",
             )
             for title, unit in ranked[:most]
         ]
@@ -121,7 +114,8 @@ class MachineTrends:
         mean = trends.mean(SCORE + name)
         peak = trends.highest(PEAK + name if self._has(PEAK + name) else SCORE + name)
         limit = self._limits.get(name)
-        limits = [] if limit is None else [Limit("limit", limit, since=self._since)]
+        label = "warning" if name == "rise" else "limit"
+        limits = [] if limit is None else [Limit(label, limit, since=self._since)]
         if name == "rise":
             limits.append(Limit("danger", DANGER_DB, "danger"))
         # A fault can take a score a thousand times past its limit, which would then be lost at 0.
@@ -129,7 +123,7 @@ class MachineTrends:
         if steep and limit:
             mean, peak = np.maximum(mean, limit / 100), np.maximum(peak, limit / 100)
         return self._timeline.figure(
-            (SCORERS | CONTROL_CHARTS).get(name, name),
+            score_name(name),
             "dB" if name == "rise" else "",
             {"mean": mean},
             limits,
@@ -169,7 +163,7 @@ def gear_rows(machine: Machine, latest: Mapping[str, float]) -> list[tuple[str, 
         prominence = latest.get(f"{pair.name}.{PROMINENCE}")
         tri = "not given" if pair.tri is None else f"{pair.tri:.2f}"
         measured = "not measured" if prominence is None else f"{prominence:.1f} dB"
-        rows.append((pair.name, "{} : {}".format(*pair.teeth), tri, measured))
+        rows.append((pair.name, "{}:{}".format(*pair.teeth), tri, measured))
     return rows
 
 

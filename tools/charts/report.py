@@ -8,7 +8,12 @@ from gearwarden.models.events import Event, iso_time
 from gearwarden.models.machine import Machine
 from gearwarden.models.spectra import cursors
 from gearwarden.tools.charts import wording
-from gearwarden.tools.charts.machine_trends import TRI_CAVEAT, MachineTrends, gear_rows
+from gearwarden.tools.charts.machine_trends import (
+    SCORERS_NOTE,
+    TRI_CAVEAT,
+    MachineTrends,
+    gear_rows,
+)
 from gearwarden.tools.charts.page import Bullets, Facts, Note, Row, Section, Table, Verdict
 from gearwarden.tools.charts.runs import runs_figure
 from gearwarden.tools.charts.signals import channel_figures, waterfall_figure, waveform_figure
@@ -63,18 +68,12 @@ def report_sections(survey: Survey) -> list[Section]:
         Section("Alarms", _alarms(survey)),
         Section("Spectra", _spectra(survey)),
         Section("Trends", [Row(trends.measurements())]),
-        Section("Scorers", [Row(scorers), Note(_SCORERS_NOTE)] if scorers else []),
+        Section("Scorers", [Row(scorers), Note(SCORERS_NOTE)] if scorers else []),
         Section("Control charts", [Row(charts)] if (charts := trends.control_charts()) else []),
         Section("The machine", _parts(survey, machine)),
         Section("What training learned", [Bullets(describe(model))]),
     ]
     return [section for section in sections if section.items]
-
-
-_SCORERS_NOTE = (
-    "A score over its limit shows that something has changed. An alarm also needs the change to be"
-    " large, lasting and of a kind that damage makes."
-)
 
 
 def _title(event: Event) -> str:
@@ -145,8 +144,10 @@ def _spectra(survey: Survey) -> list[object]:
     which = "window of the last alarm" if at_alarm else "last running window"
     when = _when(survey, window.moment)
     items: list[object] = [Note(f"The {which}, at {when}. The legend switches cursors on and off.")]
+    suspect = wording.suspect(survey.active.values())
     for channel in channels:
-        items.append(Row(channel_figures(model.machine, spectra, channel, model.baseline_spectra)))
+        pair = channel_figures(model.machine, spectra, channel, model.baseline_spectra, suspect)
+        items.append(Row(pair))
     if len(survey.history) > 1:
         labels = [_when(survey, moment) for moment, _ in survey.history]
         items.append(waterfall_figure(labels, [each for _, each in survey.history], channels[0]))

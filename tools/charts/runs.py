@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from pathlib import Path
 
 from gearwarden.models.events import Reading
-from gearwarden.tools.charts.figure import Figure
+from gearwarden.tools.charts.figure import PALETTE, Figure
+from gearwarden.tools.charts.wording import score_name
 
 
 class RunShares:
@@ -41,14 +43,17 @@ class RunShares:
 
 def runs_figure(names: Sequence[str], shares: Mapping[str, Sequence[float]]) -> Figure:
     numbers = list(range(1, len(names) + 1))
-    style = {"mode": "lines+markers", "marker": {"size": 4}, "line": {"width": 1}}
+    style = {"mode": "lines+markers", "marker": {"size": 4}}
+    common = {"x": numbers, "hovertext": list(names), **style}
     return {
         "data": [
-            {"name": scorer, "x": numbers, "y": list(values), "hovertext": list(names), **style}
-            for scorer, values in shares.items()
+            {"name": score_name(scorer), "y": list(values), "line": {"width": 1, "color": colour}}
+            | common
+            for (scorer, values), colour in zip(shares.items(), cycle(PALETTE))
         ],
         "layout": {
             "title": {"text": "Share of abnormal sequences in each run"},
+            "meta": {"buttons": True},
             "xaxis": {"title": {"text": "Run (recording)"}},
             "yaxis": {"title": {"text": "Empirical probability"}, "range": [-0.03, 1.03]},
         },

@@ -8,28 +8,40 @@ import numpy as np
 
 from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.events import Spectra
-from gearwarden.models.machine import Machine
+from gearwarden.models.machine import GearPair, Machine
 from gearwarden.models.spectra import cursors
 from gearwarden.tools.charts.figure import BLUE, GREY, PALETTE, Figure, axis, rounded
 
 HEIGHT = 310
 HARMONICS = 3
+BLAMED_HARMONICS = 10
 SIDEBANDS = 2
-MOST_FAMILIES = 40
+MOST_FAMILIES = 120
 SHOWN_BEARING_LINES = 4  # the rest wait in the legend
 WAVEFORM_POINTS = 60_000
+CURSOR_COLOURS = (*PALETTE[1:-1], "#e0703a", "#b39b00", "#5a4fcf", "#2f7d4f")
 
 Line = tuple[float, str]  # its frequency, and what it is
 
 
 def channel_figures(
-    machine: Machine | None, spectra: Spectra, channel: str, baseline: Spectra | None = None
+    machine: Machine,
+    spectra: Spectra,
+    channel: str,
+    baseline: Spectra | None = None,
+    suspect: tuple[str, str] | None = None,
 ) -> list[Figure]:
-    """One channel's spectrum and envelope spectrum, over the baseline's and with cursors."""
+    """One channel's spectrum and envelope spectrum, over the baseline's and with cursors.
+
+    Given a `suspect` fault and its part, the cursors that are on at first are the suspect's.
+    """
     levels, envelope = _curves(spectra, channel)
     healthy, healthy_envelope = _curves(baseline, channel)
     unit = dict(zip(spectra.channels, spectra.units, strict=False)).get(channel) or "unit"
-    shafts, meshes, sidebands, bearings = _families(machine, spectra.rpm, channel)
+    blamed = _blamed(machine, *suspect) if suspect else set()
+    shafts, meshes, sidebands, bearings = _families(machine, spectra.rpm, channel, blamed)
+    # In this order a family has the same colour in both charts.
+    envelope_families = shafts | bearings
     label = "baseline"
     if baseline and baseline.rpm and spectra.rpm and abs(baseline.rpm / spectra.rpm - 1) > 0.02:
         label = f"baseline, at {baseline.rpm:.0f} rpm"
@@ -38,15 +50,15 @@ def channel_figures(
         f"Spectrum, {channel}",
         f"{unit} RMS",
         {label: healthy, "measured": levels},
-        shafts | meshes | sidebands | bearings,
-        shown={*list(shafts)[:1], *meshes},
+        envelope_families | meshes | sidebands,
+        shown={*list(shafts)[:1], *meshes, *blamed.intersection(shafts | sidebands)},
     )
     demodulated = _spectrum_figure(
         f"Envelope spectrum, {channel}",
         "× mean envelope",
         {label: healthy_envelope, "measured": envelope},
-        shafts | bearings,
-        shown={*shafts, *first_bearings},
+        envelope_families,
+        shown=blamed.intersection(envelope_families) or {*shafts, *first_bearings},
     )
     return [spectrum, demodulated]
 
@@ -70,11 +82,12 @@ def waterfall_figure(labels: Sequence[str], history: Sequence[Spectra], channel:
         "hovertemplate": "%{x:.0f} Hz, %{z:.1f} dB<extra></extra>",
     }
     ticks = sorted({round(i) for i in np.linspace(0, len(labels) - 1, 7)})
+    shown = [labels[i].replace(" ", "\n") if ":" in labels[i] else labels[i] for i in ticks]
     layout = {
         "title": {"text": f"Waterfall, {channel}"},
         "height": HEIGHT + 40,
         "xaxis": axis("Hz", showgrid=False, exponentformat="none"),
-        "yaxis": axis("", tickvals=ticks, ticktext=[labels[i] for i in ticks], showgrid=False),
+        "yaxis": axis("", tickvals=ticks, ticktext=shown, showgrid=False),
     }
     return {"data": [heat], "layout": layout}
 
@@ -118,16 +131,34 @@ def _curves(spectra: Spectra | None, channel: str) -> list[tuple[Float64s, Float
     return curves
 
 
+def _wheels(machine: Machine, pair: GearPair) -> dict[str, str]:
+    """The shaft of each."""
+    return {"driving": machine.driving_shaft(pair), "driven": pair.name}
+
+
+def _blamed(machine: Machine, fault: str, part: str) -> set[str]:
+    """The legend entries in which this fault would show."""
+    if fault in ("unbalance", "misalignment", "looseness"):
+        return {f"shaft {part}"}
+    names = {f"{part} {fault.replace('_', ' ')}"}
+    for pair in machine.gear_pairs:
+        for wheel, shaft in _wheels(machine, pair).items():
+            if part == f"{pair.name} {wheel} wheel":
+                names |= {f"shaft {shaft}", f"sidebands {pair.name}, {wheel} wheel"}
+    return names
+
+
 def _families(
-    machine: Machine | None, rpm: float | None, channel: str
+    machine: Machine, rpm: float | None, channel: str, blamed: set[str]
 ) -> list[dict[str, list[Line]]]:
     """The lines of the shafts, the meshes, their sidebands and the bearings, by legend entry."""
-    if machine is None:
-        return [{}] * 4
     found = cursors(machine, rpm)
     shafts, meshes, bearings = (
         {
-            cursor.name: [(n * cursor.hz, f"{n}× {cursor.name}") for n in range(1, HARMONICS + 1)]
+            cursor.name: [
+                (n * cursor.hz, f"{n}× {cursor.name}")
+                for n in range(1, 1 + (BLAMED_HARMONICS if cursor.name in blamed else HARMONICS))
+            ]
             for cursor in found
             if cursor.kind == kind
         }
@@ -144,7 +175,7 @@ def _families(
             if k
         ]
         for pair, lines in zip(machine.gear_pairs, meshes.values(), strict=False)
-        for wheel, shaft in (("driving", machine.driving_shaft(pair)), ("driven", pair.name))
+        for wheel, shaft in _wheels(machine, pair).items()
     }
     near = tuple(f"{b.name} " for b in machine.bearings if channel in b.channels)
     nearest_first = dict(sorted(bearings.items(), key=lambda item: not item[0].startswith(near)))
@@ -171,7 +202,7 @@ def _spectrum_figure(
         if len(hz)
     ]
     top = float(curves["measured"][0].max(initial=1))
-    for (name, lines), colour in zip(list(families.items())[:MOST_FAMILIES], cycle(PALETTE[1:-1])):
+    for (name, lines), colour in zip(list(families.items())[:MOST_FAMILIES], cycle(CURSOR_COLOURS)):
         visible = [(hz, text) for hz, text in lines if 0 < hz <= top]
         traces.append(
             {

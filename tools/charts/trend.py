@@ -146,7 +146,6 @@ class Timeline:
                 "mode": "lines",
                 "line": {"color": _band_colour(label), "width": 6},
                 "hoverinfo": "skip",
-                "showlegend": len(spans) > 1,
             }
             for label, x in sorted(spans.items())[:70]
         ]

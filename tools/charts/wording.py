@@ -1,6 +1,6 @@
 """Words that the console, the terminal commands and the report share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -15,6 +15,21 @@ CONDITION_WORDS = {
     "shelved": "Shelved",
     "info": "Info",
     "good": "Healthy",
+}
+SCORERS = {
+    "rise": "Rise over the healthy range",
+    "osvm": "One-class SVM",
+    "forest": "Isolation forest",
+    "lstm": "LSTM: share of abnormal sequences",
+    "departure": "Departure from the healthy range",
+    "isolation": "Isolation gate",
+    "failure": "Failure classifier",
+}
+CONTROL_CHARTS = {
+    "t2": "Hotelling's T²",
+    "spe": "Squared prediction error",
+    "ewma": "EWMA",
+    "cusum": "CUSUM",
 }
 FAULT_WORDS = {"gear_local": "Local tooth damage", "gear_distributed": "Distributed tooth damage"}
 _BEARING_FAULTS = ("outer_race", "inner_race", "rolling_element", "cage")
@@ -31,11 +46,24 @@ def duration(seconds: float) -> str:
     return f"{min(max(seconds, 0), 1e10) / size:.0f} {unit}"
 
 
+def score_name(key: str) -> str:
+    return (SCORERS | CONTROL_CHARTS).get(key, key)
+
+
 def outlook(prognosis: Prognosis) -> str:
     return (
         f"{duration(prognosis.expected)} "
         f"({duration(prognosis.earliest)} to {duration(prognosis.latest)})"
     )
+
+
+def suspect(events: Iterable[Event]) -> tuple[str, str] | None:
+    """The fault and the part that the most severe of these names, if any does."""
+    for event in sorted(events, key=lambda event: -event.level):
+        fault, part = event.evidence.get("fault"), event.evidence.get("part")
+        if isinstance(fault, str) and isinstance(part, str):
+            return fault, part
+    return None
 
 
 def headline(alarm: str, evidence: Mapping[str, Any]) -> str:
@@ -64,7 +92,7 @@ def drivers(evidence: Mapping[str, Any]) -> list[str]:
     over = [name for name, limit in limits.items() if known.scores[name] > limit]
     if limits:
         listed = ", ".join(
-            f"{name} {_figure(known.scores[name])} against {_figure(limits[name])}"
+            f"{score_name(name)} {_figure(known.scores[name])} (limit {_figure(limits[name])})"
             for name in over[:MOST_EVIDENCE]
         )
         count = f"{len(over)} of {len(limits)} learned scores are over their limits"

@@ -23,6 +23,13 @@ function drawChart(element, figure) {
     },
   };
   const layout = { height: 360, ...figure.layout, template };
+  // plotly cuts a long title off at the chart's edge.
+  const fitting = new RegExp(`.{1,${Math.max(20, Math.floor(element.clientWidth / 8))}}(\\s|$)|\\S+\\s*`, "g");
+  const lines = layout.title?.text?.match(fitting) ?? [];
+  if (lines.length > 1) {
+    layout.title = { ...layout.title, text: lines.join("<br>"), pad: { t: 18 } };
+    template.layout.margin.t += 17 * (lines.length - 1);
+  }
   const data = layout.meta?.buttons ? withButtons(element, figure, layout) : figure.data;
   element.style.height = `${layout.height}px`;
   return Plotly.react(element, data, layout, {
