@@ -36,7 +36,6 @@ from gearwarden.tools.remote.client import Remote, printable
 from gearwarden.tools.remote.keys import load_private_key, write_key_pair
 
 PATIENCE_SECONDS = 600
-NAMING_SECONDS = 8
 LINGER_SECONDS = 3
 
 
@@ -94,13 +93,14 @@ def run_demo(
             _say(f"To try “Push model” on {HEALTHY_MACHINES[0].name}, choose {spare}")
 
         news = partial(_follow, subscriber, plant, agents, failing.name)
-        alarm = next((each for each in news(PATIENCE_SECONDS) if calls_out(each.event)), None)
+        events = news(PATIENCE_SECONDS)
+        alarm = next((each for each in events if calls_out(each.event)), None)
         if alarm is None:
             print("gearwarden: the demo's alarm did not arrive", file=sys.stderr)
             return 1
         _say(f"\nAs received on {alarm.topic}:\n{printable(alarm.payload)}\n")
         if not alarm.event.evidence.get("fault"):  # the diagnosis may need a little more signal
-            next(news(NAMING_SECONDS), None)
+            next((each for each in events if each.event.evidence.get("fault")), None)
         if keep_running:
             _say("Still running. Press Ctrl-C to stop.")
             with suppress(KeyboardInterrupt):

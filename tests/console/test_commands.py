@@ -95,6 +95,11 @@ def test_a_report_gives_the_verdict_first_and_stands_alone(tmp_path, box, page):
     titles = " ".join(page.locator(".gtitle").all_text_contents())
     for words in ("Health", "Envelope", "Waterfall", "Waveform", "CUSUM", "One-class", "each run"):
         assert words in titles
+    envelope = page.locator(".chart", has_text="Envelope spectrum")
+    switched_on = envelope.evaluate("e => e.data.filter(t => t.visible).map(t => t.name)")
+    assert switched_on == ["baseline", "measured", "shaft input"]  # that of the cracked wheel
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert page.locator("td.prose").first.bounding_box()["width"] > 300
 
 
 def test_a_report_on_a_healthy_recording_with_a_damaged_one(tmp_path, box):
@@ -131,7 +136,10 @@ def test_the_headless_demo_needs_no_extra_and_leaves_nothing(tmp_path, monkeypat
     assert not [line for line in lines if str(scratch) in line]
 
 
-def test_the_demo_serves_its_console(broker):
+def test_the_demo_serves_its_console_and_its_agents_end_if_it_is_killed(
+    tmp_path, broker, monkeypatch
+):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     command = [*GEARWARDEN, "demo", "--broker", broker.url, "--keep-running"]
     with subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
@@ -140,9 +148,13 @@ def test_the_demo_serves_its_console(broker):
             site = Site(next(line for line in demo.stdout if "http://" in line).split()[-1], "")
             site.wait_text("/", "4 machines on 2 gateways")
             site.wait_text("/alarms", "conveyor-gearbox")
+            agents = psutil.Process(demo.pid).children()
         finally:
-            demo.terminate()
-            demo.communicate()
+            demo.kill()
+    assert len(agents) == 2
+    for agent in agents:
+        with suppress(psutil.NoSuchProcess):
+            wait_for(lambda each=agent: each.status() == psutil.STATUS_ZOMBIE, "the agent to end")
 
 
 def test_an_unattended_demo_ends_by_itself_and_leaves_nothing_at_the_broker(broker):
@@ -152,15 +164,3 @@ def test_an_unattended_demo_ends_by_itself_and_leaves_nothing_at_the_broker(brok
         heard.publish("gearwarden/last", b"{}")
         heard.wait("gearwarden/last")
         assert len(heard.received) == 1
-
-
-def test_the_demos_agent_ends_when_the_demo_is_killed(tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    with subprocess.Popen(
-        [*GEARWARDEN, "demo", "--headless"], stdout=subprocess.PIPE, text=True
-    ) as demo:
-        next(line for line in demo.stdout if "Running the agent" in line)
-        (agent,) = psutil.Process(demo.pid).children()
-        demo.kill()
-    with suppress(psutil.NoSuchProcess):
-        wait_for(lambda: agent.status() == psutil.STATUS_ZOMBIE, "the agent to end")

@@ -183,6 +183,16 @@ def test_a_shelving_lasts_over_a_clear_but_not_over_a_rise(history):
     assert (history.condition(), len(history.announced)) == ("danger", 2)
 
 
+def test_an_order_that_a_gateway_obeyed_is_listed_once_and_is_no_alarm(history):
+    gateway, by = Reporter(), {"by": "ana", "note": "not better"}
+    order = gateway.event("order", "info", "rollback", NOW - 60, message="Done.", evidence=by)
+    history.take(*gateway.hello(), order, order, gateway.event("order", "info", "no such order"))
+    with history.database.read() as db:
+        listed = [(e.time, e.who, e.change, e.text) for e in journal.entries(db, "1")]
+    assert listed == [(NOW - 60, "ana", "rollback", "Done. Note: not better")]
+    assert (history.condition(), history.episodes(), history.announced) == ("good", [], [])
+
+
 def test_malformed_messages_are_counted_and_harm_nothing(history):
     gateway = Reporter()
     topic, good, _ = gateway.event()

@@ -10,6 +10,7 @@ import pytest
 import soundfile
 from playwright.sync_api import expect
 
+from gearwarden.agent.commands import Rollback
 from gearwarden.models.bundle import bundle_version
 from gearwarden.tools.console import actions
 from gearwarden.tools.console.pages import TABS
@@ -221,6 +222,7 @@ def test_a_telemetry_machine_offers_no_waveform(tmp_path, broker, page):
 def test_every_button_reaches_a_real_agent(tmp_path, broker, page, monkeypatch):
     monkeypatch.setattr(actions, "ANSWER_SECONDS", DEADLINE)
     monkeypatch.setattr(actions, "PUSH_SECONDS", DEADLINE)
+    monkeypatch.setattr("gearwarden.tools.remote.client.STATUS_SECONDS", DEADLINE)
     gateway = Gateway(tmp_path / "gw", broker.url)
     key, first, second = load_private_key(gateway.key_file), bundle(), bundle(seed=2)
     with (
@@ -255,6 +257,8 @@ def test_every_button_reaches_a_real_agent(tmp_path, broker, page, monkeypatch):
         follow(page, "box")
         press(page, "New baseline", "Learning a new baseline", "repaired")
         expect(page.locator(".facts")).to_contain_text("Learning")
+        with gateway.remote(broker) as command_line:
+            command_line.command("gw", "box", Rollback())
 
         deeds = [
             "push",
@@ -265,6 +269,8 @@ def test_every_button_reaches_a_real_agent(tmp_path, broker, page, monkeypatch):
             "shelve",
             "unshelve",
             "rebaseline",
+            "rollback",
         ]
         wait_for(lambda: len(activity(site)) >= len(deeds), "every deed")
         assert [row["action"] for row in activity(site)] == deeds
+        assert activity(site)[-1]["who"] == "ana"

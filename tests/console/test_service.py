@@ -122,6 +122,7 @@ def test_a_lost_broker_greys_the_fleet_and_is_one_alarm(site, broker, send, monk
     try:
         assert "pill good" not in site.wait_text("/", "cannot hear the broker")
         site.wait_text("/alarms", "Broker unreachable")
+        site.wait_text("/", "Connection refused")
     finally:
         broker.start()
     site.wait_text("/alarms", "Cleared, unacknowledged")

@@ -154,7 +154,7 @@ def run_trial(folder, gateways, steady_seconds, backlog_hours, history_days, pro
             trends += _steady(crowd, fleet, steady_seconds)
             share = (sum(process.cpu_times()[:2]) - busy) / steady_seconds
             figures["console CPU at the default rate, % of a core"] = 100 * share
-            figures |= _page_times(page, site, fleet[0])
+            figures |= _page_times(page, site, fleet[0], min(probes, 4))
             delays = [_alarm_delay(page, crowd, fleet[-1], f"quiet{i}") for i in range(probes)]
             figures |= _spread("alarm to page", delays)
 
@@ -197,23 +197,28 @@ def _steady(crowd, fleet, seconds):
     return count
 
 
-def _page_times(page, site, old):
+def _page_times(page, site, old, visits):
     """From the start of navigation until it is on the screen."""
     year, fleet = [], []
-    for _ in range(3):
+    for _ in range(visits):
         page.goto(site.address)
         fleet.append(page.evaluate("performance.now() / 1000"))
-    for _ in range(4):
+    page.wait_for_function("() => window.Plotly")  # as while someone reads the fleet page
+    for _ in range(visits):
         page.goto(site.address + old.page(range="year"))
         year.append(page.evaluate(DRAWN_AT))
         assert page.locator(".js-plotly-plot").count() == 4
     page.goto(site.address)
+    with clean_page(page.context.browser) as stranger:
+        stranger.goto(site.address + old.page(range="year"))
+        by_link = stranger.evaluate(DRAWN_AT)
     start = time.monotonic()
     site.text(old.page("/machine/charts", range="year"))
     return {
         "a year's charts from the server, s": time.monotonic() - start,
-        "year page, first visit, s": year[0],
-        **_spread("year page, later visits", year[1:]),
+        "year page, first visit after the fleet page, s": year[0],
+        "year page, by a link in a new browser, s": by_link,
+        **_spread("year page", year),
         **_spread("fleet page", fleet),
     }
 

@@ -1,4 +1,7 @@
-"""What a person can do from the console. Each act leaves an entry that says who did it."""
+"""What a person can do from the console.
+
+Each act leaves an entry that says who did it. Where the gateway obeys, its event makes that entry.
+"""
 
 import tempfile
 import time
@@ -64,7 +67,6 @@ class Actions:
             reply = remote.command(machine.device, machine.name, Capture(), by=who)
             for file in reply.files[:1]:
                 self._pull(remote, machine, file.name, who)
-        self._record(machine, "capture", who, reply.files[0].name if reply.files else "")
         return "Captured. The waveform is under Spectra."
 
     def push(self, machine: Watched, who: str, bundle: bytes) -> str:
@@ -74,11 +76,11 @@ class Actions:
             transfer = push(
                 remote, machine.device, machine.name, bundle, by=who, timeout=PUSH_SECONDS
             )
-        outcome = {"installed": "is installed", "trial": "is on trial"}.get(
-            transfer.stage, "waits at the broker until the gateway takes it"
-        )
-        self._record(machine, "push", who, f"Model {version} {outcome}.")
-        return f"Model {version} {outcome}."
+        if outcome := {"installed": "is installed", "trial": "is on trial"}.get(transfer.stage):
+            return f"Model {version} {outcome}."
+        waiting = f"Model {version} waits at the broker until the gateway takes it."
+        self._record(machine, "push", who, waiting)
+        return waiting
 
     def rollback(self, machine: Watched, who: str, note: str) -> str:
         return self._on_machine(machine, Rollback(), "rollback", who, note)
@@ -152,7 +154,6 @@ class Actions:
     ) -> str:
         with self._order(machine, change, who) as remote:
             reply = remote.command(machine.device, machine.name, action, by=who, note=note)
-        self._record(machine, change, who, f"{reply.message} {note}".strip())
         return reply.message or "Done."
 
     def _remote(self, device: str, can_wait: bool = False) -> Remote:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 from functools import partial
 from importlib.resources import files
+from mimetypes import guess_type
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -14,7 +15,7 @@ from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import FileResponse, HTMLResponse, PlainTextResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
@@ -144,10 +145,11 @@ def _metrics(request: Request) -> Response:
 
 
 def _static(request: Request) -> Response:
-    if request.path_params["name"] not in STATIC:
+    if (name := request.path_params["name"]) not in STATIC:
         raise HTTPException(404)
     headers = {"Cache-Control": "max-age=31536000, immutable"}
-    return FileResponse(str(STATIC[request.path_params["name"]]), headers=headers)
+    # In one piece: sent in many, it would wait its turn for each while a year of trends is read.
+    return Response(STATIC[name].read_bytes(), 200, headers, guess_type(name)[0])
 
 
 async def _form(request: Request, shape: type[T]) -> T:

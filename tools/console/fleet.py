@@ -104,6 +104,9 @@ class Fleet:
             device: Gateway(device, seen, retired, msgspec.json.decode(status, type=Status | None))
             for device, seen, retired, status in db.execute("SELECT * FROM gateways")
         }
+        self.epochs: dict[tuple[str, str], int] = {
+            (device, store): epoch for epoch, device, store in db.execute("SELECT * FROM epochs")
+        }
         for number, device, name, state, description in db.execute("SELECT * FROM machines"):
             self.gateways[device].machines[name] = Watched(
                 number,

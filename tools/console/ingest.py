@@ -30,6 +30,7 @@ MAX_GATEWAYS = 20_000
 MAX_MACHINES = 1000  # of one gateway
 MAX_TEXT = 4000
 LOGGED_REJECTIONS = 20
+ORDERS = ("push", "rollback", "rebaseline", "capture")
 OWN_EPOCH = 0  # of the alarms that the console raises
 
 Announce = Callable[[sqlite3.Connection, Event], None]
@@ -164,15 +165,7 @@ class Ingest:
         for alarm in listed:
             event = msgspec.structs.replace(alarm.event, device=device, machine=machine)
             journal.add(db, _entry(event, self._event_position(db, event), moment))
-        by_name = {alarm.event.alarm: alarm for alarm in listed}
-        for episode in journal.active(db, device, machine):
-            if episode.epoch == OWN_EPOCH:
-                continue
-            last = journal.last_position(db, episode)
-            if last > position if position else episode.started >= moment:
-                continue
-            for entry in _missed(episode, by_name.get(episode.alarm), position or last, moment):
-                journal.add(db, entry)
+        _infer_missed(db, journal.active(db, device, machine), listed, position, moment)
 
     def _announced_event(
         self, db: sqlite3.Connection, event: Event, position: Position, now: float
@@ -184,8 +177,8 @@ class Ingest:
             # An old raise from a backlog must not look active until its clear follows.
             then = (self._epoch(db, state.device, state.store), state.sequence)
             if position < then:
-                moment = plausible_time(state.time, now)
-                self._reconcile(db, state.device, state.machine, state.alarms, then, moment)
+                raised = [e for e in journal.active(db, *entry.key[:2]) if e.key == entry.key]
+                _infer_missed(db, raised, state.alarms, then, plausible_time(state.time, now))
         calls_out = event.event in ("raise", "update", "clear") and event.severity != "info"
         if (
             self._announce
@@ -208,12 +201,11 @@ class Ingest:
         return epoch, highest + 1
 
     def _epoch(self, db: sqlite3.Connection, device: str, store: str) -> int:
-        key = (device, store)
-        row = db.execute("SELECT id FROM epochs WHERE device = ? AND store = ?", key).fetchone()
-        row = (
-            row or db.execute("INSERT INTO epochs VALUES (NULL, ?, ?) RETURNING id", key).fetchone()
-        )
-        return int(row[0])
+        key, epochs = (device, store), self.fleet.epochs
+        if key not in epochs:
+            insert = "INSERT INTO epochs VALUES (NULL, ?, ?) RETURNING id"
+            (epochs[key],) = db.execute(insert, key).fetchone()
+        return epochs[key]
 
 
 def save_gateway(db: sqlite3.Connection, gateway: Gateway) -> None:
@@ -241,6 +233,8 @@ def _entry(event: Event, position: Position, now: float) -> Entry:
         event = msgspec.structs.replace(
             event, message=event.message[:MAX_TEXT], alarm=event.alarm[:MAX_TEXT]
         )
+    if event.event == "order":
+        return _order_entry(event, position, now)
     key = AlarmKey(str(event.device), event.machine, event.alarm)
     entry = Entry(key, position, plausible_time(event.time, now), event.event, event=event)
     entry.text = event.message
@@ -252,10 +246,40 @@ def _entry(event: Event, position: Position, now: float) -> Entry:
     return entry
 
 
+def _order_entry(event: Event, position: Position, now: float) -> Entry:
+    """A gateway's word that it obeyed someone, wherever the order came from."""
+    if event.alarm not in ORDERS:
+        raise ValueError(f"no order is called {event.alarm!r}")
+    key = AlarmKey(str(event.device), event.machine, None)
+    who, note = (str(event.evidence.get(name) or "")[:MAX_TEXT] for name in ("by", "note"))
+    text = f"{event.message} Note: {note}" if note else event.message
+    return Entry(
+        key, position, plausible_time(event.time, now), event.alarm, who, text, None, event
+    )
+
+
 def _shelf_end(until: object, said_at: str | None, moment: float) -> float | None:
     """By the length of the shelving, since the device's clock may be wrong."""
     end, start = unix_time(until), unix_time(said_at)
     return None if end is None else moment + min(end - (start or moment), MAX_SHELF_SECONDS)
+
+
+def _infer_missed(
+    db: sqlite3.Connection,
+    episodes: Sequence[Episode],
+    listed: Sequence[ActiveAlarm],
+    position: Position | None,
+    moment: float,
+) -> None:
+    by_name = {alarm.event.alarm: alarm for alarm in listed}
+    for episode in episodes:
+        if episode.epoch == OWN_EPOCH:
+            continue
+        last = journal.last_position(db, episode)
+        if last > position if position else episode.started >= moment:
+            continue
+        for entry in _missed(episode, by_name.get(episode.alarm), position or last, moment):
+            journal.add(db, entry)
 
 
 def _missed(

@@ -150,9 +150,9 @@ def story(db: sqlite3.Connection, episode: Episode) -> list[Entry]:
 
 
 def last_position(db: sqlite3.Connection, episode: Episode) -> Position:
-    return next(
-        entries(db, "episode = ? ORDER BY epoch DESC, sequence DESC", (episode.id,))
-    ).position
+    query = "SELECT epoch, sequence FROM journal WHERE episode = ? ORDER BY 1 DESC, 2 DESC LIMIT 1"
+    epoch, sequence = db.execute(query, (episode.id,)).fetchone()
+    return epoch, sequence
 
 
 def _rebuild(db: sqlite3.Connection, key: AlarmKey, changed: Position) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import queue
+import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,7 @@ BATCH = 100
 SESSION_SECONDS = 14 * 86400
 ANSWER_SECONDS = 60
 QUIET_SECONDS = 0.3  # some brokers send retained messages after their answers
+UNANSWERED = "it hung up without answering, and may want mqtts:// or a client certificate"
 
 
 class Delivery(NamedTuple):
@@ -38,6 +40,8 @@ class Listener:
         self._answered = threading.Event()
         self._echoed = threading.Event()
         self._closing = False
+        self._lasting = bool(session)
+        self._if_closed = UNANSWERED  # what it means if the connection ends now
         self._inbox: queue.Queue[Delivery] = queue.Queue(4 * BATCH)
         self._client = client = make_client(
             settings,
@@ -48,7 +52,9 @@ class Listener:
         )
         client.reconnect_delay_set(1, 5)
         client.on_connect = self._connected
-        client.on_connect_fail = lambda *_: self._down("cannot reach it")
+        # paho calls this while it handles the error, which it does not pass on.
+        client.on_connect_fail = lambda *_: self._down(f"cannot reach it: {sys.exception()}")
+        client.on_pre_connect = self._calling
         client.on_disconnect = self._disconnected
         client.on_subscribe = self._subscribed
         client.on_unsubscribe = lambda *_: self._echoed.set()
@@ -103,10 +109,15 @@ class Listener:
         self._client.disconnect()
         self._client.loop_stop()
 
+    def _calling(self, *_: Any) -> None:
+        self._if_closed = UNANSWERED
+
     def _connected(self, client: Client, _data: Any, _flags: Any, reason: Any, _more: Any) -> None:
         if reason.is_failure:
-            self._down(f"it refused the connection: {reason}")
+            self._if_closed = f"it refused the connection: {reason}"
+            self._down(self._if_closed)
             return
+        self._if_closed = "the connection broke"
         self.connections += 1
         client.subscribe(self._filters)
 
@@ -119,10 +130,10 @@ class Listener:
 
     def _disconnected(self, *_: Any) -> None:
         if not self._closing:
-            self._down(self.problem or "the connection broke")
+            self._down(self._if_closed)
 
     def _down(self, problem: str) -> None:
-        if problem != self.problem and self.connections:
+        if problem != self.problem and (self.connections or self._lasting):
             log.warning("the broker at %s: %s", self._address(), problem)
         self.subscribed_at, self.problem = None, problem
         self._answered.set()

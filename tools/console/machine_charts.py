@@ -14,6 +14,7 @@ from starlette.responses import Response
 from gearwarden.agent.waveform_file import read_description
 from gearwarden.models.errors import InputError
 from gearwarden.models.spectra import compute_spectra
+from gearwarden.tools.charts import wording
 from gearwarden.tools.charts.figure import Figure, drawable, encode
 from gearwarden.tools.charts.machine_trends import MachineTrends
 from gearwarden.tools.charts.signals import channel_figures, waterfall_figure, waveform_figure
@@ -83,12 +84,15 @@ def waveform(request: Request) -> Response:
         taken = measurements.snapshots(db, "machine = ? AND capture = ?", machine.id, name)
         coarse = measurements.read_spectra(db, taken[0]) if taken else None
     fine = compute_spectra(definition, signals, rate, coarse.rpm if coarse else None, FINE_POINTS)
-    detailed = channel_figures(definition, fine, channel)[0]
-    detailed["layout"]["title"]["text"] = f"Spectrum of the whole waveform, {channel}"
+    query = request.query_params
+    suspect = (query.get("fault", ""), query["part"]) if "part" in query else None
+    detailed = channel_figures(definition, fine, channel, suspect=suspect)
+    for figure in detailed:
+        figure["layout"]["title"]["text"] += ", of the whole waveform"
     baseline = machine.description.baseline_spectra
-    compared = channel_figures(definition, coarse, channel, baseline) if coarse else []
+    compared = channel_figures(definition, coarse, channel, baseline, suspect) if coarse else []
     shape = waveform_figure(signals[channels.index(channel)], rate, channel, unit)
-    return _figures(compared, [shape], [detailed])
+    return _figures(compared, [shape], detailed)
 
 
 def _figures(
@@ -124,7 +128,9 @@ def _spectra(request: Request, db: sqlite3.Connection, machine: Watched) -> list
         return []
     described, spectra = machine.description, measurements.read_spectra(db, latest[0])
     channel = chosen_channel(request, machine)
-    figures = channel_figures(described.definition, spectra, channel, described.baseline_spectra)
+    suspect = wording.suspect(a.event for a in machine.state.alarms) if machine.state else None
+    baseline = described.baseline_spectra
+    figures = channel_figures(described.definition, spectra, channel, baseline, suspect)
     for figure in figures:
         figure["layout"]["title"]["text"] += f" · {_moment(request, latest[0].time)}"
     return figures
@@ -158,4 +164,4 @@ def _moment(request: Request, unix_seconds: float) -> str:
         zone = ZoneInfo(request.headers.get("x-time-zone", "UTC"))
     except (ZoneInfoNotFoundError, ValueError, OSError):
         zone = UTC
-    return f"{datetime.fromtimestamp(unix_seconds, zone):%d %b %H:%M:%S}"
+    return f"{datetime.fromtimestamp(unix_seconds, zone):%Y-%m-%d %H:%M:%S}"

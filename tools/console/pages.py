@@ -16,7 +16,7 @@ from starlette.responses import HTMLResponse, Response
 from gearwarden.agent.messages import GATEWAY
 from gearwarden.models.spectra import cursors
 from gearwarden.tools.charts import wording
-from gearwarden.tools.charts.machine_trends import CONTROL_CHARTS, SCORERS, TRI_CAVEAT, gear_rows
+from gearwarden.tools.charts.machine_trends import SCORERS_NOTE, TRI_CAVEAT, gear_rows
 from gearwarden.tools.console import journal, measurements
 from gearwarden.tools.console.fleet import CONDITIONS, Watched
 from gearwarden.tools.console.machine_charts import (
@@ -47,6 +47,14 @@ ALARM_VIEWS = {
 _WORST_FIRST = (
     "ended IS NOT NULL, CASE severity WHEN 'danger' THEN 0 WHEN 'warning' THEN 1 ELSE 2 END, "
 )
+_TRAINING_FIGURES = {
+    "files": "Healthy recordings",
+    "seconds": "Seconds of signal",
+    "windows": "Windows",
+    "rows": "Rows",
+    "bands": "Bands watched",
+    "gear_lines": "Gear lines watched",
+}
 
 View = Callable[[Request, sqlite3.Connection], dict[str, Any]]
 
@@ -56,7 +64,7 @@ def page(template: str) -> Callable[[View], Callable[[Request], Response]]:
         @wraps(view)
         def handle(request: Request) -> Response:
             console = console_of(request)
-            # Silence and shelving change with time alone.
+            # Silence and shelving change with time alone, and new trends can wait as long.
             revision = f"{console.revision}-{time.time() // 2:.0f}"
             if request.headers.get(REVISION_HEADER) == revision:
                 return Response(status_code=204)
@@ -158,6 +166,7 @@ def alarm(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
     return {
         "alarm": episode,
         "story": [entry for entry in story if entry.change not in journal.INFERRED][-PAGE_ROWS:],
+        "suspect": dict(zip(("fault", "part"), wording.suspect(events[-1:]) or (), strict=False)),
         "drivers": wording.drivers(evidence),
         "evidence": msgspec.json.format(msgspec.json.encode(evidence).decode())[:20_000],
         "captures": captures if watched else {},
@@ -202,7 +211,11 @@ def _training(machine: Watched) -> dict[str, Any]:
     summary = machine.description.summary if machine.description else None
     summary = summary if isinstance(summary, dict) else {}
     notes = summary.get("notes")
-    figures = {name: x for name, x in summary.items() if isinstance(x, int | float)}
+    figures = {
+        label: x
+        for name, label in _TRAINING_FIGURES.items()
+        if isinstance(x := summary.get(name), int | float)
+    }
     return {"figures": figures, "notes": notes[:50] if isinstance(notes, list) else []}
 
 
@@ -225,12 +238,14 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters |= {"duration": wording.duration, "outlook": wording.outlook}
+    environment.filters |= {
+        f.__name__: f for f in (wording.duration, wording.outlook, wording.score_name)
+    }
     environment.globals |= {
         "CONDITIONS": CONDITIONS,
         "WORDS": wording.CONDITION_WORDS,
         "GATEWAY": GATEWAY,
-        "SCORERS": SCORERS | CONTROL_CHARTS,
+        "SCORERS_NOTE": SCORERS_NOTE,
         "TRI_CAVEAT": TRI_CAVEAT,
         "target": lambda device, machine, **more: urlencode(
             {"device": device, "machine": machine, **more}

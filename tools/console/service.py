@@ -51,7 +51,7 @@ class Console:
             raise InputError(f"{folder}: another console is using this folder") from None
         self.broker, self.webhook = broker, webhook
         self.database = Database(folder / "history.sqlite")
-        self.revision = 0  # rises whenever a page may have changed
+        self.revision = 0  # rises whenever a page should change at once
         self.storage_problem = ""
         self._retention = retention or Retention()
         with self.database.write() as db:
@@ -122,7 +122,8 @@ class Console:
             while batch and not self._stopping.is_set():
                 if self._stored(batch):
                     listener.acknowledge(batch)
-                    self.changed()
+                    if listener is self._urgent:  # a backlog of trends must not keep pages busy
+                        self.changed()
                     break
                 self._stopping.wait(2)
             since = listener.subscribed_at

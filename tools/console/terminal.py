@@ -37,7 +37,8 @@ def heard(listener: Listener, timeout: float) -> Iterator[tuple[MQTTMessage, Str
 def event_line(event: Event) -> str:
     what = event.severity.upper() if event.event == "raise" else event.event
     where = f"{event.device}/{event.machine} {event.alarm}"
-    return printable(f"{event.time or ''}  {what:<8} {where}: {event.message}")
+    who = f" By {event.evidence.get('by')}." if event.event == "order" else ""
+    return printable(f"{event.time or ''}  {what:<8} {where}: {event.message}{who}")
 
 
 def presence_line(status: Status) -> str:

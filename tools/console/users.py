@@ -10,6 +10,7 @@ from typing import Literal
 
 import msgspec
 
+from gearwarden.agent.files import write_atomically
 from gearwarden.models.errors import InputError
 
 SHORTEST_PASSWORD = 10
@@ -99,10 +100,7 @@ class Users:
 
     def _save(self, contents: UserFile) -> None:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft = self._path.with_suffix(".new")
-        draft.touch(0o600)
-        draft.write_bytes(msgspec.json.encode(contents))
-        draft.replace(self._path)
+        write_atomically(self._path, msgspec.json.encode(contents), mode=0o600)
 
 
 def _scrypt(password: str, salt: bytes) -> bytes:

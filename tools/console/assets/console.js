@@ -1,6 +1,9 @@
 // Keeps a page live, sends what a person asks for, and draws the charts.
 // The server writes all the HTML. Here, text is only ever set as text.
-const POLL_MS = 250;
+const POLL_MS = 100;
+const REST_MS = 150; // more after a change, which cost the console a whole page
+const HIDDEN_POLL_MS = 5000;
+const WARM_UP_MS = 500;
 const CHART_PAUSE_MS = 2000;
 const $ = (selector, within = document) => within.querySelector(selector);
 const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
@@ -29,7 +32,7 @@ function toast(text, failed = false) {
 
 // Live page
 
-const dateFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const dateFormat = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 function fillTimes(root) {
   for (const time of $$("time", root)) {
@@ -84,9 +87,11 @@ async function stayLive() {
   fillTimes($("#live"));
   for (;;) {
     $$("[data-charts]").forEach(drawCharts);
-    await sleep(document.hidden ? 20 * POLL_MS : POLL_MS);
+    await sleep(document.hidden ? HIDDEN_POLL_MS : POLL_MS);
+    const before = revision;
     const answered = await refresh().then(() => true, () => false);
     document.body.classList.toggle("offline", !answered);
+    if (revision !== before) await sleep(REST_MS);
   }
 }
 
@@ -102,8 +107,18 @@ function reload() {
 
 // Charts
 
-// plotly.js loads after this file, so that the buttons and the charts' data need not wait for it.
-const plotlyLoaded = new Promise((done) => addEventListener("DOMContentLoaded", done));
+const plotlySource = new URL("plotly.js", document.currentScript.src);
+let plotlyLoaded;
+
+function loadPlotly() {
+  return (plotlyLoaded ??= new Promise((onload, failed) => {
+    const onerror = () => {
+      plotlyLoaded = undefined;
+      failed(new Error("the charting library did not load"));
+    };
+    document.head.append(Object.assign(document.createElement("script"), { src: plotlySource, onload, onerror }));
+  }));
+}
 
 async function drawCharts(box) {
   const { charts: source, stamp = "", method, download, waiting, empty } = box.dataset;
@@ -112,8 +127,7 @@ async function drawCharts(box) {
   const say = (text) => box.replaceChildren(element("p", "card wide empty", text));
   if (!box.firstChild) say(waiting ?? "Loading…");
   try {
-    const figures = await (await request(source, { method })).json();
-    await plotlyLoaded;
+    const [figures] = await Promise.all([request(source, { method }).then((r) => r.json()), loadPlotly()]);
     if ($$(".chart", box).length !== figures.length || !figures.length) {
       [...box.children].forEach((child) => discard(child));
       for (const { wide } of figures) {
@@ -200,4 +214,6 @@ $("#login")?.addEventListener("submit", async (event) => {
 if ($("#live")) {
   addEventListener("popstate", reload);
   stayLive();
+  // Compiled while the reader looks at this page, it costs nothing on the first one with charts.
+  setTimeout(() => loadPlotly().catch(() => {}), WARM_UP_MS);
 }
