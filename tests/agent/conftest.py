@@ -2,6 +2,7 @@ import pytest
 
 from support.broker import Subscriber, broker  # noqa: F401
 from support.gateway import Gateway
+from support.shipped_broker import shipped  # noqa: F401
 
 
 @pytest.fixture

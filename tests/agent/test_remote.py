@@ -323,6 +323,17 @@ def test_captures_and_trends_are_pulled_and_a_pull_resumes(
     )
 
 
+def test_a_device_that_never_reported_is_told_apart_from_one_that_is_offline(
+    gateway, heard, cli, monkeypatch
+):
+    monkeypatch.setattr("gearwarden.tools.remote.client.STATUS_SECONDS", 0)
+    with gateway.online(heard):
+        pass
+    said = cli("push", gateway.folder / "box.gwm", "gw", "typo", "--canaries", 0, status=1)
+    assert "waits at the broker until the device returns" in said
+    assert "typo: FAILED: typo has not reported to this broker" in said
+
+
 def test_with_no_trusted_key_nothing_is_obeyed(gateway, broker, heard):
     gateway.configure(top="")
     with gateway.in_process(), gateway.remote(broker) as remote:

@@ -72,8 +72,7 @@ class Remote:
         self._client.loop_stop()
 
     def status(self, device: str) -> Status:
-        with self.watch(status_topic(device)) as heard:
-            status = receive(heard, Status, STATUS_SECONDS)
+        status = self.latest(status_topic(device), Status)
         if status is None:
             raise RemoteError(
                 f"{device} has not reported to this broker; `gearwarden status` lists the devices"
@@ -143,6 +142,14 @@ class Remote:
         ]
         for topic, mid in sent:
             self._await_ack(mid, topic)
+
+    def latest(self, topic: str, shape: type[T]) -> T | None:
+        """What is retained there, or arrives in a moment from a device that is just connecting."""
+        with self.watch(topic) as heard:
+            if message := receive(heard, shape, STATUS_SECONDS):
+                return message
+            self._subscribe(topic)  # a slow link must not pass for an empty topic
+            return receive(heard, shape, 0)
 
     def retained(self, topic: str) -> bytes | None:
         with self.watch(topic) as heard:

@@ -7,7 +7,7 @@ from gearwarden.agent.commands import Rollback, Transfer
 from gearwarden.agent.messages import State, machine_topic
 from gearwarden.models.bundle import bundle_version
 from gearwarden.models.events import Event
-from gearwarden.tools.remote.client import STATUS_SECONDS, Remote, RemoteError, printable, receive
+from gearwarden.tools.remote.client import Remote, RemoteError, printable
 from gearwarden.tools.remote.transfers import Progress, push
 
 
@@ -25,12 +25,12 @@ class Rollout:
     def try_on_canary(self, device: str, soak: float) -> str:
         if not self.remote.target(device, self.machine).online:
             raise RemoteError("a canary must be online; name another first, or give --canaries 0")
-        before = {event.id for event in self._call_outs(device)}
+        before = self._call_outs(device)
         transfer = self._push(device)
         if transfer.stage != "installed":
             raise RemoteError(f"the canary has not proved it: {self._in_words(transfer)}")
         time.sleep(soak)
-        if new := [event for event in self._call_outs(device) if event.id not in before]:
+        if new := [event for key, event in self._call_outs(device).items() if key not in before]:
             try:
                 undone = self.remote.command(device, self.machine, Rollback()).message
             except RemoteError as error:
@@ -48,12 +48,16 @@ class Rollout:
             progress=self.progress,
         )
 
-    def _call_outs(self, device: str) -> list[Event]:
-        with self.remote.watch(machine_topic(device, self.machine, "state")) as heard:
-            state = receive(heard, State, STATUS_SECONDS)
+    def _call_outs(self, device: str) -> dict[tuple[str, int, str | None], Event]:
+        """By name, level and start: new words for an old alarm make no new one."""
+        state = self.remote.latest(machine_topic(device, self.machine, "state"), State)
         if state is None:
             raise RemoteError(f"{device} has reported no state for {self.machine!r}")
-        return [alarm.event for alarm in state.alarms if alarm.event.severity != "info"]
+        return {
+            (alarm.event.alarm, alarm.event.level, alarm.since): alarm.event
+            for alarm in state.alarms
+            if alarm.event.severity != "info"
+        }
 
     def _in_words(self, transfer: Transfer) -> str:
         model = f"model {bundle_version(self.bundle)}"
