@@ -5,17 +5,15 @@ narrow band costs little (Ho and Randall, 2000).
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.fft import c2c, c2r, good_size, prev_good_size, r2c
-from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.fft import c2r, good_size, prev_good_size
+from gearwarden.kernels.fourier import ALWAYS_PLANNED, Plan, Spectrum, fft, plan_for, real_bins
+from gearwarden.kernels.jit import borrowing_kernel, kernel
 from gearwarden.kernels.signals import Float32s, Floats
-
-Spectrum = NDArray[np.complex64]
-
-_RUN = 64  # bins that share a table of turning factors
 
 
 def fast_length(least: float) -> int:
@@ -31,7 +29,9 @@ def fast_length_within(most: float) -> int:
 def transform(x: Floats) -> Spectrum:
     """The one-sided Fourier transform of each row less its mean, divided by the row's length."""
     x = _as_rows(x)
-    return _transform(x, 0, x.shape[1] // 2 + 1)
+    spectra = real_bins(x, 0, x.shape[1] // 2 + 1)
+    spectra[:, 0] = 0
+    return spectra
 
 
 def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Float32s:
@@ -41,7 +41,13 @@ def envelope_spectrum(x: Floats, low: int, high: int, lines: int) -> Float32s:
     """
     x = _as_rows(x)
     _check_bands(np.array([[low, high]]), x.shape[1] // 2 + 1, lines)
-    return _envelope_amplitudes(_transform(x, low, high), lines)
+    bins = real_bins(x, low, high)
+    if low == 0:
+        bins[:, 0] = 0
+    edges = (high - low) * np.arange(len(x) + 1)
+    amplitudes = np.abs(_envelope_lines(bins.ravel(), edges[:-1], edges[1:], lines))
+    amplitudes[:, 1:] *= 2
+    return amplitudes
 
 
 def band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], lines: int) -> Spectrum:
@@ -50,7 +56,18 @@ def band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], lines: int) -> 
     `spectrum` is one row of `transform`, and each row of `bands` a range of its bins.
     """
     _check_bands(bands, len(spectrum), lines)
-    return _band_envelopes(spectrum, bands, lines)
+    spectrum = np.ascontiguousarray(spectrum, np.complex64)
+    lows, highs = np.ascontiguousarray(bands.T)
+    sizes = [_padded_size(width, lines) for width in (highs - lows).tolist()]
+    envelopes = np.empty((len(bands), lines), np.complex64)
+    for size in set(sizes):
+        alike = np.equal(sizes, size)
+        envelopes[alike] = _envelope_lines(spectrum, lows[alike], highs[alike], lines)
+    means = envelopes[:, :1].real
+    parts = envelopes.view(np.float32)
+    parts *= np.divide(1, means, out=np.zeros_like(means), where=means > 0)
+    envelopes[:, 0] = 0
+    return envelopes
 
 
 def low_passed(spectra: Spectrum, samples: int) -> Float32s:
@@ -75,7 +92,17 @@ def add_power_spectra(
     )
     if not (fits and step > 0):
         raise ValueError("the segment or the spectra do not fit the envelopes")
-    _add_power_spectra(total, weights, envelopes, segment, step)
+    spare = envelopes.shape[1] - segment
+    count = 1 + int(2 * spare / segment + 0.5)
+    size = fast_length(2 * segment)  # padded, so that a line between two bins loses little
+    window = _hann(segment)
+    frames = np.zeros((len(envelopes), size), np.float32)
+    powers = np.zeros((len(envelopes), size // 2 + 1), np.float32)
+    shares = np.empty(len(envelopes), np.float32)
+    for k in range(count):
+        _cut_frames(envelopes, k * spare // max(count - 1, 1), window, frames, weights, shares)
+        _add_powers(real_bins(frames, 0, size // 2 + 1).view(np.float32), shares, powers)
+    _add_interpolated(powers, step * size, size * size, total)
 
 
 def _as_rows(x: Floats) -> Float32s:
@@ -89,93 +116,49 @@ def _check_bands(bands: NDArray[np.int64], bins: int, lines: int) -> None:
         raise ValueError(f"a band must be a range within the {bins} bins, with a line or more")
 
 
-@kernel
-def _real_lines(x: Float32s, first: int, lines: Spectrum) -> None:
-    """Bins from `first` on, up to Nyquist, of the transform of `x` over its length.
-
-    The library's complex transform of sample pairs is three times as fast as its real one, and
-    only the bins that are wanted need untangling.
-    """
-    half = len(x) // 2
-    if len(x) % 2:
-        whole = np.empty(half + 1, np.complex64)
-        r2c(x, whole, np.zeros(1, np.int64), True, np.float32(1 / len(x)), 1)  # type: ignore[arg-type]
-        for i in range(len(lines)):
-            lines[i] = whole[first + i]
-        return
-    pairs = np.empty(half + 1, np.complex64)
-    scale = np.float32(0.5 / len(x))
-    c2c(x.view(np.complex64), pairs[:half], np.zeros(1, np.int64), True, scale, 1)  # type: ignore[arg-type]
-    pairs[half] = pairs[0]
-    near = np.empty(_RUN, np.complex64)
-    turn, step = -1j, np.exp(-1j * np.pi / half)
-    for i in range(_RUN):
-        near[i] = turn
-        turn *= step
-    far, stride = np.exp(-1j * np.pi * first / half), np.exp(-1j * np.pi * _RUN / half)
-    for start in range(0, len(lines), _RUN):
-        up, down = np.uint64(first + start), np.uint64(half - first - start)
-        base, out = np.complex64(far), lines[start:]
-        for i in range(np.uint64(min(_RUN, len(out)))):
-            a, b = pairs[up + i], pairs[down - i].conjugate()
-            out[i] = (a + b) + (a - b) * (base * near[i])
-        far *= stride
+@lru_cache(maxsize=64)
+def _padded_size(width: int, lines: int) -> int:
+    """With this many points, no line that a band so wide can hold is an alias."""
+    return fast_length(max(width + min(lines, width), 2 * ALWAYS_PLANNED))
 
 
-@kernel
-def _transform(x: Float32s, low: int, high: int) -> Spectrum:
-    spectrum = np.empty((len(x), high - low), np.complex64)
-    for row in range(len(x)):
-        _real_lines(x[row], low, spectrum[row])
-        if low == 0:
-            spectrum[row, 0] = 0
-    return spectrum
+def _envelope_lines(
+    spectrum: Spectrum, lows: NDArray[np.int64], highs: NDArray[np.int64], lines: int
+) -> Spectrum:
+    """The Fourier coefficients of the squared envelopes of bands of about one width."""
+    width = int((highs - lows).max())
+    size = _padded_size(width, lines)
+    plan = plan_for(size)
+    assert plan
+    squares = np.empty((len(lows), size), np.float32)
+    analytic, scratch = np.empty(2 * size, np.float32), np.empty(plan.scratch_size, np.float32)
+    _squared_envelopes(spectrum.view(np.float32), lows, highs, plan, scratch, analytic, squares)
+    found = real_bins(squares, 0, min(lines, width))
+    return np.pad(found, ((0, 0), (0, lines - width))) if lines > width else found
 
 
-@kernel
-def _envelope_lines(band: Spectrum, lines: Spectrum) -> None:
-    """Fill `lines` with the Fourier coefficients of the band's squared envelope."""
-    kept = min(len(lines), len(band))
-    # With this much padding, no line that is kept is an alias.
-    size = 2 * good_size(max((len(band) + kept + 1) // 2, kept), True)
-    analytic = np.zeros(size, np.complex64)
-    for i in range(len(band)):
-        analytic[i] = band[i]
-    axis = np.zeros(1, np.int64)
-    c2c(analytic, analytic, axis, False, np.float32(2), 1)  # type: ignore[arg-type]
-    parts = analytic.view(np.float32)
-    power = np.empty(size, np.float32)
-    for i in range(size):
-        power[i] = parts[2 * i] * parts[2 * i] + parts[2 * i + 1] * parts[2 * i + 1]
-    _real_lines(power, 0, lines[:kept])
-    for i in range(kept, len(lines)):
-        lines[i] = 0
-
-
-@kernel
-def _envelope_amplitudes(spectrum: Spectrum, count: int) -> Float32s:
-    amplitudes = np.empty((len(spectrum), count), np.float32)
-    lines = np.empty(count, np.complex64)
-    for row in range(len(spectrum)):
-        _envelope_lines(spectrum[row], lines)
-        for i in range(count):
-            real, imaginary = np.float64(lines[i].real), np.float64(lines[i].imag)
-            amplitudes[row, i] = 2 * np.sqrt(real * real + imaginary * imaginary)
-        amplitudes[row, 0] /= 2
-    return amplitudes
-
-
-@kernel
-def _band_envelopes(spectrum: Spectrum, bands: NDArray[np.int64], count: int) -> Spectrum:
-    envelopes = np.empty((len(bands), count), np.complex64)
-    for band in range(len(bands)):
-        lines = envelopes[band]
-        _envelope_lines(spectrum[bands[band, 0] : bands[band, 1]], lines)
-        scale = np.float32(1 / lines[0].real if lines[0].real > 0 else 0)
-        lines[0] = 0
-        for i in range(count):
-            lines[i] *= scale
-    return envelopes
+@borrowing_kernel
+def _squared_envelopes(
+    parts: Float32s,
+    lows: NDArray[np.int64],
+    highs: NDArray[np.int64],
+    plan: Plan,
+    scratch: Float32s,
+    analytic: Float32s,
+    squares: Float32s,
+) -> None:
+    for row in range(len(squares)):
+        band, out = parts[2 * lows[row] : 2 * highs[row]], squares[row]
+        # The conjugate's forward transform has the same size as the inverse transform.
+        for i in range(len(band) // 2):
+            analytic[2 * i], analytic[2 * i + 1] = band[2 * i], -band[2 * i + 1]
+        padding = analytic[len(band) :]
+        for i in range(len(padding)):
+            padding[i] = 0
+        fft(analytic, analytic, plan, scratch)
+        for i in range(len(out)):
+            real, imaginary = analytic[2 * i], analytic[2 * i + 1]
+            out[i] = np.float32(4) * (real * real + imaginary * imaginary)
 
 
 @kernel
@@ -185,45 +168,52 @@ def _inverse(spectra: Spectrum, samples: int) -> Float32s:
     return signals
 
 
-@kernel
-def _add_power_spectra(
-    total: Float32s, weights: Float32s, envelopes: Float32s, segment: int, step: float
+@lru_cache(maxsize=4)
+def _hann(segment: int) -> Float32s:
+    """Its sum is 1."""
+    return np.asarray(
+        (1 - np.cos(math.tau * (np.arange(segment) + 0.5) / segment)) / segment, np.float32
+    )
+
+
+@borrowing_kernel
+def _cut_frames(
+    envelopes: Float32s,
+    start: int,
+    window: Float32s,
+    frames: Float32s,
+    weights: Float32s,
+    shares: Float32s,
 ) -> None:
-    rows, points = envelopes.shape
-    count = 1 + int(2 * (points - segment) / segment + 0.5)
-    size = 2 * good_size(segment, True)  # padded, so that a line between two bins loses little
-    window = np.empty(segment, np.float32)
-    for i in range(segment):
-        window[i] = (1 - np.cos(2 * np.pi * (i + 0.5) / segment)) / segment
-    frames = np.zeros((rows, size), np.float32)
-    spectra = np.empty((rows, size // 2 + 1), np.complex64)
-    power = np.zeros((rows, size // 2 + 1), np.float32)
-    shares = np.empty(rows, np.float32)
-    axis = np.ones(1, np.int64)
-    for k in range(count):
-        start = k * (points - segment) // max(count - 1, 1)
-        for row in range(rows):
-            source, frame = envelopes[row, start:], frames[row]
-            mean = np.float32(0)
-            for i in range(segment):
-                mean += source[i] * window[i]
-            energy = np.float32(0)
-            for i in range(segment):
-                frame[i] = (source[i] - mean) * window[i]
-                energy += frame[i] * frame[i]
-            shares[row] = 1 / energy if energy > 1e-20 else 0
-            weights[row, 0] += shares[row]
-            weights[row, 1] += energy
-            weights[row, 2] += 1
-        r2c(frames, spectra, axis, True, np.float32(1), 1)  # type: ignore[arg-type]
-        for row in range(rows):
-            parts, sums, share = spectra[row].view(np.float32), power[row], shares[row]
-            for i in range(len(sums)):
-                real, imaginary = parts[2 * i], parts[2 * i + 1]
-                sums[i] += share * (real * real + imaginary * imaginary)
-    for row in range(rows):
-        for column in range(total.shape[1]):
-            place = min(column * step * size, size // 2 - 1)
-            below = int(place)
-            rise = power[row, below + 1] - power[row, below]
-            total[row, column] += power[row, below] + (place - below) * rise
+    for row in range(len(frames)):
+        source, frame = envelopes[row, start:], frames[row]
+        mean = energy = np.float32(0)
+        for i in range(len(window)):
+            mean += source[i] * window[i]
+        for i in range(len(window)):
+            frame[i] = (source[i] - mean) * window[i]
+            energy += frame[i] * frame[i]
+        shares[row] = 1 / energy if energy > 1e-20 else 0
+        weights[row, 0] += shares[row]
+        weights[row, 1] += energy
+        weights[row, 2] += 1
+
+
+@borrowing_kernel
+def _add_powers(spectra: Float32s, shares: Float32s, powers: Float32s) -> None:
+    for row in range(len(powers)):
+        parts, sums, share = spectra[row], powers[row], shares[row]
+        for i in range(len(sums)):
+            real, imaginary = parts[2 * i], parts[2 * i + 1]
+            sums[i] += share * (real * real + imaginary * imaginary)
+
+
+@borrowing_kernel
+def _add_interpolated(powers: Float32s, step: float, scale: float, total: Float32s) -> None:
+    for row in range(len(total)):
+        power, sums = powers[row], total[row]
+        for column in range(len(sums)):
+            place = min(column * step, len(power) - 2.0)
+            below = np.uint64(np.int64(place))
+            rise = power[below + np.uint64(1)] - power[below]
+            sums[column] += scale * (power[below] + (place - np.floor(place)) * rise)

@@ -8,17 +8,17 @@ import math
 
 import numpy as np
 
-from gearwarden.kernels.jit import inline_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
 from gearwarden.kernels.lanes import (
-    LANES,
+    WIDE,
     Lanes,
     greatest,
     lane_numbers,
-    load,
-    load_first,
+    load_first_wide,
+    load_wide,
     repeat,
     root,
-    sign_bits,
+    sign_changes,
     store,
     total,
     where_less,
@@ -51,8 +51,6 @@ FREQUENCY_INDICATORS = (
 )
 
 _BLOCK = 1024
-# For nine signs in a row, written as bits: how often they change.
-_CHANGES = np.array([((signs ^ signs >> 1) & 0xFF).bit_count() for signs in range(512)], np.uint8)
 _SMALLEST_PEAK = 1e-37  # whose reciprocal still fits float32
 
 Six = tuple[Lanes, Lanes, Lanes, Lanes, Lanes, Lanes]  # running sums
@@ -80,36 +78,38 @@ def frequency_indicators(psd: Floats, bin_hz: float) -> Float64s:
     return out
 
 
-@kernel
+@borrowing_kernel
 def _time_indicators(x: Floats, out: Float64s) -> None:
     samples = x.shape[1]
-    rest = samples % LANES
-    zero = repeat(0, x)
+    rest = samples % WIDE
+    zero = _zero(x)
+    # In a loop of its own, where short rows overlap instead of each waiting for its sums.
+    for row in range(len(x)):
+        out[row, 0], out[row, 1] = _mean_and_peak(x, row)
     for row in range(len(x)):
         start, base = row * samples, x[row, 0]
         end = start + samples - rest
-        shift, peak = _mean_and_peak(x, row)
-        out[row, 0] = base + shift
+        shift, peak = out[row, 0], out[row, 1]
+        out[row, 0], out[row, 1] = base + shift, 0
         if not math.isfinite(shift):
             _spoil(out, row)
         if not (math.isfinite(shift) and peak > _SMALLEST_PEAK):
             continue
 
         scale, offset = 1 / peak, -shift / peak
-        signs, crossings = (sign_bits(zero * scale + offset) & 1) << LANES, 0
+        before, crossings = zero + offset, 0
         totals = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
         for block in range(start, end + 1, _BLOCK):
             sums = (zero, zero, zero, zero, zero, zero)
-            for at in range(block, min(end, block + _BLOCK), LANES):
-                value = (load(x, at) - base) * scale + offset
+            for at in range(block, min(end, block + _BLOCK), WIDE):
+                value = (load_wide(x, at) - base) * scale + offset
                 sums = _add_powers(sums, value)
-                signs = sign_bits(value) << 1 | signs >> LANES
-                crossings += _CHANGES[np.uint64(signs)]
+                before, crossings = value, crossings + sign_changes(before, value)
             if end < block + _BLOCK:
                 # Lanes past the end repeat the last sample, so that they cross nothing.
-                value = (load_first(x, end, rest, x[row, samples - 1]) - base) * scale + offset
-                sums = _add_powers(sums, where_less(lane_numbers(x), rest, value, 0))
-                crossings += _CHANGES[np.uint64(sign_bits(value) << 1 | signs >> LANES)]
+                value = (load_first_wide(x, end, rest, x[row, samples - 1]) - base) * scale + offset
+                sums = _add_powers(sums, where_less(lane_numbers(zero), rest, value, 0))
+                crossings += sign_changes(before, value)
             totals = _add_totals(totals, sums)
 
         roots, sizes, squares, cubes, fourths, sixths = totals
@@ -133,23 +133,28 @@ def _mean_and_peak(x: Floats, row: int) -> tuple[float, float]:
     """A row's mean less its first sample, and its greatest distance from the mean."""
     samples = x.shape[1]
     start, base = row * samples, x[row, 0]
-    rest = samples % (2 * LANES)
+    rest = samples % (2 * WIDE)
     end = start + samples - rest
-    sums = low = high = load_first(x, end, rest, base) - base
-    other_sums = other_low = other_high = load_first(x, end + LANES, rest - LANES, base) - base
+    sums = low = high = load_first_wide(x, end, rest, base) - base
+    other_sums = other_low = other_high = load_first_wide(x, end + WIDE, rest - WIDE, base) - base
     shift = 0.0
     for block in range(start, end + 1, _BLOCK):
-        for at in range(block, min(end, block + _BLOCK), 2 * LANES):
-            value, other = load(x, at) - base, load(x, at + LANES) - base
+        for at in range(block, min(end, block + _BLOCK), 2 * WIDE):
+            value, other = load_wide(x, at) - base, load_wide(x, at + WIDE) - base
             sums, other_sums = sums + value, other_sums + other
             low, other_low = _lower(low, value), _lower(other_low, other)
             high, other_high = _higher(high, value), _higher(other_high, other)
         shift += total(sums + other_sums)
-        sums = other_sums = repeat(0, x)
+        sums = other_sums = repeat(0, sums)
     shift /= samples
     return shift, greatest(
         _higher(_higher(high, other_high) - shift, shift - _lower(low, other_low))
     )
+
+
+@inline_kernel
+def _zero(x: Floats) -> Lanes:
+    return load_first_wide(x, 0, 0, 0)
 
 
 @inline_kernel
@@ -170,24 +175,25 @@ def _add_powers(sums: Six, value: Lanes) -> Six:
 def _frequency_indicators(psd: Floats, bin_hz: float, out: Float64s) -> None:
     # Until the end, frequencies are counted in bins and amplitudes are √psd.
     lines = psd.shape[1] - 1
-    rest = lines % LANES
+    rest = lines % WIDE
     end = lines - rest
-    zero, numbers = repeat(0, psd), lane_numbers(psd)
-    amplitudes = np.empty(end + LANES, psd.dtype)
+    zero = _zero(psd)
+    numbers = lane_numbers(zero)
+    amplitudes = np.empty(end + WIDE, psd.dtype)
     for row in range(len(psd)):
         start = row * (lines + 1) + 1
-        last = root(load_first(psd, start + end, rest, 0))
+        last = root(load_first_wide(psd, start + end, rest, 0))
         weights, moments = last, last * (numbers + (end + 1))
         weight = moment = 0.0
         for block in range(0, end + 1, _BLOCK):
             bins = numbers + (block + 1)
-            for at in range(block, min(end, block + _BLOCK), LANES):
-                amplitude = root(load(psd, start + at))
+            for at in range(block, min(end, block + _BLOCK), WIDE):
+                amplitude = root(load_wide(psd, start + at))
                 store(amplitudes, at, amplitude)
                 weights, moments, bins = (
                     weights + amplitude,
                     moments + amplitude * bins,
-                    bins + LANES,
+                    bins + WIDE,
                 )
             weight, moment = weight + total(weights), moment + total(moments)
             weights = moments = zero
@@ -201,10 +207,10 @@ def _frequency_indicators(psd: Floats, bin_hz: float, out: Float64s) -> None:
         for block in range(0, end + 1, _BLOCK):
             sums = (zero, zero, zero, zero, zero, zero)
             bins = numbers + (block + 1)
-            for at in range(block, min(end, block + _BLOCK), LANES):
-                share = load(amplitudes, at) * scale
+            for at in range(block, min(end, block + _BLOCK), WIDE):
+                share = load_wide(amplitudes, at) * scale
                 sums = _add_moments(sums, share, share - 1, bins - centre)
-                bins += LANES
+                bins += WIDE
             if end < block + _BLOCK:
                 height = where_less(numbers, rest, last * scale - 1, 0)
                 sums = _add_moments(sums, last * scale, height, bins - centre)

@@ -1,7 +1,7 @@
 """How every kernel is compiled and cached.
 
-A kernel calls only kernels of its own file and the primitives of lanes.py: the cache does not
-notice a change anywhere else.
+A kernel calls only kernels of its own file and of _SHARED_FILES: the cache does not notice a
+change anywhere else.
 """
 
 import contextlib
@@ -27,9 +27,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FASTMATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
 
 _OPTIONS = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SHARED_SOURCES = [
-    zlib.crc32(Path(__file__).with_name(name).read_bytes()) for name in ("jit.py", "lanes.py")
-]
+_SHARED_FILES = ("jit.py", "lanes.py", "butterflies.py", "fourier.py")
+_SHARED_SOURCES = [zlib.crc32(Path(__file__).with_name(n).read_bytes()) for n in _SHARED_FILES]
 
 # The kernels that this process compiled again because their cache was damaged.
 damaged_entries: list[str] = []
@@ -37,7 +36,16 @@ damaged_entries: list[str] = []
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Division by zero gives NaN or infinity."""
-    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    return _cached(function)
+
+
+def borrowing_kernel(function: Function) -> Function:
+    """A kernel that makes no array, and so counts no references: quicker to compile and to call."""
+    return _cached(function, _nrt=False)
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    dispatcher = numba.njit(nogil=True, **_OPTIONS, **options)(function)
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile at every start
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)

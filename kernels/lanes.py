@@ -4,6 +4,9 @@ These are LLVM's portable vectors: one AVX register on x86-64, two NEON register
 exist only inside kernels. `+ - * /` and `abs` work lane by lane, and a plain number beside lanes
 takes their precision. Positions count elements of a C-contiguous array as if it were flat, and
 are not checked.
+
+The loads that end in `_wide` give WIDE numbers instead, as many float32 as one register holds.
+They are for loops that keep many sums and do not care how many lanes each has.
 """
 
 import operator
@@ -12,10 +15,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 8
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+WIDE = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 
 # Kernels annotate with this; numba infers the real type.
 Lanes = Any
@@ -24,16 +30,16 @@ _INT32 = ir.IntType(32)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _LanesType) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))
 
 
 def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,8 +48,13 @@ def _primitive(define: Callable[..., Any]) -> Callable[..., Any]:
     return primitive
 
 
+def _like(other: Any) -> _LanesType:
+    """The same lanes, or eight of an array's precision."""
+    return other if isinstance(other, _LanesType) else _LanesType(other.dtype, LANES)
+
+
 def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, LANES)(picks))
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(picks))
 
 
 def _widen(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType) -> Any:
@@ -52,14 +63,15 @@ def _widen(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType)
         return value
     empty = context.get_value_type(lanes)(ir.Undefined)
     number = context.cast(builder, value, kind, lanes.dtype)
-    return _shuffle(builder, builder.insert_element(empty, number, _INT32(0)), empty, [0] * LANES)
+    first = builder.insert_element(empty, number, _INT32(0))
+    return _shuffle(builder, first, empty, [0] * lanes.count)
 
 
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Any) -> Any:
     array = signature.args[0]
     data = context.make_array(array)(context, builder, args[0]).data
     position = context.cast(builder, args[1], signature.args[1], types.intp)
-    vector = context.get_value_type(_LanesType(array.dtype))
+    vector = context.get_value_type(lanes)
     return builder.bitcast(builder.gep(data, [position], inbounds=True), vector.as_pointer())
 
 
@@ -67,50 +79,58 @@ def _call(builder: Any, name: str, operands: Any, more_types: str = "") -> Any:
     """An LLVM intrinsic whose result is like its last operand."""
     vector = operands[-1].type
     kind = ir.FunctionType(vector, [operand.type for operand in operands])
-    name = f"llvm.{name}.v{LANES}{vector.element.intrinsic_name}{more_types}"
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}{more_types}"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
-@_primitive
-def load(_: Any, array: Any, position: Any) -> Any:
-    """The eight elements from `position` on."""
+def _loads(width: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def load(_: Any, array: Any, position: Any) -> Any:
+        """The elements from `position` on."""
+        lanes = _LanesType(array.dtype, width)
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=1)
+        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.load(_address(context, builder, signature, args, lanes), align=1)
 
-    return (_LanesType(array.dtype)(array, position), write) if array.layout == "C" else None
+        return (lanes(array, position), write) if array.layout == "C" else None
+
+    def load_first(_: Any, array: Any, position: Any, count: Any, filler: Any) -> Any:
+        """As `load`, but only `count` elements are read, and the other lanes hold `filler`."""
+        lanes = _LanesType(array.dtype, width)
+
+        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            count = _widen(context, builder, args[2], signature.args[2], lanes)
+            wanted = builder.fcmp_ordered("<", _numbers(count.type), count)
+            filler = _widen(context, builder, args[3], signature.args[3], lanes)
+            address = _address(context, builder, signature, args, lanes)
+            return _call(builder, "masked.load", [address, _INT32(1), wanted, filler], ".p0")
+
+        return (lanes(array, position, count, filler), write) if array.layout == "C" else None
+
+    return _primitive(load), _primitive(load_first)
 
 
-@_primitive
-def load_first(_: Any, array: Any, position: Any, count: Any, filler: Any) -> Any:
-    """As `load`, but only `count` elements are read, and the other lanes hold `filler`."""
+load, load_first = _loads(LANES)
+load_wide, load_first_wide = _loads(WIDE)
 
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = signature.return_type
-        count = _widen(context, builder, args[2], signature.args[2], lanes)
-        wanted = builder.fcmp_ordered("<", count.type([float(n) for n in range(LANES)]), count)
-        filler = _widen(context, builder, args[3], signature.args[3], lanes)
-        operands = [_address(context, builder, signature, args), _INT32(1), wanted, filler]
-        return _call(builder, "masked.load", operands, ".p0")
 
-    lanes = _LanesType(array.dtype)
-    return (lanes(array, position, count, filler), write) if array.layout == "C" else None
+def _numbers(vector: Any) -> Any:
+    return vector([float(n) for n in range(vector.count)])
 
 
 @_primitive
 def lane_numbers(_: Any, like: Any) -> Any:
-    """0 to 7, with the precision of the array or lanes `like`."""
+    """0, 1, 2... in lanes like the array or lanes `like`."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return context.get_value_type(signature.return_type)([float(n) for n in range(LANES)])
+        return _numbers(context.get_value_type(signature.return_type))
 
-    return _LanesType(like.dtype)(like), write
+    return _like(like)(like), write
 
 
 @_primitive
 def store(_: Any, array: Any, position: Any, lanes: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature, args), align=1)
+        builder.store(args[2], _address(context, builder, signature, args, lanes), align=1)
 
     fits = array.layout == "C" and array.mutable and array.dtype == lanes.dtype
     return (types.void(array, position, lanes), write) if fits else None
@@ -123,12 +143,13 @@ def repeat(_: Any, number: Any, like: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _widen(context, builder, args[0], signature.args[0], signature.return_type)
 
-    return _LanesType(like.dtype)(number, like), write
+    return _like(like)(number, like), write
 
 
 def _fold(context: Any, builder: Any, signature: Any, vector: Any, join: Any) -> Any:
-    for step in (4, 2, 1):
-        vector = join(vector, _shuffle(builder, vector, vector, [n ^ step for n in range(LANES)]))
+    while half := vector.type.count // 2:
+        low, high = (list(range(start, start + half)) for start in (0, half))
+        vector = join(*(_shuffle(builder, vector, vector, picks) for picks in (low, high)))
     first = builder.extract_element(vector, _INT32(0))
     return context.cast(builder, first, signature.args[0].dtype, types.float64)
 
@@ -157,15 +178,21 @@ def greatest(_: Any, lanes: Any) -> Any:
 
 
 @_primitive
-def sign_bits(_: Any, lanes: Any) -> Any:
-    """An integer whose bit n is the sign of lane n."""
+def sign_changes(_: Any, before: Any, lanes: Any) -> Any:
+    """How often the sign changes from the last lane of `before` through all of `lanes`."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        integers = ir.VectorType(ir.IntType(lanes.dtype.bitwidth), LANES)
-        signs = builder.icmp_signed("<", builder.bitcast(args[0], integers), integers(None))
-        return builder.zext(builder.bitcast(signs, ir.IntType(LANES)), ir.IntType(64))
+        integers = ir.VectorType(ir.IntType(lanes.dtype.bitwidth), lanes.count)
+        bits = ir.IntType(lanes.count)
+        negative = (
+            builder.icmp_signed("<", builder.bitcast(each, integers), integers(None))
+            for each in args
+        )
+        old, new = (builder.bitcast(each, bits) for each in negative)
+        shifted = builder.or_(builder.shl(new, bits(1)), builder.lshr(old, bits(lanes.count - 1)))
+        return builder.zext(builder.ctpop(builder.xor(new, shifted)), ir.IntType(64))
 
-    return types.int64(lanes), write
+    return (types.int64(before, lanes), write) if before == lanes else None
 
 
 @_primitive
@@ -207,6 +234,27 @@ def transpose(_: Any, rows: Any) -> Any:
         return context.make_tuple(builder, rows, vectors)
 
     return rows(rows), write
+
+
+def _rearranged(picks: list[int]) -> Callable[..., Any]:
+    """A primitive that takes two lanes, and gives two with these of their sixteen numbers."""
+
+    def define(_: Any, first: Any, second: Any) -> Any:
+        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            parts = picks[:LANES], picks[LANES:]
+            halves = [_shuffle(builder, args[0], args[1], part) for part in parts]
+            return context.make_tuple(builder, signature.return_type, halves)
+
+        return (types.UniTuple(first, 2)(first, second), write) if first == second else None
+
+    return _primitive(define)
+
+
+_EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
+# Complex numbers as NumPy stores them, to their real and imaginary parts and back.
+unzip = _rearranged(_EVEN + _ODD)
+unzip_backwards = _rearranged(_EVEN[::-1] + _ODD[::-1])
+interleave = _rearranged([at // 2 + at % 2 * LANES for at in range(2 * LANES)])
 
 
 @_primitive

@@ -35,17 +35,19 @@ def regime_fits(
 def recent_median(history: Float64s, count: int) -> Float64s:
     """The median along the first axis of `history[:count]`; of an even count, the lower one."""
     _, channels, columns = history.shape
-    median = np.empty((channels, columns))
-    ordered = np.empty(count)
-    for channel in range(channels):
-        for column in range(columns):
-            for i in range(count):
-                value, j = history[i, channel, column], i
-                while j and ordered[j - 1] > value:
-                    ordered[j] = ordered[j - 1]
-                    j -= 1
-                ordered[j] = value
-            median[channel, column] = ordered[(count - 1) // 2]
+    ordered = np.empty((count, channels, columns))
+    # An insertion sort with no branch, of all columns at once.
+    for i in range(count):
+        for channel in range(channels):
+            carried, source = ordered[i, channel], history[i, channel]
+            for column in range(columns):
+                carried[column] = source[column]
+            for j in range(i):
+                held = ordered[j, channel]
+                for column in range(columns):
+                    a, b = held[column], carried[column]
+                    held[column], carried[column] = min(a, b), max(a, b)
+    median: Float64s = ordered[(count - 1) // 2]
     return median
 
 

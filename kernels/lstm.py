@@ -12,13 +12,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.jit import inline_kernel, kernel
-from gearwarden.kernels.lanes import LANES, Lanes, load, repeat, store, where_less
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
+from gearwarden.kernels.lanes import WIDE, Lanes, load_wide, repeat, store, where_less
 
 Float32s = NDArray[np.float32]
 
 GATES = 4  # input, forget, cell, output
-PAIR = 2 * LANES  # four gates of two vectors each are enough sums to keep the processor busy
+PAIR = 2 * WIDE  # four gates of two vectors each are enough sums to keep the processor busy
 
 
 class Packed(NamedTuple):
@@ -84,43 +84,44 @@ def _tanh(x: Lanes) -> Lanes:
 
 @inline_kernel
 def _store_sums(sums: Float32s, vector: int, i: Lanes, f: Lanes, g: Lanes, o: Lanes) -> None:
-    at = vector * GATES * LANES
+    at = vector * GATES * WIDE
     store(sums, at, i)
-    store(sums, at + LANES, f)
-    store(sums, at + 2 * LANES, g)
-    store(sums, at + 3 * LANES, o)
+    store(sums, at + WIDE, f)
+    store(sums, at + 2 * WIDE, g)
+    store(sums, at + 3 * WIDE, o)
 
 
 @inline_kernel
 def _advance(sums: Float32s, vectors: int, cells: Float32s, known: Float32s, hidden: int) -> None:
     """From the gates' sums, the new c and h. Two short loops let the slow divisions overlap."""
     for vector in range(vectors):
-        at = vector * GATES * LANES
-        admit = 0.5 * _tanh(load(sums, at)) + 0.5
-        keep = 0.5 * _tanh(load(sums, at + LANES)) + 0.5
-        news = _tanh(load(sums, at + 2 * LANES))
-        store(cells, vector * LANES, keep * load(cells, vector * LANES) + admit * news)
+        at = vector * GATES * WIDE
+        admit = 0.5 * _tanh(load_wide(sums, at)) + 0.5
+        keep = 0.5 * _tanh(load_wide(sums, at + WIDE)) + 0.5
+        news = _tanh(load_wide(sums, at + 2 * WIDE))
+        store(cells, vector * WIDE, keep * load_wide(cells, vector * WIDE) + admit * news)
     for vector in range(vectors):
-        show = 0.5 * _tanh(load(sums, (vector * GATES + 3) * LANES)) + 0.5
-        store(known, hidden + vector * LANES, show * _tanh(load(cells, vector * LANES)))
+        show = 0.5 * _tanh(load_wide(sums, (vector * GATES + 3) * WIDE)) + 0.5
+        store(known, hidden + vector * WIDE, show * _tanh(load_wide(cells, vector * WIDE)))
 
 
-@kernel
+@borrowing_kernel
 def _run_batch(
     sequences: Float32s, first: int, w: Float32s, known: Float32s, cells: Float32s, sums: Float32s
 ) -> None:
     _, steps, inputs = sequences.shape
+    like = load_wide(cells, 0)  # only for its width
     for step in range(steps):
         for k in range(inputs):
             for column in range(PAIR):
                 known[k * PAIR + column] = sequences[first + column, step, k]
         for unit in range(len(w)):
-            i0 = i1 = repeat(w[unit, 0, 0], w)
-            f0 = f1 = repeat(w[unit, 0, 1], w)
-            g0 = g1 = repeat(w[unit, 0, 2], w)
-            o0 = o1 = repeat(w[unit, 0, 3], w)
+            i0 = i1 = repeat(w[unit, 0, 0], like)
+            f0 = f1 = repeat(w[unit, 0, 1], like)
+            g0 = g1 = repeat(w[unit, 0, 2], like)
+            o0 = o1 = repeat(w[unit, 0, 3], like)
             for k in range(1, w.shape[1]):
-                low, high = load(known, k * PAIR - PAIR), load(known, k * PAIR - LANES)
+                low, high = load_wide(known, k * PAIR - PAIR), load_wide(known, k * PAIR - WIDE)
                 i0, i1 = i0 + w[unit, k, 0] * low, i1 + w[unit, k, 0] * high
                 f0, f1 = f0 + w[unit, k, 1] * low, f1 + w[unit, k, 1] * high
                 g0, g1 = g0 + w[unit, k, 2] * low, g1 + w[unit, k, 2] * high
@@ -130,7 +131,7 @@ def _run_batch(
         _advance(sums, 2 * len(w), cells, known, inputs * PAIR)
 
 
-@kernel
+@borrowing_kernel
 def _run_one(
     sequences: Float32s, which: int, w: Float32s, known: Float32s, cells: Float32s, sums: Float32s
 ) -> None:
@@ -140,17 +141,26 @@ def _run_one(
             known[k] = sequences[which, step, k]
         for group in range(len(w)):
             row = group * w.shape[1] * GATES * PAIR
-            i0, i1 = load(w, row), load(w, row + LANES)
-            f0, f1 = load(w, row + 2 * LANES), load(w, row + 3 * LANES)
-            g0, g1 = load(w, row + 4 * LANES), load(w, row + 5 * LANES)
-            o0, o1 = load(w, row + 6 * LANES), load(w, row + 7 * LANES)
+            i0, i1 = load_wide(w, row), load_wide(w, row + WIDE)
+            f0, f1 = load_wide(w, row + 2 * WIDE), load_wide(w, row + 3 * WIDE)
+            g0, g1 = load_wide(w, row + 4 * WIDE), load_wide(w, row + 5 * WIDE)
+            o0, o1 = load_wide(w, row + 6 * WIDE), load_wide(w, row + 7 * WIDE)
             for k in range(w.shape[1] - 1):
                 row += GATES * PAIR
                 x = known[k]
-                i0, i1 = i0 + x * load(w, row), i1 + x * load(w, row + LANES)
-                f0, f1 = f0 + x * load(w, row + 2 * LANES), f1 + x * load(w, row + 3 * LANES)
-                g0, g1 = g0 + x * load(w, row + 4 * LANES), g1 + x * load(w, row + 5 * LANES)
-                o0, o1 = o0 + x * load(w, row + 6 * LANES), o1 + x * load(w, row + 7 * LANES)
+                i0, i1 = i0 + x * load_wide(w, row), i1 + x * load_wide(w, row + WIDE)
+                f0, f1 = (
+                    f0 + x * load_wide(w, row + 2 * WIDE),
+                    f1 + x * load_wide(w, row + 3 * WIDE),
+                )
+                g0, g1 = (
+                    g0 + x * load_wide(w, row + 4 * WIDE),
+                    g1 + x * load_wide(w, row + 5 * WIDE),
+                )
+                o0, o1 = (
+                    o0 + x * load_wide(w, row + 6 * WIDE),
+                    o1 + x * load_wide(w, row + 7 * WIDE),
+                )
             _store_sums(sums, 2 * group, i0, f0, g0, o0)
             _store_sums(sums, 2 * group + 1, i1, f1, g1, o1)
         _advance(sums, 2 * len(w), cells, known, inputs)

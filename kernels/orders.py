@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.jit import inline_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
 from gearwarden.kernels.lanes import LANES, Lanes, load, store, transpose
 from gearwarden.kernels.signals import Float32s, Float64s, Floats, aligned
 
@@ -22,16 +22,20 @@ _KAISER_BETA = 7.0
 def resample_by_angle(x: Floats, turns: Float64s, per_turn: float) -> Float32s:
     """Each row at `per_turn` even steps a turn, from the angle of its first sample on.
 
-    `turns` is the shaft's angle at each sample, and must not fall.
+    `turns` is the shaft's angle at even steps from the first sample to the last, and must not fall.
     """
-    if x.ndim != 2 or turns.shape != x.shape[1:] or len(turns) < 2:
-        raise ValueError("give a signal (channels, samples) and one angle for each sample")
+    if x.ndim != 2 or turns.ndim != 1 or not 2 <= len(turns) <= x.shape[1]:
+        raise ValueError("give a signal (channels, samples) and at most one angle a sample")
     steps = (turns[-1] - turns[0]) * per_turn
-    if not 0 < steps <= 64 * len(turns):
+    if not 0 < steps <= 64 * x.shape[1]:
         raise ValueError("the angle must rise, by at most 64 steps a sample")
     x, turns = np.ascontiguousarray(x, np.float32), np.ascontiguousarray(turns, np.float64)
     count = int(steps + 1e-6) + 1
-    return _resample(x, turns, 1 / per_turn, count, _sinc_table())[:, :count]
+    room = max(count, LANES)
+    starts, values = np.zeros((2, room), np.uint32), np.empty((len(x), room), np.float32)
+    padded = np.empty(x.shape[1] + _TAPS, np.float32)
+    _resample(x, turns, 1 / per_turn, count, _sinc_table(), starts, padded, values)
+    return values[:, :count]
 
 
 def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
@@ -44,9 +48,15 @@ def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
         raise ValueError("give a signal (channels, samples) of two turns or more")
     if points < 1 or points % LANES:
         raise ValueError(f"the points of a turn must be a multiple of {LANES}")
-    return _synchronous_averages(
-        np.ascontiguousarray(x, np.float32), per_turn, points, _sinc_table()
-    )
+    x, turns = np.ascontiguousarray(x, np.float32), int(x.shape[1] / per_turn)
+    weights = np.sin(np.pi * (np.arange(turns) + 0.5) / turns)
+    for half in (weights[::2], weights[1::2]):
+        half /= half.sum()
+    averages = np.zeros((len(x), 2, points), np.float32)
+    starts = np.empty((2, points), np.uint32)
+    padded = np.empty(x.shape[1] + _TAPS + 1, np.float32)
+    _synchronous_averages(x, per_turn, weights, _sinc_table(), starts, padded, averages)
+    return averages
 
 
 @cache
@@ -99,10 +109,18 @@ def _values(padded: Float32s, table: Float32s, starts: Indices, k: int) -> Lanes
     return ((a + b) + (c + d)) + ((e + f) + (g + h))
 
 
-@kernel
-def _resample(x: Float32s, turns: Float64s, step: float, count: int, table: Float32s) -> Float32s:
-    room = max(count, LANES)
-    starts = np.zeros((2, room), np.uint32)
+@borrowing_kernel
+def _resample(
+    x: Float32s,
+    turns: Float64s,
+    step: float,
+    count: int,
+    table: Float32s,
+    starts: Indices,
+    padded: Float32s,
+    values: Float32s,
+) -> None:
+    room, stride = values.shape[1], (x.shape[1] - 1) / (len(turns) - 1)
     i = np.uint64(0)
     one, last = np.uint64(1), np.uint64(len(turns) - 2)
     for k in range(count):
@@ -110,37 +128,33 @@ def _resample(x: Float32s, turns: Float64s, step: float, count: int, table: Floa
         while i < last and turns[i + one] < angle:
             i += one
         share = (angle - turns[i]) / (turns[i + one] - turns[i])
-        _tap_starts(np.int64(i) + (min(share, 1.0) if share > 0 else 0.0), starts, k)
-    values = np.empty((len(x), room), np.float32)
-    padded = np.empty(x.shape[1] + _TAPS, np.float32)
+        _tap_starts(stride * (np.int64(i) + (min(share, 1.0) if share > 0 else 0.0)), starts, k)
     for row in range(len(x)):
         _pad(x[row], padded)
         for k in range(0, room, LANES):
             at = min(k, room - LANES)
             store(values, row * room + at, _values(padded, table, starts, at))
-    return values
 
 
-@kernel
-def _synchronous_averages(x: Float32s, per_turn: float, points: int, table: Float32s) -> Float32s:
-    turns = int(x.shape[1] / per_turn)
-    sums = np.zeros(2)
-    for turn in range(turns):
-        sums[turn % 2] += np.sin(np.pi * (turn + 0.5) / turns)
-    padded = np.empty((len(x), x.shape[1] + _TAPS + 1), np.float32)
+@borrowing_kernel
+def _synchronous_averages(
+    x: Float32s,
+    per_turn: float,
+    weights: Float64s,
+    table: Float32s,
+    starts: Indices,
+    padded: Float32s,
+    averages: Float32s,
+) -> None:
+    points = averages.shape[2]
     for row in range(len(x)):
-        _pad(x[row], padded[row])
-    averages = np.zeros((len(x), 2, points), np.float32)
-    starts = np.empty((2, points), np.uint32)
-    for turn in range(turns):
-        weight = np.sin(np.pi * (turn + 0.5) / turns) / sums[turn % 2]
-        for k in range(points):
-            _tap_starts((turn + k / points) * per_turn, starts, k)
-        for row in range(len(x)):
-            signal, average = padded[row], averages[row, turn % 2]
+        _pad(x[row], padded)
+        for turn in range(len(weights)):
+            for k in range(points):
+                _tap_starts((turn + k / points) * per_turn, starts, k)
+            average, weight = averages[row, turn % 2], weights[turn]
             for k in range(0, points, LANES):
-                store(average, k, load(average, k) + _values(signal, table, starts, k) * weight)
-    return averages
+                store(average, k, load(average, k) + _values(padded, table, starts, k) * weight)
 
 
 @kernel

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.jit import inline_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
 from gearwarden.kernels.signals import Float32s, Float64s
 
 # Of the values in noise, 4% exceed twice their mean amplitude; lines do so by far.
@@ -65,8 +65,9 @@ def comb_scores(ratios: Float32s, orders: Float64s, speeds: Float64s) -> Float64
 
 @inline_kernel
 def _between(values: Float32s, place: float) -> float:
-    below = int(place)
-    return float(values[below] + (place - below) * (values[below + 1] - values[below]))
+    whole = int(place)
+    below, above = values[np.uint64(whole)], values[np.uint64(whole + 1)]
+    return float(below + (place - whole) * (above - below))
 
 
 @inline_kernel
@@ -148,7 +149,7 @@ def best_path(scores: Float64s, cost: float) -> NDArray[np.int64]:
     return path
 
 
-@kernel
+@borrowing_kernel
 def erase_peaks(ratios: Float32s, places: Float64s, tolerances: Float64s) -> None:
     """Level to 1, in every row, each peak whose top lies within its tolerance of a place."""
     for values in ratios:
@@ -182,18 +183,22 @@ def best_family(ratios: Float32s, low: float, high: float, heights: Float64s) ->
     """
     rows, harmonics = heights.shape
     steps = 1 + int(2 * harmonics * (high - low))
-    places = np.empty(rows)
+    places, best, products = np.empty(rows), np.empty(rows), np.empty(rows)
     for row in range(rows):
-        best = -1.0
-        places[row] = low
-        for k in range(steps + 1):
-            place = low + (high - low) * k / steps
-            product = 1.0
-            for harmonic in range(1, harmonics + 1):
-                if 0 <= harmonic * place < ratios.shape[1] - 1:
-                    product *= max(_between(ratios[row], harmonic * place), 1.0)
-            if product > best:
-                best, places[row] = product, place
+        places[row], best[row] = low, -1.0
+    # With the rows innermost, each place is worked out once and no product waits for another.
+    for k in range(steps + 1):
+        place = low + (high - low) * k / steps
+        for row in range(rows):
+            products[row] = 1.0
+        for harmonic in range(1, harmonics + 1):
+            if 0 <= harmonic * place < ratios.shape[1] - 1:
+                for row in range(rows):
+                    products[row] *= max(_between(ratios[row], harmonic * place), 1.0)
+        for row in range(rows):
+            if products[row] > best[row]:
+                best[row], places[row] = products[row], place
+    for row in range(rows):
         for harmonic in range(1, harmonics + 1):
             place = harmonic * places[row]
             inside = 0 <= place < ratios.shape[1] - 1

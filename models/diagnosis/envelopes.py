@@ -58,8 +58,8 @@ def envelope_spectra(
         bins = np.rint(bands * stretch.turns).astype(np.int64)
         bins[:, 1] = np.maximum(bins[:, 1], bins[:, 0] + 1)
         lines = max(total.points(stretch.turns) for total in sums.values()) // 2 + 1
-        for channel, spectrum in enumerate(_whitened(stretch)):
-            envelopes = band_envelopes(spectrum, bins, lines)
+        for channel, spectrum in enumerate(stretch.spectrum):
+            envelopes = band_envelopes(_whitened(spectrum, stretch.turns), bins, lines)
             for total in sums.values():
                 total.add(channel, envelopes, stretch.turns)
     return {shaft: total.spectra() for shaft, total in sums.items()}
@@ -80,12 +80,12 @@ def _bank(width: float, lowest_top: float, highest_top: float) -> Float64s:
     )
 
 
-def _whitened(stretch: Tracked) -> NDArray[np.complex64]:
-    amplitudes = np.abs(stretch.spectrum)
-    ratios = prominence(amplitudes, max(FLOOR_BINS, int(2 * stretch.turns)))
+def _whitened(spectrum: NDArray[np.complex64], turns: float) -> NDArray[np.complex64]:
+    amplitudes = np.abs(spectrum)
+    ratios = prominence(amplitudes[None], max(FLOOR_BINS, int(2 * turns)))[0]
     gains = np.minimum(ratios, TONE_LIMIT, out=ratios)
     gains /= np.maximum(amplitudes, 1e-30, out=amplitudes)
-    return np.asarray(stretch.spectrum * gains)
+    return np.asarray(spectrum * gains)
 
 
 class _Sum:

@@ -125,7 +125,7 @@ def lock(machine: Machine, rough: Tracked, angles: Float64s, scale: float = 1.0)
 
     points = fast_length(8 * half)
     baseband = np.zeros(points, np.complex128)
-    baseband[offsets] = rough.tapered[channel, centres[line] + offsets] * shape
+    baseband[offsets] = rough.tapered(int(channel))[centres[line] + offsets] * shape
     phases = np.unwrap(np.angle(np.fft.ifft(baseband))) / (2 * np.pi)
     shares = np.arange(points) / points
     true_turns = (centres[line] * shares + phases) / orders[line]

@@ -46,17 +46,20 @@ class Tracked:
         """Bins are `1 / turns` orders apart."""
         return transform(self.samples)
 
-    @cached_property
-    def tapered(self) -> NDArray[np.complex64]:
-        """The spectrum through a Hann window, scaled so that a line peaks at its amplitude."""
-        tapered = self.spectrum + self.spectrum
-        tapered[:, 1:] -= self.spectrum[:, :-1]
-        tapered[:, :-1] -= self.spectrum[:, 1:]
+    def tapered(self, channel: int) -> NDArray[np.complex64]:
+        """A spectrum through a Hann window, scaled so that a line peaks at its amplitude."""
+        spectrum = self.spectrum[channel]
+        tapered: NDArray[np.complex64] = spectrum + spectrum
+        tapered[1:] -= spectrum[:-1]
+        tapered[:-1] -= spectrum[1:]
         return tapered
 
     @cached_property
     def amplitudes(self) -> Float32s:
-        return np.abs(self.tapered)
+        amplitudes = np.empty(self.spectrum.shape, np.float32)
+        for channel, row in enumerate(amplitudes):
+            np.abs(self.tapered(channel), out=row)
+        return amplitudes
 
     @cached_property
     def ratios(self) -> Float32s:

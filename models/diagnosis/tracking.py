@@ -87,10 +87,10 @@ def _from_spectrum(machine: Machine, samples: Float32s, rate: float, nominal: fl
         return steady.at_speed(rpm) if rpm else steady
     stride = max(1, int(best.per_turn / 2))  # the angle is smooth within a turn
     knots = np.arange(0, low_count, stride)
-    turns = extend_line(
-        np.arange(count, dtype=np.float64), knots * (count / low_count), turns[knots]
-    )
-    return _resampled(steady.samples, rate, turns, "spectrum", locked)
+    places = np.linspace(0, count - 1, min(count, 16 * len(knots)))
+    turns = extend_line(places, knots * (count / low_count), turns[knots])
+    del steady  # its spectrum is as large as the signal
+    return _resampled(samples[:, :count], rate, turns, "spectrum", locked)
 
 
 def _resampled(
@@ -101,7 +101,7 @@ def _resampled(
     locked: bool = False,
 ) -> Tracked:
     total = float(turns[-1] - turns[0])
-    count = fast_length(len(turns))  # a length whose transform is fast
+    count = fast_length(samples.shape[1])  # a length whose transform is fast
     per_turn = (count - 1) / total
-    rpm = 60 * rate * total / (len(turns) - 1)
+    rpm = 60 * rate * total / (samples.shape[1] - 1)
     return Tracked(resample_by_angle(samples, turns, per_turn), per_turn, rpm, speed_from, locked)

@@ -78,6 +78,13 @@ def test_resampling_turns_a_sweep_into_one_order(count):
     np.testing.assert_allclose(found[12:-12], expected[12:-12], atol=4e-3)
 
 
+def test_resampling_draws_straight_lines_between_sparse_angles():
+    x, sparse = RANDOM.standard_normal((2, 1001)), np.array([0, 2.5, 4, 7.5, 10])
+    dense = np.interp(np.arange(1001), np.linspace(0, 1000, 5), sparse)
+    found = resample_by_angle(x, sparse, 97.0)
+    np.testing.assert_allclose(found, resample_by_angle(x, dense, 97.0), atol=1e-6)
+
+
 def test_resampling_stays_in_bounds_on_any_angles():
     turns = np.r_[0, RANDOM.choice([np.nan, np.inf, -5, 0, 3, 1e30], 98), 10]
     assert np.isfinite(resample_by_angle(RANDOM.standard_normal((2, 100)), turns, 9.0)).all()

@@ -1,0 +1,18 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+TESTS = Path(__file__).parents[1]
+
+
+def test_kernels_of_register_width_hold_with_the_four_lanes_of_arm():
+    references = [TESTS / "kernels" / "test_indicators.py", TESTS / "lstm" / "test_engines.py"]
+    chosen = "(test_indicators and not float64 and not sine) or (equations and numba)"
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *references, "-k", chosen],
+        env=os.environ | {"NUMBA_CPU_NAME": "generic"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout
