@@ -27,6 +27,8 @@ GEAR_COLUMNS = {
     "sideband_ratio": "sidebands",
 }
 SPECTRUM_POINTS = 4096
+BLIND_SPOTS = "What this cannot show"
+GEARS = "Gears (sound teeth give an FM4 near 3 and an M6A near 15)"
 
 
 def describe(machine: Machine, inspection: Inspection) -> list[str]:
@@ -36,7 +38,7 @@ def describe(machine: Machine, inspection: Inspection) -> list[str]:
         lines += _wrap(text, f"{number}. ")
     if not inspection.findings:
         lines += _wrap(_no_finding(machine, inspection), "")
-    for heading, sentences in ("Unclear", inspection.unclear), ("Limits", inspection.limits):
+    for heading, sentences in ("Unclear", inspection.unclear), (BLIND_SPOTS, inspection.limits):
         if sentences:
             lines += ["", f"{heading}:", *(line for s in sentences for line in _wrap(s, "  - "))]
     if inspection.levels:
@@ -45,7 +47,7 @@ def describe(machine: Machine, inspection: Inspection) -> list[str]:
     header, *rows = _gear_table(machine, inspection)
     if rows:
         widths = [max(len(row[i]) for row in [header, *rows]) for i in range(len(header))]
-        lines += ["", "Gears (sound teeth give an FM4 near 3 and an M6A near 15):"]
+        lines += ["", f"{GEARS}:"]
         lines += ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in [header, *rows]]
     return lines
 
@@ -68,20 +70,22 @@ def write_plots(
     nothing = Verdict("good" if calm else "info", _no_finding(machine, inspection))
     sections = [Section("", [*(verdicts or [nothing]), _summary(inspection)])]
     levels = [f"{level.channel}: {_level(level)}" for level in inspection.levels]
-    lists = {"Unclear": inspection.unclear, "Limits": inspection.limits, "Levels": levels}
+    lists = {"Unclear": inspection.unclear, BLIND_SPOTS: inspection.limits, "Levels": levels}
     sections += [Section(heading, [Bullets(lines)]) for heading, lines in lists.items() if lines]
     header, *rows = _gear_table(machine, inspection)
     if rows:
-        sections.append(Section("Gears", [Table(header, rows)]))
+        sections.append(Section(GEARS, [Table(header, rows)]))
 
     rate = inspection.sample_rate
     if curves := diagnose(machine, part.stretches, rate, baseline, curves=True).curves:
         sections.append(Section(f"Evidence, from {part.place}", [*map(_figure, curves)]))
     samples = max((stretch.samples for stretch in part.stretches), key=lambda x: x.size)
     spectra = compute_spectra(machine, samples, rate, inspection.rpm, SPECTRUM_POINTS)
+    suspect = next(((finding.fault, finding.part) for finding in inspection.findings), None)
     for name, unit, row in zip(spectra.channels, spectra.units, samples, strict=True):
         waveform = waveform_figure(row - row.mean(), rate, name, unit)
-        sections.append(Section(name, [waveform, *channel_figures(machine, spectra, name)]))
+        figures = channel_figures(machine, spectra, name, suspect=suspect)
+        sections.append(Section(name, [waveform, *figures]))
     write_page(path, f"Inspection of {machine.name}", sections, Path(inspection.recording).name)
 
 
