@@ -3,6 +3,7 @@ import pytest
 from support.broker import Subscriber, broker, wait_for  # noqa: F401
 from support.browser import chromium, clean_page
 from support.fleet import console_here
+from support.shipped_broker import shipped  # noqa: F401
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def page(browser):
 
 @pytest.fixture
 def site(tmp_path, broker):  # noqa: F811
-    with console_here(tmp_path / "console", broker) as running:
+    with console_here(tmp_path / "console", broker.settings()) as running:
         yield running
 
 

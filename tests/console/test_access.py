@@ -60,7 +60,7 @@ def test_beyond_loopback_it_will_not_start_without_a_user_and_tls(tmp_path, brok
 
 
 def test_beyond_loopback_nothing_is_open_even_if_every_user_is_removed(tmp_path, broker):
-    with console_here(tmp_path / "console", broker, loopback=False) as site:
+    with console_here(tmp_path / "console", broker.settings(), loopback=False) as site:
         for path in ("/", "/alarms.csv", "/metrics", "/machine/charts", "/activity"):
             assert site.fetch(path)[0] == 401
 

@@ -14,11 +14,13 @@ from gearwarden.agent.commands import Rollback
 from gearwarden.models.bundle import bundle_version
 from gearwarden.tools.console import actions
 from gearwarden.tools.console.pages import TABS
+from gearwarden.tools.remote.client import Remote
 from gearwarden.tools.remote.keys import load_private_key
 from support.broker import DEADLINE, wait_for
 from support.browser import PATIENCE_MS, clean_page
 from support.fleet import Reporter, console_here
 from support.gateway import TELEMETRY, Gateway, bundle
+from support.shipped_broker import by_certificate
 
 expect.set_options(timeout=PATIENCE_MS)
 MARKUP = '=1+<img src=x onerror=alert(1)><a href="/x">y</a>\'/#&'
@@ -88,7 +90,7 @@ def test_the_fleet_is_live_worst_first_and_filters(site, send, page):
 
 
 def test_a_page_whose_console_has_gone_says_so(tmp_path, broker, page):
-    with console_here(tmp_path / "console", broker) as site:
+    with console_here(tmp_path / "console", broker.settings()) as site:
         page.goto(site.address)
         expect(page.locator("#offline")).to_be_hidden()
     expect(page.locator("#offline")).to_be_visible()
@@ -211,7 +213,7 @@ def test_with_no_key_alarms_are_handled_in_the_console_alone(site, deliver, page
 def test_a_telemetry_machine_offers_no_waveform(tmp_path, broker, page):
     gateway = Gateway(tmp_path / "gw", broker.url, machine=TELEMETRY, model=False)
     key = load_private_key(gateway.key_file)
-    with console_here(tmp_path / "console", broker, key) as site, gateway.in_process():
+    with console_here(tmp_path / "console", broker.settings(), key) as site, gateway.in_process():
         page.goto(site.address)
         follow(page, "box")
         expect(page.get_by_role("button", name="Capture now")).to_have_attribute(
@@ -219,14 +221,18 @@ def test_a_telemetry_machine_offers_no_waveform(tmp_path, broker, page):
         )
 
 
-def test_every_button_reaches_a_real_agent(tmp_path, broker, page, monkeypatch):
+def test_every_button_reaches_a_real_agent_through_the_shipped_broker(
+    tmp_path, shipped, page, monkeypatch
+):
     monkeypatch.setattr(actions, "ANSWER_SECONDS", DEADLINE)
     monkeypatch.setattr(actions, "PUSH_SECONDS", DEADLINE)
     monkeypatch.setattr("gearwarden.tools.remote.client.STATUS_SECONDS", DEADLINE)
-    gateway = Gateway(tmp_path / "gw", broker.url)
+    own, operator = by_certificate(shipped, "gw"), by_certificate(shipped, "@operator")
+    keys = [f'{name} = "{getattr(own, name)}"' for name in ("ca_file", "cert_file", "key_file")]
+    gateway = Gateway(tmp_path / "gw", own.url, mqtt="\n".join(keys))
     key, first, second = load_private_key(gateway.key_file), bundle(), bundle(seed=2)
     with (
-        console_here(tmp_path / "console", broker, key) as site,
+        console_here(tmp_path / "console", operator, key) as site,
         gateway.gearbox(speed=3) as gearbox,
         gateway.in_process(),
     ):
@@ -257,7 +263,7 @@ def test_every_button_reaches_a_real_agent(tmp_path, broker, page, monkeypatch):
         follow(page, "box")
         press(page, "New baseline", "Learning a new baseline", "repaired")
         expect(page.locator(".facts")).to_contain_text("Learning")
-        with gateway.remote(broker) as command_line:
+        with Remote(operator, key, "ana") as command_line:
             command_line.command("gw", "box", Rollback())
 
         deeds = [

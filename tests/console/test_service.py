@@ -110,7 +110,7 @@ def test_silence_is_an_alarm_until_the_gateway_returns_or_is_retired(site, send)
 def test_a_gateway_that_hung_before_the_console_started_is_silent(tmp_path, broker, send):
     gateway = Reporter()
     send(gateway.status(at=1.7e9), gateway.state(at=1.7e9))
-    with console_here(tmp_path / "console", broker) as site:
+    with console_here(tmp_path / "console", broker.settings()) as site:
         site.wait_text("/alarms", "has stopped reporting")
 
 
@@ -138,7 +138,7 @@ def test_the_webhook_retries_in_order_and_outlasts_a_restart(tmp_path, broker, s
     gateway, folder = Reporter(), tmp_path / "console"
     with (
         receiver([503] * 10_000) as (url, _),
-        console_here(folder, broker, webhook=webhook.Webhook(url, "secret")) as site,
+        console_here(folder, broker.settings(), webhook=webhook.Webhook(url, "secret")) as site,
     ):
         raised = gateway.event()
         send(raised, raised, gateway.event(severity="info", alarm="change"))
@@ -148,7 +148,7 @@ def test_the_webhook_retries_in_order_and_outlasts_a_restart(tmp_path, broker, s
         wait_for(lambda: site.count("journal") == 5)
     with (
         receiver([302, 200, 400]) as (url, calls),
-        console_here(folder, broker, webhook=webhook.Webhook(url, "secret")) as site,
+        console_here(folder, broker.settings(), webhook=webhook.Webhook(url, "secret")) as site,
     ):
         site.wait_text("/metrics", "gearwarden_webhook_queued 0")
         assert "gearwarden_webhook_dropped_total 1" in site.text("/metrics")

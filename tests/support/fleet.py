@@ -191,10 +191,10 @@ class Site:
 
 
 @contextmanager
-def console_here(folder, broker, key=None, loopback=True, **options):
+def console_here(folder, settings, key=None, loopback=True, **options):
     """A console on threads of this process."""
     with (
-        Console(Path(folder), broker.settings(), **options) as console,
+        Console(Path(folder), settings, **options) as console,
         serving(make_app(console, Users(Path(folder)), key, loopback), "127.0.0.1", 0) as address,
     ):
         wait_for(lambda: not console.broker_problem, "the console to subscribe")

@@ -19,7 +19,7 @@ SIDEBANDS = 2
 MOST_FAMILIES = 120
 SHOWN_BEARING_LINES = 4  # the rest wait in the legend
 WAVEFORM_POINTS = 60_000
-CURSOR_COLOURS = (*PALETTE[1:-1], "#e0703a", "#b39b00", "#5a4fcf", "#2f7d4f")
+CURSOR_COLOURS = (*PALETTE[1:-1], "#a0356b", "#2f7d4f", "#5a4fcf", "#66788a")
 
 Line = tuple[float, str]  # its frequency, and what it is
 
@@ -39,9 +39,10 @@ def channel_figures(
     healthy, healthy_envelope = _curves(baseline, channel)
     unit = dict(zip(spectra.channels, spectra.units, strict=False)).get(channel) or "unit"
     blamed = _blamed(machine, *suspect) if suspect else set()
-    shafts, meshes, sidebands, bearings = _families(machine, spectra.rpm, channel, blamed)
-    # In this order a family has the same colour in both charts.
-    envelope_families = shafts | bearings
+    shafts, meshes, sidebands, bearings = _families(machine, spectra.rpm, channel, set())
+    # The envelope spans so few hertz that a longer series does not crowd it.
+    long_shafts, *_, long_bearings = _families(machine, spectra.rpm, channel, blamed)
+    envelope_families = long_shafts | long_bearings
     label = "baseline"
     if baseline and baseline.rpm and spectra.rpm and abs(baseline.rpm / spectra.rpm - 1) > 0.02:
         label = f"baseline, at {baseline.rpm:.0f} rpm"
@@ -50,8 +51,8 @@ def channel_figures(
         f"Spectrum, {channel}",
         f"{unit} RMS",
         {label: healthy, "measured": levels},
-        envelope_families | meshes | sidebands,
-        shown={*list(shafts)[:1], *meshes, *blamed.intersection(shafts | sidebands)},
+        shafts | bearings | meshes | sidebands,  # so that a family has one colour in both charts
+        shown={*list(shafts)[:1], *meshes, *blamed.intersection(shafts)},
     )
     demodulated = _spectrum_figure(
         f"Envelope spectrum, {channel}",
@@ -144,7 +145,7 @@ def _blamed(machine: Machine, fault: str, part: str) -> set[str]:
     for pair in machine.gear_pairs:
         for wheel, shaft in _wheels(machine, pair).items():
             if part == f"{pair.name} {wheel} wheel":
-                names |= {f"shaft {shaft}", f"sidebands {pair.name}, {wheel} wheel"}
+                names.add(f"shaft {shaft}")
     return names
 
 
