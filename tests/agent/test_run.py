@@ -66,7 +66,7 @@ def test_a_real_broken_tooth_reaches_mosquitto_sub(tmp_path, broker, heard):
             resident = gateway.memory().rss
             loaded = Path(f"/proc/{gateway.process.pid}/maps").read_text()
     finally:
-        subscriber.terminate()
+        subscriber.kill()  # it can hang on SIGTERM while it handles a message
         subscriber.wait()
     assert all(quiet)
     assert (alarm["event"], alarm["kind"], alarm["machine"]) == ("raise", "machine", "gearbox")
