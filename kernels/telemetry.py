@@ -43,6 +43,43 @@ def nearest_regime(
 
 
 @kernel
+def follow_drive(
+    row: Float64s, drives: Int64s, usual: Float64s, exponents: Float64s, edges: Float64s
+) -> None:
+    """Widen `edges` (2, channels) by the affinity laws, as far as a drive is outside `usual`."""
+    slower, faster = 1.0, 1.0
+    for j in range(len(drives)):
+        value = abs(row[drives[j]])
+        if math.isfinite(value) and usual[0, j] > 0:
+            slower = min(slower, value / usual[0, j])
+            faster = max(faster, min(value / usual[1, j], _FARTHEST))
+    for j in range(len(row)):
+        if exponents[j] > 0 and edges[0, j] > 0:
+            edges[0, j] *= slower ** exponents[j]
+        if exponents[j] > 0 and edges[1, j] > 0:
+            edges[1, j] *= faster ** exponents[j]
+
+
+@kernel
+def find_ramps(row: Float64s, history: Float64s, least: Float64s, ramping: Int64s) -> None:
+    """Add a row to `history`, and flag each channel that moved one way in both of its halves.
+
+    Each half must move by `least`. A step moves in only one of them, and so is no ramp.
+    """
+    last = len(history) - 1
+    for j in range(len(row)):
+        if math.isfinite(row[j]):
+            for i in range(last):
+                history[i, j] = history[i + 1, j]
+            history[last, j] = row[j]
+        early = history[last // 2, j] - history[0, j]
+        late = history[last, j] - history[last // 2, j]
+        ramping[j] = (early > least[j] and late > least[j]) or (
+            early < -least[j] and late < -least[j]
+        )
+
+
+@kernel
 def envelope_step(
     row: Float64s,
     band: Float64s,

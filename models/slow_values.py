@@ -2,14 +2,17 @@
 
 import math
 
+from gearwarden.kernels.units import find_unit
 from gearwarden.models.alarms import AlarmBook, Rule, worst
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.events import SEVERITY_LEVEL, Condition, Reading
 from gearwarden.models.machine import Channel, Machine
+from gearwarden.models.telemetry.envelope import STOPPED_SHARE
 from gearwarden.models.telemetry.model import TelemetryModel
+from gearwarden.models.telemetry.sensors import SensorWatch
+from gearwarden.models.telemetry.settings import DRIVE_QUANTITIES
 
 _RULE = Rule("machine", raise_after=5, clear_after=20)
-_MISSING = Rule("sensor", raise_after=30, clear_after=5)
 _HEALTH = {0: 100.0, 1: 75.0, 2: 40.0, 3: 5.0}
 
 
@@ -18,6 +21,23 @@ class SlowValueJudge:
         self._channels = [machine.channels[i] for i in machine.slow_indices()]
         self._judge = model.start(machine) if model else None
         self._book = book
+        # With no trained stop rule, a drive's own limit is all that tells its running level.
+        self._stop_levels = {
+            j: STOPPED_SHARE * (channel.low or channel.high or 0)
+            for j, channel in enumerate(self._channels)
+            if (unit := find_unit(channel.unit))
+            and unit.quantity in DRIVE_QUANTITIES
+            and not (model and model.envelope)
+        }
+        self._sensors = [
+            SensorWatch(
+                channel,
+                model.intervals.item(j) if model else 1,
+                bool(model and model.noisy[j]),
+                book,
+            )
+            for j, channel in enumerate(self._channels)
+        ]
 
     def mark_gap(self) -> None:
         if self._judge:
@@ -25,17 +45,18 @@ class SlowValueJudge:
 
     def judge(self, row: Float64s, reading: Reading, counts: bool = True) -> None:
         """Add the row's verdict to the reading. Only a row that `counts` moves an alarm."""
-        beyond = []
-        for channel, value in zip(self._channels, row.tolist(), strict=True):
-            present = math.isfinite(value)
-            if present:
-                reading.values[channel.name] = value
-                beyond.append(beyond_limits(channel, value))
-            if counts:
-                missing = None if present else missing_values(channel)
-                self._book.observe(f"sensor.{channel.name}", _MISSING, missing)
-        if not beyond or reading.state in ("stopped", "settling"):
-            return
+        values = row.tolist()
+        present = {j: value for j, value in enumerate(values) if math.isfinite(value)}
+        reading.values |= {self._channels[j].name: value for j, value in present.items()}
+        if present and reading.state not in ("stopped", "settling"):
+            self._judge_machine(row, present, reading, counts)
+        if counts:
+            for sensor, value in zip(self._sensors, values, strict=True):
+                sensor.observe(value, reading.state in ("running", "unseen"))
+
+    def _judge_machine(
+        self, row: Float64s, present: dict[int, float], reading: Reading, counts: bool
+    ) -> None:
         learned = None
         if self._judge:
             scores, learned = self._judge.judge(row)
@@ -44,11 +65,14 @@ class SlowValueJudge:
                 reading.state, reading.regime = self._judge.state, self._judge.regime
         elif reading.state == "unknown":
             reading.state = "running"
-        if reading.state == "stopped":
-            # Low values are what a stop looks like, but a dead current sensor must not hide a fire.
-            beyond = [c for c in beyond if c and c.evidence["value"] > c.evidence["limit"]]
-            if not (learned or beyond):
-                return
+        beyond = [
+            found
+            for j, value in present.items()
+            if (found := beyond_limits(self._channels[j], value))
+            and not self._excuses(j, value < found.evidence["limit"], row)
+        ]
+        if reading.state == "stopped" and not (learned or beyond):
+            return
         condition = worst(*beyond, learned)
         reading.anomalous |= condition is not None
         if self._judge or condition:
@@ -57,7 +81,13 @@ class SlowValueJudge:
                 _HEALTH[level], 100.0 if reading.health is None else reading.health
             )
         if counts:
-            self._book.observe("telemetry", _RULE, condition)
+            # A start shows too little to say that a fault has gone.
+            self._book.observe("telemetry", _RULE, condition, calm=reading.state != "settling")
+
+    def _excuses(self, channel: int, low: bool, row: Float64s) -> bool:
+        if low and any(abs(row[j]) < level for j, level in self._stop_levels.items()):
+            return True
+        return bool(self._judge and self._judge.excuses(channel, low))
 
 
 def beyond_limits(channel: Channel, value: float, quantity: str = "") -> Condition | None:
@@ -74,12 +104,4 @@ def beyond_limits(channel: Channel, value: float, quantity: str = "") -> Conditi
         f"{channel.name}{quantity} is {value:.4g}{unit}, {side} its safety limit of "
         f"{limit:g}{unit}. Check the machine now.",
         {"channel": channel.name, "value": value, "limit": limit},
-    )
-
-
-def missing_values(channel: Channel) -> Condition:
-    return Condition(
-        "warning",
-        f"Sensor {channel.name} has stopped giving values. Check its cable and supply.",
-        {"fault": "non_finite", "channel": channel.name},
     )

@@ -16,8 +16,9 @@ from gearwarden.models.model import Model
 from gearwarden.models.novelty import NoveltyScorer
 from gearwarden.models.operating import RegimeTracker, Situation, UntrainedTracker
 from gearwarden.models.sensors import SensorChecks
-from gearwarden.models.slow_values import SlowValueJudge, beyond_limits, missing_values
+from gearwarden.models.slow_values import SlowValueJudge, beyond_limits
 from gearwarden.models.steps import Step, Stepper
+from gearwarden.models.telemetry.sensors import missing_values
 from gearwarden.models.windows import Window
 
 _UNSEEN = Rule("system", raise_after=20, clear_after=60)

@@ -7,7 +7,7 @@ physically, in the direction that harms, is a warning. Nothing adapts, so no fau
 import numpy as np
 from msgspec import Struct
 
-from gearwarden.kernels.telemetry import envelope_step, nearest_regime
+from gearwarden.kernels.telemetry import envelope_step, find_ramps, follow_drive, nearest_regime
 from gearwarden.models.arrays import Float64s, Int64s, check_array
 from gearwarden.models.events import Condition, OperatingState
 from gearwarden.models.machine import Channel
@@ -16,6 +16,10 @@ from gearwarden.models.telemetry.settings import MAX_WINDOW
 NO_EDGE = 1e300
 # After one set of warning edges for each regime come these, counted from the end.
 ANY_REGIME, LIGHTER_DUTY, IDLE = -3, -2, -1
+STOPPED_SHARE = 0.1  # of the running level
+REGIME_TOLERANCE = 0.05  # a process never returns to quite the same load
+# For this many windows after the duty changes, a value that is still on its way is not judged.
+TRANSITION_WINDOWS = 12
 
 
 class StopRule(Struct, frozen=True, kw_only=True):
@@ -38,7 +42,9 @@ class Envelope(Struct, frozen=True, kw_only=True):
     stop: StopRule
     regime_channels: Int64s
     driven: bool  # the regime channels are speed, current or the like
-    regime_ranges: Float64s  # (regimes, 2, regime channels)
+    regime_ranges: Float64s  # (regimes, 2, regime channels), before the tolerance
+    exponents: Float64s  # each channel goes with the drive to this power
+    least_ramps: Float64s  # change in half a window that shows a channel to be on its way
     trained: Float64s  # (regimes, 2, channels): the range of the window's mean
     bands: Float64s  # the same with a margin; outside is "info"
     edges: Float64s  # (regimes + 3, 2, channels); outside is "warning"
@@ -56,17 +62,24 @@ class Envelope(Struct, frozen=True, kw_only=True):
         check_array("stop channels", self.stop.channels, np.int64, (None,), indices)
         shape = (regimes, 2, len(self.regime_channels))
         check_array("regime ranges", self.regime_ranges, np.float64, shape)
+        check_array("exponents", self.exponents, np.float64, (width,), (0, 2))
+        check_array("least ramps", self.least_ramps, np.float64, (width,))
         check_array("ambient gains", self.ambient_gains, np.float64, (width,))
         if not (regimes and width and 1 <= self.window <= MAX_WINDOW):
             raise ValueError("the envelope is empty, or its window is out of range")
         if not 0 <= (self.ambient or 0) < width:
             raise ValueError("the ambient channel is out of range")
-        if any((np.diff(ranges, axis=1) <= 0).any() for ranges in (self.bands, self.regime_ranges)):
+        if any((np.diff(ranges, axis=1) <= 0).any() for ranges in (self.bands, self.tolerated())):
             raise ValueError("a telemetry range is empty")
 
     @property
     def width(self) -> int:
         return int(self.bands.shape[2])
+
+    def tolerated(self) -> Float64s:
+        """The values of the regime channels that still count as each regime."""
+        margin = REGIME_TOLERANCE * np.abs(self.regime_ranges).max(axis=1) + 1e-9
+        return np.asarray(self.regime_ranges + np.stack([-margin, margin], axis=1))
 
 
 class EnvelopeJudge:
@@ -84,15 +97,34 @@ class EnvelopeJudge:
         # Apart, so that short runs between stops add up to a full window.
         self._recent = np.zeros((2, 2, envelope.width, envelope.window))
         self._seen = np.zeros((2, envelope.width), np.int64)
+        self._tolerated = envelope.tolerated()
+        ranges = envelope.regime_ranges
+        self._any_duty = np.stack([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
+        self._history = np.full((max(envelope.window, 2) + 1, envelope.width), np.nan)
+        self._ramping = np.zeros(envelope.width, np.int64)
+        self._duty: int | None = None
+        self._transition = 0
+
+    def excuses(self, channel: int, low: bool) -> bool:
+        """Low values are what stops and starts look like, and a start draws an inrush current.
+
+        No other high value is excused: a dead current sensor must not hide a fire.
+        """
+        drive = self._envelope.driven and channel in self._envelope.regime_channels
+        if not low:
+            return drive and self.state == "settling"
+        # At low speed a motor's current hardly changes, though the pressure shows the ramp.
+        ramping = self._ramping.any() if drive else self._ramping[channel]
+        return self._duty == IDLE or bool(self._transition and ramping)
 
     def judge(self, row: Float64s) -> tuple[dict[str, float], Condition | None]:
         envelope = self._envelope
-        edges = self._locate(row)
-        idle = int(edges == IDLE)
+        duty = self._locate(row)
+        idle = int(duty == IDLE)
         farthest, worst = envelope_step(
             self._in_trained_room(row),
             envelope.bands[self.regime],
-            envelope.edges[edges],
+            self._edges(row, duty),
             self._recent[idle],
             self._seen[idle],
             self._means,
@@ -122,12 +154,29 @@ class EnvelopeJudge:
             self.state = "settling"
             return IDLE
         self.regime, inside, above = nearest_regime(
-            row, envelope.regime_channels, envelope.regime_ranges, self.regime
+            row, envelope.regime_channels, self._tolerated, self.regime
         )
         self.state = "running" if inside else "unseen"
         if inside:
             return self.regime
         return LIGHTER_DUTY if envelope.driven and not above else ANY_REGIME
+
+    def _edges(self, row: Float64s, duty: int) -> Float64s:
+        """The duty's warning edges, less what a changed or changing drive explains."""
+        envelope = self._envelope
+        if duty != self._duty and self._duty is not None:
+            self._transition = TRANSITION_WINDOWS * envelope.window
+        elif self._transition:
+            self._transition -= 1
+        self._duty = duty
+        find_ramps(row, self._history, envelope.least_ramps, self._ramping)
+        edges: Float64s = envelope.edges[duty].copy()
+        usual = envelope.regime_ranges[duty] if duty >= 0 else self._any_duty
+        drives = envelope.regime_channels
+        follow_drive(row, drives, usual, envelope.exponents * (duty != IDLE), edges)
+        if self._transition:
+            edges[:, self._ramping > 0] = [[-NO_EDGE], [NO_EDGE]]
+        return edges
 
     def _in_trained_room(self, row: Float64s) -> Float64s:
         envelope = self._envelope
@@ -160,4 +209,15 @@ class EnvelopeJudge:
             "trained_high": high,
             "outside": [one.name for one, out in zip(self._channels, outside, strict=True) if out],
         }
-        return Condition("info" if worst < 0 else "warning", message, evidence)
+        if worst < 0:
+            return Condition("info", message, evidence)
+        # Naming them makes a second fault news, even while the first keeps the alarm on.
+        faults = {
+            k: f"{'high' if votes > 0 else 'low'} {self._channels[k].name}"
+            for k, votes in enumerate(self._means[1].tolist())
+            if abs(votes) > 0.5
+        }
+        evidence["fault"] = ", ".join(faults.values())
+        if others := [words for k, words in faults.items() if k != worst]:
+            message += f" Also: {', '.join(others)}."
+        return Condition("warning", message, evidence)

@@ -33,6 +33,8 @@ class TelemetryModel(Struct, frozen=True, kw_only=True):
     settings: TelemetrySettings
     mean: Float64s
     deviation: Float64s
+    intervals: Float64s  # the mean number of rows for each value of a channel
+    noisy: tuple[bool, ...]  # a constant reading can only be a frozen sensor
     envelope: Envelope | None  # the default method has this,
     gate: Gate | None  # and the paper's has this
     classifier: Classifier | None  # where a cluster is taken for a failure
@@ -43,6 +45,9 @@ class TelemetryModel(Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_array("telemetry mean", self.mean, np.float64, (None,))
         check_array("telemetry deviation", self.deviation, np.float64, (self.width,), (1e-99, 1e99))
+        check_array("telemetry intervals", self.intervals, np.float64, (self.width,), (1, 1e12))
+        if len(self.noisy) != self.width:
+            raise ValueError("the telemetry sensors do not fit its channels")
         forests = [part.forest for part in (self.gate, self.classifier) if part]
         if any(part and part.width != self.width for part in (self.envelope, self.dpca, *forests)):
             raise ValueError("the parts of the telemetry model differ in their number of channels")
@@ -81,6 +86,10 @@ class TelemetryJudge:
         """Tell DPCA that the next row does not follow from the last."""
         if self.charts:
             self.charts.reset()
+
+    def excuses(self, channel: int, low: bool) -> bool:
+        """Whether a stop or a start explains that the last row was past a safety limit."""
+        return bool(self._envelope and self._envelope.excuses(channel, low))
 
     def judge(self, row: Float64s) -> tuple[dict[str, float], Condition | None]:
         model = self._model

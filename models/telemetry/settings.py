@@ -7,6 +7,7 @@ from msgspec import Meta
 from gearwarden.models.toml_file import Settings
 
 MAX_WINDOW = 1000
+DRIVE_QUANTITIES = ("current", "power", "torque", "frequency")
 
 Share = Annotated[float, Meta(ge=0, le=1)]
 Names = Annotated[tuple[str, ...], Meta(max_length=64)]
@@ -27,6 +28,9 @@ class TelemetrySettings(Settings, frozen=True):
     temperature: Names = ()
     ambient: Names = ()
     humidity: Names = ()
+    voltage: Names = ()
+    pressure: Names = ()
+    flow: Names = ()
     other: Names = ()
 
     # The paper's method. It prints none of these values but the quantile.

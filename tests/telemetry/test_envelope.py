@@ -37,6 +37,29 @@ def test_a_warm_up_in_training_does_not_blind_it_to_overheating():
     assert "temperature was still rising" in describe_telemetry(unfinished)[-1]
 
 
+def test_an_unfinished_warm_up_is_followed_to_its_end_but_a_steady_climb_is_not():
+    warming, climbing, warm = motor(200), motor(200), motor(100, seed=1)
+    warming[:, TEMPERATURE] -= 40 * np.exp(-np.arange(200) / 300)
+    climbing[:, TEMPERATURE] -= np.linspace(30, 15, 200)
+    assert not called_out(judged(telemetry_machine(), warming, warm)[0])
+    assert called_out(judged(telemetry_machine(), climbing, warm)[0])
+    warm[:, TEMPERATURE] += 15
+    assert called_out(judged(telemetry_machine(), warming, warm)[0])
+
+
+def test_one_step_of_a_coarse_meter_is_no_fault():
+    training, rows = motor(100).round(), motor(100, seed=1).round()
+    for level, expected in ((3, False), (4, True)):
+        rows[:, VIBRATION] = level
+        assert called_out(judged(telemetry_machine(), training, rows)[0]) == expected
+
+
+def test_a_counter_is_refused():
+    rows = np.column_stack([motor(100), 5000 + np.arange(100) / 60])
+    with pytest.raises(InputError, match="'hours' only ever counts up"):
+        fit_telemetry(telemetry_machine(MOTOR | {"hours": "h"}), rows)
+
+
 def test_error_codes_in_training_do_not_blind_it():
     training, rows = motor(400), motor(100, seed=1)
     training[[0, 90, 91, 300], TEMPERATURE] = 999

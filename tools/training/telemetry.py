@@ -23,16 +23,15 @@ from gearwarden.tools.training.telemetry_envelope import (
     hold_last,
     without_glitches,
 )
-from gearwarden.tools.training.telemetry_quantities import (
-    Quantity,
-    degrees_per_kelvin,
-    quantities,
-)
+from gearwarden.tools.training.telemetry_quantities import Quantity, quantities
+from gearwarden.tools.training.telemetry_warming import still_warming
 
 DPCA_SCORES = ("t2", "spe", "ewma", "cusum")
 LARGEST_VALUE = 1e30  # beyond lies a logger's mark for "no reading"
 MAX_CLASSIFIED_ROWS = 5000
 MAX_VIEWED_ROWS = 600
+# Pure noise turns round at two readings in three; a smooth or coarse signal hardly ever.
+NOISY_TURNS = 1 / 3
 
 
 def fit_telemetry(
@@ -45,6 +44,8 @@ def fit_telemetry(
     rows = np.where(np.abs(rows) < LARGEST_VALUE, rows, np.nan).astype(np.float64)
     paper = settings.method == "paper"
     _require_enough(rows, channels, "")
+    _refuse_counters(rows, channels, kinds, settings)
+    intervals = len(rows) / np.isfinite(rows).sum(axis=0)
     if paper:
         used = np.asarray(np.isfinite(rows).all(axis=1))
         _require_enough(rows[used], channels, " with no value missing")
@@ -78,7 +79,11 @@ def fit_telemetry(
     else:
         if failing.any():
             _require_enough(rows[used], channels, " outside the failure cluster")
-        envelope, summary["regimes"] = fit_envelope(rows[used], channels, kinds, stop, settings)
+        warm, notes = still_warming(hold_last(rows[used]), channels, kinds, settings)
+        summary["notes"] += notes
+        envelope, summary["regimes"] = fit_envelope(
+            rows[used], channels, kinds, stop, warm, settings
+        )
         summary["channels"] = [
             {
                 "name": channel.name,
@@ -95,7 +100,6 @@ def fit_telemetry(
             }
             for j, channel in enumerate(channels)
         ]
-        summary["notes"] += _still_warming(hold_last(rows[used]), channels, kinds, settings)
 
     dpca = None
     if machine.kind == "telemetry" and set(DPCA_SCORES) & set(machine.alarm.scorers):
@@ -106,6 +110,12 @@ def fit_telemetry(
         settings=settings,
         mean=scaling.mean,
         deviation=scaling.deviation,
+        intervals=intervals,
+        # Other quantities may rest at a set point or at the end of their scale.
+        noisy=tuple(
+            not paper and kind in ("temperature", "vibration") and _is_noisy(column)
+            for column, kind in zip(rows[used].T, kinds, strict=True)
+        ),
         envelope=envelope,
         gate=gate if paper else None,
         classifier=classifier,
@@ -176,18 +186,23 @@ def _label(
     return flags, gate, labels.fit_classifier(z[few], clusters[few], flags), summary
 
 
-def _still_warming(
+def _refuse_counters(
     rows: Float64s, channels: list[Channel], kinds: list[Quantity], settings: TelemetrySettings
-) -> list[str]:
-    *_, before, last = (np.median(part, axis=0) for part in np.array_split(rows, 4))
-    return [
-        f"{channel.name} was still rising when the rows ended; train on a warm machine, or its "
-        "normal temperature may raise a warning"
-        for j, channel in enumerate(channels)
-        if kinds[j] == "temperature"
-        and last[j] - before[j] > settings.temperature_rise / 5 * degrees_per_kelvin(channel)
-        and last[j] >= np.quantile(rows[:, j], 0.8)
-    ]
+) -> None:
+    for channel, kind, changes in zip(
+        channels, kinds, np.diff(hold_last(rows), axis=0).T, strict=True
+    ):
+        guessed = kind == "other" and channel.name not in settings.other
+        if guessed and changes.min() >= 0 and np.count_nonzero(changes) >= MIN_ROWS - 1:
+            raise InputError(
+                f"channel {channel.name!r} only ever counts up, like running hours or energy, and "
+                "would soon leave any trained range; take it out of the machine file"
+            )
+
+
+def _is_noisy(column: Float64s) -> bool:
+    changes = np.sign(np.diff(column[np.isfinite(column)]))
+    return bool(np.mean(changes[1:] * changes[:-1] < 0) > NOISY_TURNS)
 
 
 def _overview(z: Float64s, clusters: Int64s) -> Overview:

@@ -7,11 +7,14 @@ import numpy as np
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import pairwise_distances, pairwise_distances_argmin, silhouette_score
+from threadpoolctl import ThreadpoolController
 
 from gearwarden.models.arrays import Float64s, Int64s
 
 MAX_CLUSTERS = 10
 MAX_ROWS = 1500  # the silhouette needs every distance between them
+# On so few rows, k-means' threads only wait for each other, and for long on a busy computer.
+_THREADS = ThreadpoolController()
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,10 @@ def clusterings(z: Float64s, seed: int = 0) -> list[Clustering]:
             # Random starts mostly miss a small cluster that differs in a single channel.
             extremes = np.stack([z.min(axis=0), z.max(axis=0)])
             trials += [KMeans(2, init=extremes * axis, n_init=1) for axis in np.eye(z.shape[1])]
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with (
+            _THREADS.limit(limits=1),
+            warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+        ):
             best = min((trial.fit(z) for trial in trials), key=lambda fit: fit.inertia_)
         sizes = np.bincount(best.labels_, minlength=count)
         if sizes.all():

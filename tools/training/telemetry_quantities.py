@@ -1,28 +1,45 @@
 """What each slow channel measures, which decides how much change matters and which way."""
 
+import re
 from typing import Literal, get_args
 
 from gearwarden.kernels.units import find_unit
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine import Channel
-from gearwarden.models.telemetry.settings import TelemetrySettings
+from gearwarden.models.telemetry.settings import DRIVE_QUANTITIES, TelemetrySettings
 from gearwarden.tools.recordings.labels import without_detector
 
-Quantity = Literal["drive", "vibration", "temperature", "ambient", "humidity", "other"]
+Quantity = Literal[
+    "drive",
+    "vibration",
+    "temperature",
+    "ambient",
+    "humidity",
+    "voltage",
+    "pressure",
+    "flow",
+    "other",
+]
 
+_SPEED_WORDS = ("speed", "rpm", "freq")
 _BY_UNIT: dict[str, Quantity] = {
     "temperature": "temperature",
-    **dict.fromkeys(("current", "power", "torque", "frequency"), "drive"),
+    **dict.fromkeys(DRIVE_QUANTITIES, "drive"),
     **dict.fromkeys(("acceleration", "velocity"), "vibration"),
-    **dict.fromkeys(("voltage", "pressure", "flow"), "other"),
+    "voltage": "voltage",
+    "pressure": "pressure",
+    "flow": "flow",
 }
 _BY_WORD: dict[str, Quantity] = {
     **dict.fromkeys(("temp", "thermo"), "temperature"),
     "humid": "humidity",
     **dict.fromkeys(("vib", "accel"), "vibration"),
-    **dict.fromkeys(("current", "power", "torque", "speed", "rpm"), "drive"),
+    "volt": "voltage",
+    "pressure": "pressure",
+    "flow": "flow",
+    **dict.fromkeys(("current", "power", "torque", "load", *_SPEED_WORDS), "drive"),
 }
-_ROOM_WORDS = ("ambient", "room", "outdoor")
+_ROOM = re.compile("ambient|room|outdoor|outside|environment|(?<![a-z])(amb|env)(?![a-z])")
 
 
 def quantities(channels: list[Channel], settings: TelemetrySettings) -> list[Quantity]:
@@ -43,6 +60,12 @@ def degrees_per_kelvin(channel: Channel) -> float:
     return 1 / unit.scale if unit and unit.quantity == "temperature" else 1.0
 
 
+def is_speed(channel: Channel) -> bool:
+    unit = find_unit(channel.unit)
+    named = any(word in channel.name.lower() for word in _SPEED_WORDS)
+    return named or channel.role == "speed" or bool(unit and unit.quantity == "frequency")
+
+
 def _apparent(channel: Channel) -> Quantity:
     if channel.role in ("speed", "load"):
         return "drive"
@@ -55,8 +78,7 @@ def _apparent(channel: Channel) -> Quantity:
     quantity = _BY_UNIT.get(unit.quantity, named) if unit else named
     if quantity == "vibration" and named == "drive":  # a belt's speed in m/s
         return "drive"
-    if any(word in name for word in _ROOM_WORDS) and (
-        quantity == "temperature" or not channel.unit
-    ):
+    unknown = quantity in ("humidity", "other") and not channel.unit
+    if _ROOM.search(name) and (quantity == "temperature" or unknown):
         return "humidity" if quantity == "humidity" else "ambient"
     return quantity
