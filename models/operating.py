@@ -214,6 +214,8 @@ class RegimeTracker:
         if not self._tones[index].any:
             return False
         over_floor = (step.levels - self._baseline.floor[index])[step.alive, self._layout.even]
+        if over_floor.min(axis=1).max() >= 0:
+            return False  # as it mostly is, and the percentile is slow
         lost = over_floor < np.percentile(over_floor, 75, axis=1, keepdims=True) - _LOST_DB
         return bool(((lost & (over_floor < 0)).any(axis=1) & (lost.mean(axis=1) <= 1 / 8)).all())
 

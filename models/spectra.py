@@ -48,8 +48,10 @@ def compute_spectra(
     machine: Machine, samples: Floats, rate: float, rpm: float | None, points: int = POINTS
 ) -> Spectra:
     """`samples` is (waveform channels, samples). Each point is the highest line near it."""
-    samples = np.nan_to_num(np.asarray(samples, np.float32), nan=0, posinf=0, neginf=0)
-    samples = np.pad(samples, ((0, 0), (0, max(0, 16 - samples.shape[1]))), "edge")
+    samples = np.asarray(samples, np.float32)
+    samples = np.where(np.isfinite(samples), samples, 0)
+    if samples.shape[1] < 16:
+        samples = np.pad(samples, ((0, 0), (0, 16 - samples.shape[1])), "edge")
     count = fast_length_within(samples.shape[1])
     segment = min(count, 8 * points)
     # A Hann window's noise bandwidth is 1.5 bins.
