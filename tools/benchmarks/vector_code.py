@@ -37,7 +37,8 @@ def main() -> None:
     for name, module in sorted(sys.modules.items()):
         if name.startswith("gearwarden.kernels."):
             for function, kernel in vars(module).items():
-                if signatures := getattr(kernel, "signatures", None):
+                signatures = getattr(kernel, "signatures", None)
+                if signatures and kernel.py_func.__module__ == name:
                     count = len(pattern.findall(kernel.inspect_asm(signatures[0])))
                     print(f"{count:5}  {name.rpartition('.')[2]}.{function}")
 
