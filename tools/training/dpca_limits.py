@@ -64,7 +64,10 @@ def limit_for(paths: Float64s, arl0: float) -> float:
 
 def checked_limit(formula: float, held_out: Float64s, paths: Int64s, arl0: float) -> float:
     """The formula's limit, raised as far as the held-out values of the statistic demand."""
-    limit = max(formula, limit_for(held_out[paths], arl0))
+    # A limit that k of n values pass is passed by (k + 1) / n of new ones: so allow one less.
+    allowed = len(held_out) / arl0
+    wanted = len(held_out) / (allowed - 1) if allowed > 2 else 2 * arl0
+    limit = max(formula, limit_for(held_out[paths], wanted))
     mean, variance = float(held_out.mean()), float(held_out.var(ddof=1))
     if len(held_out) < arl0 and min(mean, variance) > 0:
         # Resampling cannot show a tail that so few rows never reached; Box's chi-square can.
@@ -80,7 +83,7 @@ def tune_memory(
     index = weights[0] * held_out[0] + weights[1] * held_out[1]
     mean, deviation = float(index.mean()), max(float(index.std(ddof=1)), SMALLEST_LIMIT)
     # The mean is itself uncertain, and a chart with a long memory would add up its error.
-    healthy = ((index - mean) / deviation)[paths] + 1 / math.sqrt(len(index))
+    healthy = ((index - mean) / deviation)[paths] + _error_of_mean(index / deviation)
     both = np.concatenate([healthy, healthy + 1])
     ewma_weight, ewma_limit = _quickest(EWMA_WEIGHTS, _ewma(both), arl0)
     cusum_slack, cusum_limit = _quickest(CUSUM_SLACKS, _cusum(both), arl0)
@@ -94,6 +97,13 @@ def tune_memory(
         cusum_slack=cusum_slack,
         cusum_limit=cusum_limit,
     )
+
+
+def _error_of_mean(values: Float64s) -> float:
+    """From the means of blocks, since neighbouring values are not independent."""
+    blocks = np.array_split(values, max(2, round(math.sqrt(len(values)))))
+    spread = float(np.std([block.mean() for block in blocks], ddof=1))
+    return max(spread / math.sqrt(len(blocks)), 1 / math.sqrt(len(values)))
 
 
 def _quickest(options: tuple[float, ...], charts: Float64s, arl0: float) -> tuple[float, float]:
