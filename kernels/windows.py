@@ -13,28 +13,37 @@ def split_channels(block: Floats, offsets: Float64s, window: Floats, start: int)
     """Write (samples, channels) less `offsets` into (channels, samples) from `start` on.
 
     The offset goes before the value is rounded to the window's precision, so a small signal
-    on a large one survives.
+    on a large one survives. `window` must be C-contiguous.
     """
-    # The compiler vectorises only where it knows the stride.
-    channels = block.shape[1]
+    channels, length = block.shape[1], window.shape[1]
+    flat, out = block.ravel(), window.ravel()[start:]
     if channels == 4:
-        _split(block.ravel(), 4, offsets, window, start)
+        _split_together(flat, (offsets[0], offsets[1], offsets[2], offsets[3]), out, length)
     elif channels == 3:
-        _split(block.ravel(), 3, offsets, window, start)
+        _split_together(flat, (offsets[0], offsets[1], offsets[2]), out, length)
     else:
-        _split(block.ravel(), channels, offsets, window, start)
+        for first in range(0, len(block), _TILE):
+            for channel in range(channels):
+                source, target = flat[first * channels + channel :], out[channel * length + first :]
+                offset = offsets[channel]
+                for i in range(np.uint64(min(_TILE, len(block) - first))):
+                    target[i] = _less(source, i * np.uint64(channels), offset)
 
 
 @inline_kernel
-def _split(flat: Floats, channels: int, offsets: Float64s, window: Floats, start: int) -> None:
-    rows = len(flat) // channels
-    for first in range(0, rows, _TILE):
-        for channel in range(channels):
-            # An offset is one of the stream's own samples, so it fits the block's precision.
-            offset = flat.dtype.type(offsets[channel])
-            source, out = flat[first * channels + channel :], window[channel, start + first :]
-            for i in range(np.uint64(min(_TILE, rows - first))):
-                out[i] = source[i * np.uint64(channels)] - offset
+def _split_together(flat: Floats, offsets: tuple[float, ...], out: Floats, length: int) -> None:
+    """The compiler knows a tuple's length, and so can take all channels from one vector load."""
+    channels = np.uint64(len(offsets))
+    for i in range(np.uint64(len(flat) // len(offsets))):
+        for k in range(len(offsets)):
+            out[np.uint64(k * length) + i] = _less(flat, i * channels + np.uint64(k), offsets[k])
+
+
+@inline_kernel
+def _less(flat: Floats, at: np.uint64, offset: float) -> float:
+    # An offset is one of the stream's own samples, so it fits the block's precision.
+    difference: float = flat[at] - flat.dtype.type(offset)
+    return difference
 
 
 @kernel
