@@ -12,6 +12,8 @@ Int64s = NDArray[np.int64]
 
 # No real reading is this many half-widths from its band; the bound keeps sums finite.
 _FARTHEST = 1e9
+# A turning motor draws more than this share of its current; controls and heaters alone may not.
+_STANDBY_SHARE = 0.2
 
 
 @kernel
@@ -47,15 +49,17 @@ def follow_drive(
     row: Float64s, drives: Int64s, usual: Float64s, exponents: Float64s, edges: Float64s
 ) -> None:
     """Widen `edges` (2, channels) by the affinity laws, as far as a drive is outside `usual`."""
-    slower, faster = 1.0, 1.0
+    slower, faster, turning = 1.0, 1.0, False
     for j in range(len(drives)):
         value = abs(row[drives[j]])
         if math.isfinite(value) and usual[0, j] > 0:
+            turning |= value > _STANDBY_SHARE * usual[0, j]
             slower = min(slower, value / usual[0, j])
             faster = max(faster, min(value / usual[1, j], _FARTHEST))
+    standby = slower < 1 and not turning
     for j in range(len(row)):
         if exponents[j] > 0 and edges[0, j] > 0:
-            edges[0, j] *= slower ** exponents[j]
+            edges[0, j] = -math.inf if standby else edges[0, j] * slower ** exponents[j]
         if exponents[j] > 0 and edges[1, j] > 0:
             edges[1, j] *= faster ** exponents[j]
 

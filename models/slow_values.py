@@ -52,7 +52,7 @@ class SlowValueJudge:
             self._judge_machine(row, present, reading, counts)
         if counts:
             for sensor, value in zip(self._sensors, values, strict=True):
-                sensor.observe(value, reading.state in ("running", "unseen"))
+                sensor.observe(value, reading.state == "running")
 
     def _judge_machine(
         self, row: Float64s, present: dict[int, float], reading: Reading, counts: bool

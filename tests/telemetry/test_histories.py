@@ -10,7 +10,7 @@ from gearwarden.models.model import Model
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.training.telemetry import fit_telemetry
 from support.pumps import FAULTY, HEALTHY, call_outs
-from support.telemetry import motor, telemetry_machine
+from support.telemetry import MOTOR, motor, telemetry_machine
 
 
 @pytest.mark.parametrize(
@@ -56,6 +56,16 @@ def test_an_alarm_outlasts_a_stop_and_reports_a_second_fault():
         ("raise", "high vibration"),
         ("update", "high temperature, high vibration"),
     ]
+
+
+@pytest.mark.parametrize("in_training", [False, True])
+def test_standby_is_neither_a_dry_pump_nor_a_stuck_sensor(in_training):
+    machine = telemetry_machine(MOTOR | {"flow": "l/min"})
+    rows = np.column_stack([motor(600), motor(600, seed=1)[:, 0]])
+    rows[400:] *= [0.14, 1, 1, 1, 0, 0]
+    trained = fit_telemetry(machine, rows if in_training else rows[:400])
+    pipeline = Pipeline(machine, Model(machine=machine, telemetry=trained), None, origin="test")
+    assert all(e.severity == "info" for one in pipeline.feed(rows) for e in one.events)
 
 
 @pytest.mark.parametrize(("current", "severities"), [(0.1, []), (4, ["danger"])])

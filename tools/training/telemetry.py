@@ -11,6 +11,7 @@ from gearwarden.models.machine import Channel, Machine
 from gearwarden.models.telemetry.cold_start import Classifier, Gate
 from gearwarden.models.telemetry.envelope import ANY_REGIME
 from gearwarden.models.telemetry.model import Overview, TelemetryModel
+from gearwarden.models.telemetry.sensors import FROZEN_READINGS
 from gearwarden.models.telemetry.settings import TelemetrySettings
 from gearwarden.tools.training import telemetry_labels as labels
 from gearwarden.tools.training.dpca import fit_dpca
@@ -202,7 +203,9 @@ def _refuse_counters(
 
 def _is_noisy(column: Float64s) -> bool:
     changes = np.sign(np.diff(column[np.isfinite(column)]))
-    return bool(np.mean(changes[1:] * changes[:-1] < 0) > NOISY_TURNS)
+    longest_rest = np.diff(np.flatnonzero(changes), prepend=-1, append=len(changes)).max()
+    turns = np.mean(changes[1:] * changes[:-1] < 0)
+    return bool(turns > NOISY_TURNS and longest_rest < FROZEN_READINGS / 5)
 
 
 def _overview(z: Float64s, clusters: Int64s) -> Overview:
