@@ -68,7 +68,9 @@ def follow_drive(
 def find_ramps(row: Float64s, history: Float64s, least: Float64s, ramping: Int64s) -> None:
     """Add a row to `history`, and flag each channel that moved one way in both of its halves.
 
-    Each half must move by `least`. A step moves in only one of them, and so is no ramp.
+    Each half must move by `least`, unless that is 0, which exempts the channel.
+    A step moves in only one of them, and so is no ramp.
+    A half from before the first value may have been a ramp, and counts as one.
     """
     last = len(history) - 1
     for j in range(len(row)):
@@ -78,9 +80,9 @@ def find_ramps(row: Float64s, history: Float64s, least: Float64s, ramping: Int64
             history[last, j] = row[j]
         early = history[last // 2, j] - history[0, j]
         late = history[last, j] - history[last // 2, j]
-        ramping[j] = (early > least[j] and late > least[j]) or (
-            early < -least[j] and late < -least[j]
-        )
+        no_rise = early <= least[j] or late <= least[j]
+        no_fall = early >= -least[j] or late >= -least[j]
+        ramping[j] = least[j] > 0 and math.isfinite(history[last, j]) and not (no_rise and no_fall)
 
 
 @kernel

@@ -102,6 +102,8 @@ class EnvelopeJudge:
         self._any_duty = np.stack([ranges[:, 0].min(axis=0), ranges[:, 1].max(axis=0)])
         self._history = np.full((max(envelope.window, 2) + 1, envelope.width), np.nan)
         self._ramping = np.zeros(envelope.width, np.int64)
+        self._lags = np.ones(envelope.width, bool)  # behind the drive
+        self._lags[envelope.regime_channels] = not envelope.driven
         self._duty: int | None = None
         self._transition = 0
 
@@ -110,7 +112,7 @@ class EnvelopeJudge:
 
         No other high value is excused: a dead current sensor must not hide a fire.
         """
-        drive = self._envelope.driven and channel in self._envelope.regime_channels
+        drive = not self._lags[channel]
         if not low:
             return drive and self.state == "settling"
         # At low speed a motor's current hardly changes, though the pressure shows the ramp.
@@ -164,7 +166,7 @@ class EnvelopeJudge:
     def _edges(self, row: Float64s, duty: int) -> Float64s:
         """The duty's warning edges, less what a changed or changing drive explains."""
         envelope = self._envelope
-        if duty != self._duty and self._duty is not None:
+        if duty != self._duty:
             self._transition = TRANSITION_WINDOWS * envelope.window
         elif self._transition:
             self._transition -= 1
@@ -175,7 +177,7 @@ class EnvelopeJudge:
         drives = envelope.regime_channels
         follow_drive(row, drives, usual, envelope.exponents * (duty != IDLE), edges)
         if self._transition:
-            edges[:, self._ramping > 0] = [[-NO_EDGE], [NO_EDGE]]
+            edges[:, (self._ramping > 0) & self._lags] = [[-NO_EDGE], [NO_EDGE]]
         return edges
 
     def _in_trained_room(self, row: Float64s) -> Float64s:

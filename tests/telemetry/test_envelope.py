@@ -54,6 +54,14 @@ def test_one_step_of_a_coarse_meter_is_no_fault():
         assert called_out(judged(telemetry_machine(), training, rows)[0]) == expected
 
 
+def test_a_very_smooth_machine_needs_more_than_a_quarter():
+    smooth = np.array([1, 1, 1, 1, 0.2])
+    for factor, expected in ((1.5, False), (2.1, True)):
+        rows = motor(100, seed=1) * smooth
+        rows[:, VIBRATION] *= factor
+        assert called_out(judged(telemetry_machine(), motor(400) * smooth, rows)[0]) == expected
+
+
 def test_a_counter_is_refused():
     rows = np.column_stack([motor(100), 5000 + np.arange(100) / 60])
     with pytest.raises(InputError, match="'hours' only ever counts up"):

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import binary_propagation, median_filter
 
+from gearwarden.kernels.units import find_unit
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.machine import Channel
 from gearwarden.models.telemetry.envelope import (
@@ -17,6 +18,7 @@ from gearwarden.models.telemetry.envelope import (
     StopRule,
 )
 from gearwarden.models.telemetry.settings import TelemetrySettings
+from gearwarden.tools.recordings.labels import without_detector
 from gearwarden.tools.training.telemetry_clusters import clearest, clusterings
 from gearwarden.tools.training.telemetry_labels import Scaling
 from gearwarden.tools.training.telemetry_quantities import Quantity, degrees_per_kelvin, is_speed
@@ -32,6 +34,8 @@ SMALLEST_CHANGE = 0.01
 # for a significant change in vibration, and the usual tolerance on supply and process values.
 PROCESS: tuple[Quantity, ...] = ("voltage", "pressure", "flow", "other")
 MATERIAL_CHANGE = {"drive": 0.15, "vibration": 0.25} | dict.fromkeys(PROCESS, 0.10)
+# In m/s, the top of ISO 20816's zone A: a smoother machine needs as large a rise, or a doubling.
+SMOOTH_VELOCITY = 1.4e-3
 # The affinity laws of pumps and fans. With half of what they give, one is dry or blocked.
 SPEED_EXPONENTS = {"flow": 1.0, "pressure": 2.0}
 LOST_DELIVERY = 0.5
@@ -77,13 +81,14 @@ def find_stops(rows: Float64s, kinds: list[Quantity], window: int) -> tuple[Stop
 
 
 def _least_ramps(levels: Float64s, kinds: list[Quantity]) -> Float64s:
-    return np.where(np.isin(kinds, (*PROCESS, "drive")), SMALLEST_CHANGE / 2 * levels, NO_EDGE)
+    return np.where(np.isin(kinds, (*PROCESS, "drive")), SMALLEST_CHANGE / 2 * levels, 0)
 
 
 def _with_ramps(idle: Mask, sizes: Float64s, least: Float64s, half: int) -> Mask:
     """Add the run-ups and run-downs that outlast the idle rows, and would widen the ranges."""
     padded = np.pad(sizes, ((half, half), (0, 0)), "edge")
     changes = np.stack([sizes - padded[: -2 * half], padded[2 * half :] - sizes])
+    changes *= least > 0
     rising, falling = (((sign * changes).min(axis=0) > least).any(axis=1) for sign in (1, -1))
     after = binary_propagation(idle, [False, True, True], rising)
     return np.asarray(after | binary_propagation(idle, [True, True, False], falling))
@@ -157,6 +162,8 @@ def fit_envelope(
     smallest = np.where(is_hot_or_room, rise / 2, np.maximum(SMALLEST_CHANGE * levels, 1e-9))
     news = np.maximum(noise, smallest)
     nominal = levels * [MATERIAL_CHANGE.get(one, 0) for one in kinds]
+    smooth = np.array([_smooth_level(channel) for channel in channels]) * (kind == "vibration")
+    nominal = np.maximum(nominal, np.minimum(MATERIAL_CHANGE["vibration"] * smooth, levels))
     material = np.maximum(2 * news, nominal)
     # A load that varies is in the range already, and must not also push an overload out of reach.
     most = 2 * np.maximum(nominal, settings.deviations * measured[:, :, 3])
@@ -216,6 +223,11 @@ def _range_and_spread(column: Float64s, window: int) -> tuple[float, float, floa
     # A few windows can agree by chance, but never better than the noise from row to row allows.
     from_noise = np.diff(values).std() / math.sqrt(2 * width)
     return float(low), float(high), float(max(means.std(), from_noise)), float(from_noise)
+
+
+def _smooth_level(channel: Channel) -> float:
+    unit = find_unit(without_detector(channel.unit))
+    return SMOOTH_VELOCITY / unit.scale if unit and unit.quantity == "velocity" else 0.0
 
 
 def _resolution(column: Float64s) -> float:
