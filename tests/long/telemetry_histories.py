@@ -7,7 +7,7 @@ import sys
 
 from support.pumps import FAULTY, HEALTHY, call_outs
 
-SEEDS = range(10, 15)
+SEEDS = range(20, 25)
 
 
 def main(word=""):
