@@ -60,6 +60,8 @@ EXTRAS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    # Our matrices are small: a pool of BLAS threads would only spin and take memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

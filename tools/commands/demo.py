@@ -1,7 +1,6 @@
 """`gearwarden demo`."""
 
 import argparse
-import os
 import signal
 import sys
 
@@ -30,7 +29,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from gearwarden.tools.demo import can_open_browser, run_demo
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
