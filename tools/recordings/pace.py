@@ -61,7 +61,8 @@ def measure_pace(times: Float64s, gaps: Positions) -> Pace | None:
     run = run - run[0]
     run -= run.mean()
     index = np.arange(len(run)) - (len(run) - 1) / 2
-    interval = float(index @ run / (index @ index))
+    # Not `@`: in a notebook that wakes BLAS threads, which then spin beside the parser.
+    interval = float(np.einsum("i,i", index, run) / np.einsum("i,i", index, index))
     if interval <= 0:
         return None
     doubt = 2 * float(np.abs(np.diff(run) - interval).max()) / (interval * len(run))

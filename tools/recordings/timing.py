@@ -43,7 +43,7 @@ class Clock:
     def seconds(self, block: Floats) -> Float64s:
         """From the last columns of a block."""
         weights = _WEIGHTS[len(self.positions)]
-        raw: Float64s = block[:, -len(weights) :] @ np.array(weights)
+        raw: Float64s = np.einsum("ij,j->i", block[:, -len(weights) :], weights)
         if self.offset:  # a count of days is a few microseconds off the time that was meant
             return np.round(raw * 86400 + self.offset, 4)
         return raw * (self.scale or 1.0)
