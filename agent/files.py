@@ -69,13 +69,9 @@ class Archive:
             used += path.stat().st_size
             if newer and (used > self._budget_bytes or newer >= self._most_files):
                 path.unlink()
-        self._remove(".*.part")  # left by a power cut
 
     def clear(self) -> None:
-        self._remove("*")
-
-    def _remove(self, pattern: str) -> None:
-        for path in self.folder.glob(pattern):
+        for path in self.folder.glob("*"):
             path.unlink()
 
 

@@ -178,3 +178,6 @@ def claim_state_folder(folder: Path) -> None:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise InputError(f"{folder}: another agent is using this state_dir") from None
+    with suppress(OSError):  # drafts that a power cut left
+        for draft in [*folder.glob(".ledger.*.part"), *folder.glob("machines/**/.*.part")]:
+            draft.unlink()

@@ -51,6 +51,16 @@ def test_a_file_in_place_of_the_state_folder_is_refused(tmp_path):
         claim_state_folder(tmp_path / "state")
 
 
+def test_drafts_left_by_a_power_cut_go_at_the_next_start(tmp_path):
+    models = tmp_path / "machines/box/models"
+    models.mkdir(parents=True)
+    kept = {models / "a.gwm", tmp_path / "ledger.json"}
+    for path in (*kept, models / ".b.gwm.7.part", tmp_path / ".ledger.json.7.part"):
+        path.touch()
+    claim_state_folder(tmp_path)
+    assert {path for path in tmp_path.rglob("*") if path.is_file()} == kept
+
+
 def test_two_machines_may_not_share_a_serial_port(tmp_path):
     file = Gateway(tmp_path, model=False).file
     (tmp_path / "fan.toml").write_text(machine_text("fan"))
