@@ -1,5 +1,6 @@
 """A real Mosquitto on a free loopback port, and a subscriber that keeps what it hears."""
 
+import atexit
 import getpass
 import json
 import socket
@@ -28,6 +29,12 @@ def wait_for(condition, what="the condition", deadline=DEADLINE):
         assert time.monotonic() < end, f"gave up waiting for {what}"
         time.sleep(0.02)
     return value
+
+
+@atexit.register
+def _release_ports():
+    for holder in _reserved:
+        holder.close()
 
 
 def free_port():
