@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from gearwarden.models.arrays import Float64s, Floats
+from gearwarden.models.diagnosis.gears import wheels
+from gearwarden.models.diagnosis.shafts import PATTERNS
 from gearwarden.models.events import Spectra
-from gearwarden.models.machine import GearPair, Machine
+from gearwarden.models.machine import Machine
 from gearwarden.models.spectra import cursors
 from gearwarden.tools.charts.figure import BLUE, GREY, PALETTE, Figure, axis, rounded
 
@@ -132,21 +134,12 @@ def _curves(spectra: Spectra | None, channel: str) -> list[tuple[Float64s, Float
     return curves
 
 
-def _wheels(machine: Machine, pair: GearPair) -> dict[str, str]:
-    """The shaft of each."""
-    return {"driving": machine.driving_shaft(pair), "driven": pair.name}
-
-
 def _blamed(machine: Machine, fault: str, part: str) -> set[str]:
     """The legend entries in which this fault would show."""
-    if fault in ("unbalance", "misalignment", "looseness"):
+    if fault in PATTERNS:
         return {f"shaft {part}"}
-    names = {f"{part} {fault.replace('_', ' ')}"}
-    for pair in machine.gear_pairs:
-        for wheel, shaft in _wheels(machine, pair).items():
-            if part == f"{pair.name} {wheel} wheel":
-                names.add(f"shaft {shaft}")
-    return names
+    shafts = {f"shaft {wheel.shaft}" for wheel in wheels(machine) if wheel.name == part}
+    return {f"{part} {fault.replace('_', ' ')}", *shafts}
 
 
 def _families(
@@ -169,14 +162,15 @@ def _families(
         zip(machine.shaft_orders(), (lines[0][0] for lines in shafts.values()), strict=False)
     )
     sidebands = {
-        f"sidebands {pair.name}, {wheel} wheel": [
-            (hz + k * turning[shaft], f"{name} {k:+}× shaft {shaft}")
+        f"sidebands {pair.name}, {wheel.side} wheel": [
+            (hz + k * turning[wheel.shaft], f"{name} {k:+}× shaft {wheel.shaft}")
             for hz, name in lines
             for k in range(-SIDEBANDS, SIDEBANDS + 1)
             if k
         ]
         for pair, lines in zip(machine.gear_pairs, meshes.values(), strict=False)
-        for wheel, shaft in _wheels(machine, pair).items()
+        for wheel in wheels(machine)
+        if wheel.pair == pair.name
     }
     near = tuple(f"{b.name} " for b in machine.bearings if channel in b.channels)
     nearest_first = dict(sorted(bearings.items(), key=lambda item: not item[0].startswith(near)))
