@@ -306,8 +306,10 @@ class UntrainedTracker:
             self._loudest = max(self._loudest, min(self._recent))
         stopped = not last.rpm and (
             self._recent[-1] < self._loudest - STOP_DROP_DB
-            or is_bare_noise(
-                levels[:, self._layout.even], self._scale.profile(step.psd[step.alive])
+            # As `is_bare_noise`, but a running machine is spared the costly profile.
+            or (
+                _is_level(levels[:, self._layout.even])
+                and _is_toneless(self._scale.profile(step.psd[step.alive]))
             )
         )
         return Situation("stopped" if stopped else "running", rpm=last.rpm)
@@ -315,8 +317,14 @@ class UntrainedTracker:
 
 def is_bare_noise(bands: Float64s, tones: Float32s) -> bool:
     """A level spectrum with no tone is a sensor's own noise; a running machine shapes it."""
+    return _is_level(bands) and _is_toneless(tones)
+
+
+def _is_level(bands: Float64s) -> bool:
     low, high = np.percentile(bands, [10, 90], axis=1)
-    if (high - low).max() > 2 * _STEADY_DB:
-        return False
+    return bool((high - low).max() <= 2 * _STEADY_DB)
+
+
+def _is_toneless(tones: Float32s) -> bool:
     # Chance alone lifts a few points of a single spectrum, but not far.
     return bool(tones.max() < 4)

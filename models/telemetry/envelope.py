@@ -173,9 +173,9 @@ class EnvelopeJudge:
         self._duty = duty
         find_ramps(row, self._history, envelope.least_ramps, self._ramping)
         edges: Float64s = envelope.edges[duty].copy()
-        usual = envelope.regime_ranges[duty] if duty >= 0 else self._any_duty
-        drives = envelope.regime_channels
-        follow_drive(row, drives, usual, envelope.exponents * (duty != IDLE), edges)
+        if duty != IDLE:
+            usual = envelope.regime_ranges[duty] if duty >= 0 else self._any_duty
+            follow_drive(row, envelope.regime_channels, usual, envelope.exponents, edges)
         if self._transition:
             edges[:, (self._ramping > 0) & self._lags] = [[-NO_EDGE], [NO_EDGE]]
         return edges
