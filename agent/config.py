@@ -7,13 +7,13 @@ from typing import Annotated, get_args
 from msgspec import Meta, field
 from msgspec.structs import replace
 
-from gearwarden.agent.commands import MAX_BASELINE_HOURS
-from gearwarden.agent.messages import GATEWAY
-from gearwarden.agent.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
-from gearwarden.agent.sparkplug_settings import SparkplugSettings
+from gearwarden.agent.protocol.commands import MAX_BASELINE_HOURS
+from gearwarden.agent.protocol.messages import GATEWAY
+from gearwarden.agent.protocol.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
+from gearwarden.agent.sparkplug.settings import SparkplugSettings
 from gearwarden.firmware_bridge.config import SerialTable, SourceConfig
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine import Machine, load_machine
+from gearwarden.models.machine.description import Machine, load_machine
 from gearwarden.models.toml_file import Settings, load_toml
 
 # The device's name is also its user name at the broker, whose access rules match it literally.

@@ -5,12 +5,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TypeVar
 
-from gearwarden.agent.acquisition import Task
 from gearwarden.agent.config import AgentConfig
-from gearwarden.agent.files import Chores
-from gearwarden.agent.ledger import Ledger
-from gearwarden.agent.reporter import Reporter
-from gearwarden.agent.trainer import Trainer
+from gearwarden.agent.delivery.reporter import Reporter
+from gearwarden.agent.host.files import Chores
+from gearwarden.agent.lifecycle.registry import ModelRegistry
+from gearwarden.agent.lifecycle.trainer import Trainer
+from gearwarden.agent.monitoring.acquisition import Task
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ class Context:
     reporter: Reporter  # once threads run, only inside a task given to `post`
     post: Callable[[Task], None]  # runs a task on the main thread
     chores: Chores
-    ledger: Ledger
+    ledger: ModelRegistry
     trainer: Trainer
 
 

@@ -16,18 +16,18 @@ from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
-from gearwarden.agent import systemd
-from gearwarden.agent.acquisition import Task
 from gearwarden.agent.config import AgentConfig, load_machines
 from gearwarden.agent.context import Context
-from gearwarden.agent.control import Control
-from gearwarden.agent.files import Chores
-from gearwarden.agent.ledger import Ledger
-from gearwarden.agent.listeners import make_listeners
-from gearwarden.agent.monitor import Monitor
-from gearwarden.agent.reporter import Reporter
-from gearwarden.agent.trainer import Trainer
-from gearwarden.agent.uplink import Uplink
+from gearwarden.agent.delivery.outputs import Output
+from gearwarden.agent.delivery.reporter import Reporter
+from gearwarden.agent.delivery.uplink import Uplink
+from gearwarden.agent.host import systemd
+from gearwarden.agent.host.files import Chores
+from gearwarden.agent.lifecycle.control import Control
+from gearwarden.agent.lifecycle.registry import ModelRegistry
+from gearwarden.agent.lifecycle.trainer import Trainer
+from gearwarden.agent.monitoring.acquisition import Task
+from gearwarden.agent.monitoring.monitor import Monitor
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Condition
 
@@ -47,10 +47,10 @@ class Agent:
         machines = load_machines(config)
         self._tasks: SimpleQueue[Task] = SimpleQueue()
         self._stopping = False
-        ledger = Ledger(Path(config.state_dir))
-        self._listeners = make_listeners(config, machines)
+        ledger = ModelRegistry(Path(config.state_dir))
+        self._outputs = _make_outputs(config)
         names = [machine.name for machine in machines]
-        self.reporter = reporter = Reporter(config, names, ledger.identity, self._listeners)
+        self.reporter = reporter = Reporter(config, names, ledger.identity, self._outputs)
         self._context = context = Context(
             config, reporter, self.post, Chores(self._disk_failed), ledger, Trainer()
         )
@@ -60,9 +60,9 @@ class Agent:
         }
         self._control = Control(context, self.monitors)
         self._uplink = None
-        if config.mqtt and reporter.courier:
+        if config.mqtt and reporter.publisher:
             self._uplink = Uplink(
-                config.mqtt, config.device, self.post, reporter.courier, self._control
+                config.mqtt, config.device, self.post, reporter.publisher, self._control
             )
         for monitor in self.monitors.values():
             monitor.warm_up()
@@ -85,8 +85,8 @@ class Agent:
         self.reporter.close()
 
     def run(self) -> None:
-        for listener in self._listeners:
-            listener.start()
+        for output in self._outputs:
+            output.start()
         for monitor in self.monitors.values():
             monitor.start()
         if self._uplink:
@@ -140,19 +140,19 @@ class Agent:
 
     def _shut_down(self) -> None:
         systemd.notify("STOPPING=1")
-        monitors, courier = self.monitors.values(), self.reporter.courier
+        monitors, publisher = self.monitors.values(), self.reporter.publisher
         self._context.trainer.close()
         for monitor in monitors:
             monitor.stop()
         self._wind_down(lambda: any(monitor.is_alive() for monitor in monitors), STOP_SECONDS)
         self._context.chores.finish(STOP_SECONDS)
-        self._wind_down(lambda: courier and courier.busy, STOP_SECONDS / 2)
+        self._wind_down(lambda: publisher and publisher.busy, STOP_SECONDS / 2)
         self.reporter.sign_off()
-        self._wind_down(lambda: courier and courier.busy, STOP_SECONDS / 2)
+        self._wind_down(lambda: publisher and publisher.busy, STOP_SECONDS / 2)
         if self._uplink:
             self._uplink.close(1.0)
-        for listener in self._listeners:
-            listener.close()
+        for output in self._outputs:
+            output.close()
         self.reporter.close()
 
     def post(self, task: Task) -> None:
@@ -181,3 +181,14 @@ def claim_state_folder(folder: Path) -> None:
     with suppress(OSError):  # drafts that a power cut left
         for draft in [*folder.glob(".ledger.*.part"), *folder.glob("machines/**/.*.part")]:
             draft.unlink()
+
+
+def _make_outputs(config: AgentConfig) -> list[Output]:
+    outputs: list[Output] = []
+    if config.sparkplug:
+        from gearwarden.agent.sparkplug.output import SparkplugOutput
+
+        if not config.mqtt:
+            raise InputError("the agent file has [sparkplug], which needs [mqtt] for its broker")
+        outputs.append(SparkplugOutput(config.sparkplug, config.mqtt, config.device))
+    return outputs

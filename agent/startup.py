@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gearwarden.agent import memory, systemd
 from gearwarden.agent.config import AgentConfig
-from gearwarden.agent.ledger import Ledger
+from gearwarden.agent.host import memory, systemd
+from gearwarden.agent.lifecycle.registry import ModelRegistry
 from gearwarden.agent.service import Agent, claim_state_folder
 from gearwarden.kernels.jit import damaged_entries
 from gearwarden.models.events import Condition
@@ -59,7 +59,7 @@ def _on_stop_signal(action: Callable[[], None]) -> None:
 
 def _give_up_starting(state: Path) -> None:
     """At once: a first compile can outlast systemd's patience, and may swallow an exception."""
-    Ledger(state).stopped_cleanly()
+    ModelRegistry(state).stopped_cleanly()
     os._exit(0)
 
 

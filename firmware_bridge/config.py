@@ -1,11 +1,8 @@
-"""The `[monitor.source]` table of an agent file. A driver is imported only when chosen."""
+"""The `[monitor.source]` table of an agent file."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
-
-from gearwarden.firmware_bridge.source import Source, StreamInfo
 
 Text = Annotated[str, Meta(min_length=1, max_length=500, pattern=r"^[^\x00]*$")]
 Unit = Annotated[str, Meta(max_length=40)]
@@ -116,44 +113,3 @@ class ModbusTcp(ModbusTable, frozen=True, kw_only=True, tag="modbus-tcp"):
 
 
 SourceConfig = SerialText | SerialBinary | Mcc172 | NiDaqmx | Iio | Audio | ModbusRtu | ModbusTcp
-
-
-def make_source(
-    config: SourceConfig,
-    names: Sequence[str],
-    units: Sequence[str],
-    sample_rate: float | None,
-    *,
-    telemetry: bool = False,
-) -> Source:
-    """A closed source of these channels. SourceError says where the settings cannot give them."""
-    stream = StreamInfo(None if telemetry else sample_rate, tuple(names), tuple(units))
-    match config:
-        case SerialText():
-            from gearwarden.firmware_bridge.drivers.serial_stream import TextSource
-
-            return TextSource(config, stream, telemetry)
-        case SerialBinary():
-            from gearwarden.firmware_bridge.drivers.serial_stream import FrameSource
-
-            return FrameSource(config, stream, telemetry)
-        case Mcc172():
-            from gearwarden.firmware_bridge.drivers.mcc172 import Mcc172Source
-
-            return Mcc172Source(config, stream, telemetry)
-        case NiDaqmx():
-            from gearwarden.firmware_bridge.drivers.ni import NiSource
-
-            return NiSource(config, stream, telemetry)
-        case Iio():
-            from gearwarden.firmware_bridge.drivers.iio import IioSource
-
-            return IioSource(config, stream, telemetry)
-        case Audio():
-            from gearwarden.firmware_bridge.drivers.audio import AudioSource
-
-            return AudioSource(config, stream, telemetry)
-        case ModbusRtu() | ModbusTcp():
-            from gearwarden.firmware_bridge.drivers.modbus import ModbusSource
-
-            return ModbusSource(config, stream, telemetry)

@@ -8,16 +8,16 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from gearwarden.models.alarms import AlarmBook, Rule
 from gearwarden.models.arrays import Float32s, Float64s, Floats
+from gearwarden.models.bundle.model import Model
+from gearwarden.models.decision.alarms import AlarmBook, Rule
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Condition, Event, Kind, Reading, Spectra
-from gearwarden.models.machine import Machine
-from gearwarden.models.model import Model
-from gearwarden.models.slow_values import SlowValueJudge
-from gearwarden.models.spectra import compute_spectra
-from gearwarden.models.waveforms import WaveformJudge
-from gearwarden.models.windows import Windower
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.spectra import compute_spectra
+from gearwarden.models.measure.windows import Windower
+from gearwarden.models.telemetry.judge import SlowValueJudge
+from gearwarden.models.vibration.judge import WaveformJudge
 
 # Is lent each window's waveforms, as (channels, samples), and must copy what it keeps.
 OnWindow = Callable[[Reading, Float32s], None]
@@ -64,7 +64,7 @@ class Pipeline:
             )
         layout_rate = (model and model.sample_rate) or sample_rate
         self._waveforms = WaveformJudge(machine, model, layout_rate, self._book)
-        self._windower = Windower(len(machine.channels), self._waveforms.measurer.layout.length)
+        self._windower = Windower(len(machine.channels), self._waveforms.measurer.plan.length)
 
     def feed(
         self, samples: Floats, time: float | Float64s | None = None, gap: bool = False

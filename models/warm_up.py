@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from gearwarden.models.bundle.model import Model
 from gearwarden.models.diagnosis.diagnose import diagnose
 from gearwarden.models.diagnosis.results import Stretch
-from gearwarden.models.machine import Machine
-from gearwarden.models.model import Model
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.tones import KnownTones
+from gearwarden.models.measure.windows import window_length
 from gearwarden.models.pipeline import Pipeline
-from gearwarden.models.tones import KnownTones
-from gearwarden.models.windows import window_length
 
 _DIAGNOSIS_SAMPLES = 1 << 14
 _DIAGNOSIS_TURNS = 40

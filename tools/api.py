@@ -17,17 +17,17 @@ from numpy.typing import NDArray
 from gearwarden.kernels import indicators as kernels
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Float64s, Floats
-from gearwarden.models.bundle import encode_bundle, load_bundle
+from gearwarden.models.bundle.file import encode_bundle, load_bundle
+from gearwarden.models.bundle.model import Model
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Event
-from gearwarden.models.machine import Channel, Machine, load_machine
-from gearwarden.models.model import Model
-from gearwarden.models.recording_settings import RecordingSettings
-from gearwarden.tools.history import read_history
+from gearwarden.models.machine.description import Channel, Machine, load_machine
+from gearwarden.models.machine.recording_settings import RecordingSettings
+from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.outputs import replacing
+from gearwarden.tools.recordings.history import read_history
+from gearwarden.tools.recordings.overview import survey_file
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
-from gearwarden.tools.recordings.survey import survey_file
-from gearwarden.tools.scoring import score_recordings
 
 __all__ = ["InputError", "Scores", "Signal", "indicators", "read", "score", "spectra", "train"]
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gearwarden.agent.files import atomically
+from gearwarden.agent.host.files import atomically
 from gearwarden.models.errors import InputError
 
 

@@ -29,8 +29,8 @@ from gearwarden.models.diagnosis.families import (
 )
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
 from gearwarden.models.diagnosis.tracked import Tracked
-from gearwarden.models.machine import Bearing, Machine
-from gearwarden.models.speed import MAINS_HZ, NOMINAL_TOLERANCE
+from gearwarden.models.machine.description import Bearing, Machine
+from gearwarden.models.measure.speed import MAINS_HZ, NOMINAL_TOLERANCE
 
 HARMONICS = 4
 # How many harmonics to look at, and how many must stand out. An element spins so erratically

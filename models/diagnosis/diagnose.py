@@ -11,7 +11,7 @@ from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
 from gearwarden.models.diagnosis.shafts import PATTERNS, examine_shafts
 from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.diagnosis.tracking import track
-from gearwarden.models.machine import Machine
+from gearwarden.models.machine.description import Machine
 
 __all__ = ["Diagnosis", "Finding", "Stretch", "diagnose", "wanted_seconds"]
 

@@ -9,7 +9,7 @@ from gearwarden.kernels.envelope import add_power_spectra, band_envelopes, fast_
 from gearwarden.kernels.tones import prominence
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.tracked import Tracked
-from gearwarden.models.speed import FLOOR_BINS
+from gearwarden.models.measure.speed import FLOOR_BINS
 
 # Finer resolution would only split the lines, which slip smears by about a thousandth.
 SEGMENT_TURNS = 32

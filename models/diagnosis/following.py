@@ -9,8 +9,8 @@ from gearwarden.kernels.spectrum import welch
 from gearwarden.kernels.tones import best_path, comb_scores, prominence
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.tracked import Tracked
-from gearwarden.models.machine import Machine
-from gearwarden.models.speed import (
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.speed import (
     FLOOR_BINS,
     NOMINAL_TOLERANCE,
     VISIBLE,

@@ -10,8 +10,8 @@ from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.gear_metrics import shaft_average, shaft_metrics, wheel_metrics
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
 from gearwarden.models.diagnosis.tracked import Tracked, median
-from gearwarden.models.machine import GearPair, Machine
-from gearwarden.models.speed import TALL
+from gearwarden.models.machine.description import GearPair, Machine
+from gearwarden.models.measure.speed import TALL
 
 FEWEST_TURNS = 6  # of a wheel, for its average to part it from the others
 GAUSSIAN_FM4 = 3.0

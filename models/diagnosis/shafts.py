@@ -13,9 +13,9 @@ import numpy as np
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.results import Diagnosis, Finding
 from gearwarden.models.diagnosis.tracked import Tracked, median
-from gearwarden.models.diagnosis.velocity import ZONE_LIMITS, velocity_gains, zone_limits
-from gearwarden.models.machine import Machine
-from gearwarden.models.speed import NOMINAL_TOLERANCE, TALL, VISIBLE
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, TALL, VISIBLE
+from gearwarden.models.measure.velocity import ZONE_LIMITS, velocity_gains, zone_limits
 
 HARMONICS = np.arange(1.0, 11)
 FEWEST_TURNS = 5  # for the harmonics to stand apart

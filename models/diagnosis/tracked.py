@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from gearwarden.kernels.envelope import transform
 from gearwarden.kernels.tones import prominence
 from gearwarden.models.arrays import Float32s, Float64s
-from gearwarden.models.speed import FLOOR_BINS
+from gearwarden.models.measure.speed import FLOOR_BINS
 
 
 def median(each: Sequence[ArrayLike]) -> Float64s:

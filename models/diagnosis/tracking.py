@@ -10,8 +10,13 @@ from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.following import GEARED_RANGE, follow, lock, sharpness, steady_rpm
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracked import Tracked
-from gearwarden.models.machine import Machine
-from gearwarden.models.speed import NOMINAL_TOLERANCE, SHAFT_HARMONICS, extend_line, speed_lines
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.speed import (
+    NOMINAL_TOLERANCE,
+    SHAFT_HARMONICS,
+    extend_line,
+    speed_lines,
+)
 
 FEWEST_SAMPLES = 128
 FEWEST_TURNS = 2

@@ -9,8 +9,8 @@ from msgspec import Struct
 from gearwarden.models.arrays import Bytes, Float32s, Floats, check_array
 from gearwarden.models.errors import InputError
 from gearwarden.models.lstm.network import Classifier, Network
-from gearwarden.models.lstm.settings import MAX_SEQUENCE
-from gearwarden.models.machine import Machine
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.machine.lstm_settings import MAX_SEQUENCE
 
 ABNORMAL = 0.5  # a sequence counts as abnormal above this probability
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gearwarden.kernels.lstm import GATES, lstm_probabilities, pack_weights
 from gearwarden.models.arrays import Float32s, Int8s, check_array
-from gearwarden.models.lstm.settings import MAX_UNITS
+from gearwarden.models.machine.lstm_settings import MAX_UNITS
 
 # From (sequences, steps, channels) to each sequence's probability of being abnormal.
 Classifier = Callable[[Float32s], Float32s]

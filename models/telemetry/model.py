@@ -6,12 +6,12 @@ import numpy as np
 from msgspec import Struct
 
 from gearwarden.models.arrays import Float64s, Int64s, check_array
-from gearwarden.models.dpca.model import Dpca
 from gearwarden.models.events import Condition, OperatingState
-from gearwarden.models.machine import Machine
-from gearwarden.models.telemetry.cold_start import AdaptiveGate, Classifier, Gate
-from gearwarden.models.telemetry.envelope import Envelope, EnvelopeJudge
-from gearwarden.models.telemetry.settings import TelemetrySettings
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.machine.telemetry_settings import TelemetrySettings
+from gearwarden.models.scorers.dpca import Dpca
+from gearwarden.models.telemetry.fusion import AdaptiveGate, Classifier, Gate
+from gearwarden.models.telemetry.ranges import RangeJudge, Ranges
 
 LARGEST_Z = 1e9  # keeps squares and float32 finite
 
@@ -35,7 +35,7 @@ class TelemetryModel(Struct, frozen=True, kw_only=True):
     deviation: Float64s
     intervals: Float64s  # the mean number of rows for each value of a channel
     noisy: tuple[bool, ...]  # a constant reading can only be a frozen sensor
-    envelope: Envelope | None  # the default method has this,
+    envelope: Ranges | None  # the default method has this,
     gate: Gate | None  # and the paper's has this
     classifier: Classifier | None  # where a cluster is taken for a failure
     dpca: Dpca | None
@@ -75,7 +75,7 @@ class TelemetryJudge:
         self._model = model
         self._limits = model.limits()
         self._channels = [machine.channels[i] for i in machine.slow_indices()]
-        self._envelope = EnvelopeJudge(model.envelope, self._channels) if model.envelope else None
+        self._envelope = RangeJudge(model.envelope, self._channels) if model.envelope else None
         self._gate = AdaptiveGate(model.gate, model.settings) if model.gate else None
         self.charts = model.dpca.start() if model.dpca else None
         self._z = np.zeros(model.width)

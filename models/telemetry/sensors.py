@@ -2,9 +2,9 @@
 
 import math
 
-from gearwarden.models.alarms import AlarmBook, Rule
+from gearwarden.models.decision.alarms import AlarmBook, Rule
 from gearwarden.models.events import Condition
-from gearwarden.models.machine import Channel
+from gearwarden.models.machine.description import Channel
 
 MISSED_READINGS = 30
 FROZEN_READINGS = 100

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gearwarden.agent.commands import Rebaseline, Rollback, Shelve
+from gearwarden.agent.protocol.commands import Rebaseline, Rollback, Shelve
 from gearwarden.tools.simulator.player import PtyPlayer
 from support.broker import wait_for
 from support.gateway import MACHINE, TELEMETRY, Gateway

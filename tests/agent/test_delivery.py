@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gearwarden.agent.database import Database
-from gearwarden.agent.outbox import KINDS, LEAST_BYTES, Outbox
+from gearwarden.agent.delivery.database import Database
+from gearwarden.agent.delivery.outbox import KINDS, LEAST_BYTES, Outbox
 from gearwarden.models.events import Condition
 from support.broker import Broker, Subscriber, wait_for
 from support.chaos import run_chaos
@@ -112,7 +112,7 @@ def test_an_acl_refusal_loses_nothing_and_blocks_nothing_else(tmp_path):
 def test_a_message_that_is_too_large_for_the_broker_blocks_no_other(
     tmp_path, monkeypatch, limit, protocol
 ):
-    monkeypatch.setattr("gearwarden.agent.uplink.LAST_RETRY_SECONDS", 0.1)
+    monkeypatch.setattr("gearwarden.agent.delivery.uplink.LAST_RETRY_SECONDS", 0.1)
     with (
         Broker(tmp_path / "broker", f"allow_anonymous true\n{limit} 40000") as broker,
         Subscriber(broker.settings()) as heard,

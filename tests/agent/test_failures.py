@@ -9,11 +9,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from gearwarden.agent import acquisition, clock, service
-from gearwarden.agent.database import Database
+from gearwarden.agent import service
+from gearwarden.agent.delivery.database import Database
+from gearwarden.agent.host import clock
+from gearwarden.agent.monitoring import acquisition
 from gearwarden.firmware_bridge.drivers.serial_stream import FrameSource
 from gearwarden.firmware_bridge.supervisor import Notice
-from gearwarden.models.bundle import bundle_version
+from gearwarden.models.bundle.file import bundle_version
 from gearwarden.models.errors import InputError
 from gearwarden.models.pipeline import Pipeline
 from support.broker import wait_for

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gearwarden.agent import trends
 from gearwarden.agent.config import load_agent, load_machines
-from gearwarden.agent.files import Archive, folder_name
-from gearwarden.agent.messages import machine_topic, parse_topic
+from gearwarden.agent.host.files import Archive, folder_name
+from gearwarden.agent.monitoring import trends
+from gearwarden.agent.monitoring.trends import Summary, TrendLog
+from gearwarden.agent.protocol.messages import machine_topic, parse_topic
 from gearwarden.agent.service import claim_state_folder
-from gearwarden.agent.trends import Summary, TrendLog
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Reading
 from support.gateway import Gateway, machine_text

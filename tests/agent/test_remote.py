@@ -10,8 +10,10 @@ import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from gearwarden.agent import commands, control, downloads, signing
-from gearwarden.agent.commands import (
+from gearwarden.agent.lifecycle import control, downloads
+from gearwarden.agent.lifecycle.registry import ModelRegistry
+from gearwarden.agent.protocol import commands, signing
+from gearwarden.agent.protocol.commands import (
     Acknowledge,
     Capture,
     Command,
@@ -22,9 +24,8 @@ from gearwarden.agent.commands import (
     Shelve,
     Signed,
 )
-from gearwarden.agent.ledger import Ledger
-from gearwarden.agent.signing import Gatekeeper, sign
-from gearwarden.models.bundle import MAX_BUNDLE_BYTES, bundle_version
+from gearwarden.agent.protocol.signing import Gatekeeper, sign
+from gearwarden.models.bundle.file import MAX_BUNDLE_BYTES, bundle_version
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.cli import main
 from gearwarden.tools.remote import rollout, transfers
@@ -246,12 +247,12 @@ def test_a_stop_while_starting_is_clean_and_no_death_of_a_model_on_trial(gateway
     with key.open("r+b", buffering=0):
         gateway.start(wait=False)
         try:
-            wait_for(lambda: Ledger(gateway.state).entry("box").trial_starts == 1)
+            wait_for(lambda: ModelRegistry(gateway.state).entry("box").trial_starts == 1)
             gateway.stop()
         finally:
             gateway.kill()
     assert "is ready" not in gateway.log()
-    assert Ledger(gateway.state).entry("box").trial_starts == 0
+    assert ModelRegistry(gateway.state).entry("box").trial_starts == 0
 
 
 def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from gearwarden.agent.messages import MESSAGES, parse_topic
-from gearwarden.models.machine import load_machine
+from gearwarden.agent.protocol.messages import MESSAGES, parse_topic
+from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.recordings.stream import open_recording
 from gearwarden.tools.simulator.player import PtyPlayer
 from support import gearwarden, program, shared

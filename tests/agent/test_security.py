@@ -2,8 +2,8 @@
 
 import pytest
 
-from gearwarden.agent.commands import Capture
-from gearwarden.agent.mqtt import MqttSettings
+from gearwarden.agent.protocol.commands import Capture
+from gearwarden.agent.protocol.mqtt import MqttSettings
 from gearwarden.models.errors import InputError
 from gearwarden.tools.remote.client import Remote, RemoteError
 from gearwarden.tools.remote.keys import load_private_key

@@ -8,8 +8,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from gearwarden.models.machine import load_machine
-from gearwarden.tools.console import listener
+from gearwarden.models.machine.description import load_machine
+from gearwarden.tools.console import subscription
 from gearwarden.tools.console.terminal import fleet_now
 from gearwarden.tools.simulator.files import write_recording, write_snapshots
 from gearwarden.tools.simulator.schedule import Fault, Schedule
@@ -42,8 +42,8 @@ def test_status_lists_the_worst_first(broker, send):
 def test_status_hears_a_large_fleet_to_its_end_without_counting_on_a_pause(
     broker, send, monkeypatch
 ):
-    monkeypatch.setattr(listener, "QUIET_SECONDS", 0)
-    fleet = [Reporter(f"gw{i}") for i in range(3 * listener.BATCH)]
+    monkeypatch.setattr(subscription, "QUIET_SECONDS", 0)
+    fleet = [Reporter(f"gw{i}") for i in range(3 * subscription.BATCH)]
     send(*(message for each in fleet for message in (each.status(), each.state())))
     assert [row.condition for row in fleet_now(broker.settings())] == ["good"] * len(fleet)
 

@@ -12,7 +12,7 @@ import pytest
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import iso_time
 from gearwarden.tools.charts.thinning import MAX_POINTS, Trends
-from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.database import DAY, Database, Retention
 from gearwarden.tools.console.ingest import Ingest
 from support.fleet import Reporter, delivered
@@ -38,7 +38,7 @@ class History:
 
     def episodes(self):
         with self.database.read() as db:
-            found = journal.episodes(db, "1 ORDER BY alarm, epoch, sequence")
+            found = alarm_history.episodes(db, "1 ORDER BY alarm, epoch, sequence")
         return [(e.alarm, e.started, e.ended, e.severity, e.acknowledged_by) for e in found]
 
     def trends(self):
@@ -188,7 +188,7 @@ def test_an_order_that_a_gateway_obeyed_is_listed_once_and_is_no_alarm(history):
     order = gateway.event("order", "info", "rollback", NOW - 60, message="Done.", evidence=by)
     history.take(*gateway.hello(), order, order, gateway.event("order", "info", "no such order"))
     with history.database.read() as db:
-        listed = [(e.time, e.who, e.change, e.text) for e in journal.entries(db, "1")]
+        listed = [(e.time, e.who, e.change, e.text) for e in alarm_history.entries(db, "1")]
     assert listed == [(NOW - 60, "ana", "rollback", "Done. Note: not better")]
     assert (history.condition(), history.episodes(), history.announced) == ("good", [], [])
 

@@ -10,8 +10,8 @@ import pytest
 import soundfile
 from playwright.sync_api import expect
 
-from gearwarden.agent.commands import Rollback
-from gearwarden.models.bundle import bundle_version
+from gearwarden.agent.protocol.commands import Rollback
+from gearwarden.models.bundle.file import bundle_version
 from gearwarden.tools.console import actions
 from gearwarden.tools.console.pages import TABS
 from gearwarden.tools.remote.client import Remote

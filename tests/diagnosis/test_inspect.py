@@ -8,10 +8,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from gearwarden.models.machine import Iso
+from gearwarden.models.machine.description import Iso
+from gearwarden.tools.analysis.inspection import inspect_recording
+from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.cli import main
-from gearwarden.tools.inspection import inspect_recording
-from gearwarden.tools.scoring import score_recordings
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from support.faults import every_fault, gearbox, motor

@@ -10,7 +10,7 @@ from scipy.io import wavfile
 from gearwarden.models.diagnosis.diagnose import Stretch, diagnose
 from gearwarden.models.diagnosis.gear_metrics import shaft_average, shaft_metrics, wheel_metrics
 from gearwarden.models.diagnosis.tracked import Tracked
-from gearwarden.models.machine import Bearing, BearingOrders, GearPair, load_machine
+from gearwarden.models.machine.description import Bearing, BearingOrders, GearPair, load_machine
 from gearwarden.tools.simulator.schedule import Fault
 from support import shared
 from support.faults import (

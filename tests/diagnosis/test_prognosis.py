@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gearwarden.models.prognosis import Prognoser
+from gearwarden.models.decision.prognosis import Prognoser
 
 DANGER = 15.0
 

@@ -7,11 +7,16 @@ import pytest
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracking import track
-from gearwarden.models.diagnosis.velocity import VelocityMeter
 from gearwarden.models.events import Spectra
-from gearwarden.models.machine import Channel, Iso, Machine
-from gearwarden.models.spectra import compute_spectra, cursors
-from gearwarden.models.speed import SpeedSearch, tacho_pulses, turns_from_pulses, turns_from_rpm
+from gearwarden.models.machine.description import Channel, Iso, Machine
+from gearwarden.models.measure.spectra import compute_spectra, cursors
+from gearwarden.models.measure.speed import (
+    SpeedSearch,
+    tacho_pulses,
+    turns_from_pulses,
+    turns_from_rpm,
+)
+from gearwarden.models.measure.velocity import VelocityMeter
 from support.faults import gearbox, motor, simulated_stretch
 
 RATE = 12800

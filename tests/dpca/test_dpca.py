@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from gearwarden.kernels.dpca import dpca_statistics
-from gearwarden.models.dpca.settings import DpcaSettings
 from gearwarden.models.errors import InputError
-from gearwarden.tools.training.dpca import fit_dpca
-from gearwarden.tools.training.dpca_limits import spe_limit, t2_limit
+from gearwarden.models.machine.dpca_settings import DpcaSettings
+from gearwarden.tools.training.scorers.dpca import fit_dpca
+from gearwarden.tools.training.scorers.dpca_limits import spe_limit, t2_limit
 from gearwarden.tools.training.summary import describe_dpca
 from support import shared
 

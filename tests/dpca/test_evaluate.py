@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from gearwarden.tools.analysis.evaluation import Trial, assess, performance, spearman
 from gearwarden.tools.cli import main
-from gearwarden.tools.evaluation import Trial, assess, performance, spearman
 from support import gearwarden, shared
 from support.browser import chromium, clean_page
 from support.telemetry import MOTOR, machine_file, motor, write_rows

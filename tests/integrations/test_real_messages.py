@@ -9,8 +9,8 @@ import pytest
 from jsonschema import Draft202012Validator
 from paho.mqtt.client import topic_matches_sub
 
-from gearwarden.agent.commands import CONTROL_ROOT, Acknowledge
-from gearwarden.agent.messages import parse_topic
+from gearwarden.agent.protocol.commands import CONTROL_ROOT, Acknowledge
+from gearwarden.agent.protocol.messages import parse_topic
 from gearwarden.tools.remote.transfers import push
 from support import ROOT, gearwarden
 from support.broker import Broker, Subscriber, wait_for

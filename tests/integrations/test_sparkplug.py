@@ -4,13 +4,12 @@ from contextlib import closing
 
 import pytest
 
-from gearwarden.agent import sparkplug_node
-from gearwarden.agent.messages import ActiveAlarm, Description, State, Trend
-from gearwarden.agent.mqtt import make_client
-from gearwarden.agent.sparkplug import SparkplugListener
-from gearwarden.agent.sparkplug_node import EdgeNode
-from gearwarden.agent.sparkplug_payload import asks_for_rebirth
-from gearwarden.agent.sparkplug_settings import SparkplugSettings
+from gearwarden.agent.protocol.messages import ActiveAlarm, Description, State, Trend
+from gearwarden.agent.protocol.mqtt import make_client
+from gearwarden.agent.sparkplug.node import EdgeNode
+from gearwarden.agent.sparkplug.output import SparkplugOutput
+from gearwarden.agent.sparkplug.payload import asks_for_rebirth
+from gearwarden.agent.sparkplug.settings import SparkplugSettings
 from gearwarden.models.events import Event, iso_time
 from support.broker import Broker, wait_for
 from support.sparkplug import Host, decode, spb, values
@@ -62,7 +61,7 @@ def broker(tmp_path):
 
 
 def listener(broker, protocol="5", **settings):
-    made = SparkplugListener(
+    made = SparkplugOutput(
         SparkplugSettings("plant", **settings), broker.settings(protocol=protocol), "gw"
     )
     made.notify(state(health=99.5))
@@ -161,7 +160,7 @@ def test_a_silent_machine_is_a_dead_device_whose_alarm_still_shows():
 
 
 def test_history_is_bounded_counted_and_keeps_events(monkeypatch):
-    monkeypatch.setattr(sparkplug_node, "MAX_HISTORY", 10)
+    monkeypatch.setattr("gearwarden.agent.sparkplug.node.MAX_HISTORY", 10)
     node = EdgeNode("plant", "gw", lambda: START * 1000)
     for message in [state(), event(1), *(trend(2 + i, t2=float(i)) for i in range(25))]:
         assert node.take(message) == []

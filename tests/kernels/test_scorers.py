@@ -4,7 +4,7 @@ import pytest
 from scipy.special import logsumexp
 from sklearn import ensemble, svm
 
-from gearwarden.tools.training import forest, osvm
+from gearwarden.tools.training.scorers import forest, osvm
 
 
 def normal(rows, width, seed=0):

@@ -14,7 +14,7 @@ from scipy.signal import resample_poly
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from gearwarden.models.diagnosis.diagnose import Stretch, diagnose
-from gearwarden.models.machine import Bearing, GearPair, load_machine
+from gearwarden.models.machine.description import Bearing, GearPair, load_machine
 from support import shared
 from support.faults import diagnosed, every_fault, gearbox, motor, names
 from support.lives import cases, lives

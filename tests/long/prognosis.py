@@ -14,7 +14,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from gearwarden.tools.scoring import score_recordings
+from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.training.train import train
 from support.lives import lives, write_snapshots
 

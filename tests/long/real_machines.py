@@ -17,8 +17,8 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from msgspec import structs
 
-from gearwarden.models import damage
-from gearwarden.models.machine import load_machine
+from gearwarden.models.decision import damage
+from gearwarden.models.machine.description import load_machine
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.training.train import train
 from support import shared

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from gearwarden.models.machine import load_machine
+from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.simulator.player import PtyPlayer
 from gearwarden.tools.simulator.simulator import Simulator
 from support.broker import Broker, Subscriber, wait_for

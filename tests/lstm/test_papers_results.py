@@ -4,19 +4,19 @@ import numpy as np
 from msgspec.structs import replace
 
 from gearwarden.models.lstm.model import cut_sequences
-from gearwarden.models.lstm.settings import LstmSettings
-from gearwarden.models.machine import load_machine
+from gearwarden.models.machine.description import load_machine
+from gearwarden.models.machine.lstm_settings import LstmSettings
 from gearwarden.tools.benchmarks import axle_endurance
-from gearwarden.tools.training import lstm_jax
-from gearwarden.tools.training.lstm import fit_lstm
-from gearwarden.tools.training.lstm_examples import read_windows
+from gearwarden.tools.training.lstm import weights
+from gearwarden.tools.training.lstm.examples import read_windows
+from gearwarden.tools.training.lstm.fit import fit_lstm
 from support import shared
 
 
 def test_the_quantized_lstm_knows_a_broken_tooth_at_an_unseen_load(monkeypatch):
     machine, folder = load_machine(shared("data/machines/gearbox.toml")), shared("data/gearbox")
-    fit_network, fits = lstm_jax.fit_network, []
-    monkeypatch.setattr(lstm_jax, "fit_network", lambda *a: fits.append(fit_network(*a)) or fits[0])
+    fit_network, fits = weights.fit_network, []
+    monkeypatch.setattr(weights, "fit_network", lambda *a: fits.append(fit_network(*a)) or fits[0])
     healthy, broken = ([folder / f"{state}30hz{load}.csv" for load in (0, 70)] for state in "hb")
     lstm = fit_lstm(machine, 12800, healthy, broken)
 

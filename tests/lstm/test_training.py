@@ -7,17 +7,17 @@ import sys
 import numpy as np
 import pytest
 
-from gearwarden.models.bundle import load_bundle
+from gearwarden.models.bundle.file import load_bundle
 from gearwarden.models.errors import InputError
 from gearwarden.models.lstm.litert import LiteRtClassifier
-from gearwarden.models.machine import load_machine
+from gearwarden.models.machine.description import load_machine
+from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.cli import main
-from gearwarden.tools.scoring import score_recordings
 from gearwarden.tools.simulator.files import write_recording
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
-from gearwarden.tools.training import lstm_examples
-from gearwarden.tools.training.lstm import describe_lstm, fit_lstm
+from gearwarden.tools.training.lstm import examples
+from gearwarden.tools.training.lstm.fit import describe_lstm, fit_lstm
 from support.simulated import TWO_STAGES, channel, machine_from
 from support.tflite_files import dense_classifier
 
@@ -158,23 +158,23 @@ def test_what_cannot_be_trained_is_refused(folder, tmp_path, setting, seconds, w
 def test_run_in_other_operating_points_and_stops_are_left_out(tmp_path):
     points = Point(6), Point(6, load=0.5), Point(9, load=0.5), Point(9, 0, 0)
     path = record(tmp_path / "shift.wav", Schedule(points))
-    every = lstm_examples.read_windows(MACHINE, RATE, [path], [0])
-    assert len(lstm_examples.running(every, every)) == 9
+    every = examples.read_windows(MACHINE, RATE, [path], [0])
+    assert len(examples.running(every, every)) == 9
     at_full_load = machine_from(TEXT + "[operating_point]\nload = [95, 105]\n")
-    chosen = lstm_examples.read_windows(at_full_load, RATE, [path], [0], skip=2)
+    chosen = examples.read_windows(at_full_load, RATE, [path], [0], skip=2)
     assert np.array_equal(chosen, every[2:6])
 
 
 def test_long_recordings_are_thinned_evenly(tmp_path, monkeypatch):
     path = record(tmp_path / "long.wav", seconds=70)
-    every = lstm_examples.read_windows(MACHINE, RATE, [path], [0])
-    monkeypatch.setattr(lstm_examples, "MAX_VALUES", 20 * RATE)
-    assert np.array_equal(lstm_examples.read_windows(MACHINE, RATE, [path], [0]), every[::4])
+    every = examples.read_windows(MACHINE, RATE, [path], [0])
+    monkeypatch.setattr(examples, "MAX_VALUES", 20 * RATE)
+    assert np.array_equal(examples.read_windows(MACHINE, RATE, [path], [0]), every[::4])
 
 
 def test_validation_takes_unbroken_blocks_of_time():
-    learn, validate = lstm_examples.split_in_time(np.arange(100))
+    learn, validate = examples.split_in_time(np.arange(100))
     assert validate.tolist() == [*range(20, 30), *range(70, 80)]
     assert len(learn) == 80
-    for count in range(lstm_examples.MIN_WINDOWS, 30):
-        assert all(map(len, lstm_examples.split_in_time(np.arange(count))))
+    for count in range(examples.MIN_WINDOWS, 30):
+        assert all(map(len, examples.split_in_time(np.arange(count))))

@@ -5,7 +5,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from gearwarden.models.bundle import decode_bundle, encode_bundle
+from gearwarden.models.bundle.file import decode_bundle, encode_bundle
 from gearwarden.models.errors import InputError
 from gearwarden.models.pipeline import Pipeline
 from support.machines import PLANT, signal, trained_on

@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from gearwarden.models.machine import AlarmSettings, Channel, Iso, Machine, OperatingPoint
+from gearwarden.models.machine.description import (
+    AlarmSettings,
+    Channel,
+    Iso,
+    Machine,
+    OperatingPoint,
+)
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule, plant_duty
 from gearwarden.tools.simulator.simulator import Simulator

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from gearwarden.models.features import MEAN, STD, Measurer
-from gearwarden.models.machine import Channel, GearPair, Machine
-from gearwarden.models.spectrum_layout import SpectrumLayout, gear_lines
-from gearwarden.models.windows import Windower
+from gearwarden.models.machine.description import Channel, GearPair, Machine
+from gearwarden.models.measure.bands import BandPlan, gear_lines
+from gearwarden.models.measure.features import MEAN, STD, Measurer
+from gearwarden.models.measure.windows import Windower
 
 AXLE = Machine(
     name="axle",
@@ -18,7 +18,7 @@ AXLE = Machine(
 
 def measure(samples, rate=1000):
     measurer = Measurer(AXLE, rate)
-    _, window = next(Windower(1, measurer.layout.length).feed(samples[:, None]))
+    _, window = next(Windower(1, measurer.plan.length).feed(samples[:, None]))
     return measurer, measurer.measure(window)
 
 
@@ -28,8 +28,8 @@ def test_the_gear_lines_are_the_papers():
 
 
 def test_lines_that_cannot_be_seen_are_reported():
-    assert "422.4 and 421.5 Hz" in " ".join(SpectrumLayout(AXLE, 1000).notes())
-    note = SpectrumLayout(AXLE, 820).notes()[0]
+    assert "422.4 and 421.5 Hz" in " ".join(BandPlan(AXLE, 1000).notes())
+    note = BandPlan(AXLE, 820).notes()[0]
     assert "Above Nyquist" in note and "422.4" in note and "408.8" not in note
 
 
@@ -38,11 +38,11 @@ def test_powers_agree_with_scipy_and_the_lines_follow_the_speed():
     samples = 2 * np.sin(2 * np.pi * 396 * 1.025 * time)
     samples += 0.05 * np.random.default_rng(0).standard_normal(2000)
     measurer, found = measure(samples)
-    layout = measurer.layout
-    _, psd = signal.welch(samples, 1000, nperseg=layout.segment, noverlap=layout.overlap)
-    assert found.powers[0, 0] == pytest.approx(psd[1:].sum() * layout.bin_hz, rel=1e-4)
+    plan = measurer.plan
+    _, psd = signal.welch(samples, 1000, nperseg=plan.segment, noverlap=plan.overlap)
+    assert found.powers[0, 0] == pytest.approx(psd[1:].sum() * plan.bin_hz, rel=1e-4)
     assert found.rpm == pytest.approx(1584 * 1.025, rel=2e-3)
-    assert found.powers[0, layout.first_line] == pytest.approx(2, rel=0.15)
+    assert found.powers[0, plan.first_line] == pytest.approx(2, rel=0.15)
 
 
 @pytest.mark.parametrize("offset", [9.81, 500.0, 2.0**30])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gearwarden.kernels.windows import clipped_shares
-from gearwarden.models.machine import Channel
+from gearwarden.models.machine.description import Channel
 from gearwarden.tools.simulator.schedule import Fault
 from support.machines import PLANT, call_outs, machine, signal, trained_on
 

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
-from gearwarden.agent.acquisition import Acquisition
 from gearwarden.agent.config import load_agent, load_machines
+from gearwarden.agent.monitoring.acquisition import Acquisition
 from gearwarden.tools import cli
-from gearwarden.tools.provision.starter import STARTERS
+from gearwarden.tools.setup.starter import STARTERS
 
 
 @pytest.mark.parametrize("source", STARTERS)

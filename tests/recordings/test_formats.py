@@ -10,7 +10,7 @@ import pytest
 import soundfile
 from scipy.io import savemat, wavfile
 
-from gearwarden.agent.waveform_file import TelemetryWriter, WaveformWriter
+from gearwarden.agent.protocol.waveform_file import TelemetryWriter, WaveformWriter
 from gearwarden.kernels.units import conversion
 from gearwarden.models.errors import InputError
 from gearwarden.tools.recordings.stream import DamagedRecording, list_recordings

@@ -8,9 +8,9 @@ from nptdms import ChannelObject, GroupObject, TdmsWriter
 from scipy.io import savemat
 
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
+from gearwarden.tools.recordings.overview import survey_file
 from gearwarden.tools.recordings.stream import list_recordings
-from gearwarden.tools.recordings.survey import survey_file
 from support import recording_writers
 from support.recordings import machine, noise, read
 

@@ -10,15 +10,15 @@ import numpy as np
 import pytest
 import tomli_w
 
-from gearwarden.agent.acquisition import Piece
+from gearwarden.agent.monitoring.acquisition import Piece
 from gearwarden.firmware_bridge import supervisor
 from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.source import StreamInfo
-from gearwarden.models.machine import Channel, Machine, load_machine
+from gearwarden.models.machine.description import Channel, Machine, load_machine
 from gearwarden.tools import cli
-from gearwarden.tools.provision import listening
-from gearwarden.tools.provision.recorder import Plan, _Waveforms
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
+from gearwarden.tools.setup import listening
+from gearwarden.tools.setup.recorder import Plan, _Waveforms
 from gearwarden.tools.simulator.player import PtyPlayer
 from support.broker import DEADLINE, Broker, free_port
 from support.rigs import G, ModbusTcpRig

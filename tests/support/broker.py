@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from paho.mqtt.client import topic_matches_sub
 
-from gearwarden.agent.mqtt import MqttSettings, make_client
+from gearwarden.agent.protocol.mqtt import MqttSettings, make_client
 from support import program
 
 # Only a failing test waits this long. It allows for a cold compile on a busy computer.

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gearwarden.models.diagnosis.diagnose import Stretch, diagnose, wanted_seconds
-from gearwarden.models.machine import Bearing, Channel, GearPair, Machine
-from gearwarden.models.shaft import ShaftMeter
+from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine
+from gearwarden.models.measure.shaft import ShaftMeter
 from gearwarden.tools.simulator.schedule import FAULT_KINDS, Fault, Knock, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 

@@ -16,10 +16,10 @@ import msgspec
 import numpy as np
 from paho.mqtt.client import MQTTMessage
 
-from gearwarden.agent import messages
 from gearwarden.agent.config import ReportSettings
+from gearwarden.agent.protocol import messages
 from gearwarden.models.events import SEVERITY_LEVEL, Event, Spectra, iso_time
-from gearwarden.models.machine import Bearing, Channel, GearPair, Machine
+from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine
 from gearwarden.tools.console.app import make_app
 from gearwarden.tools.console.server import serving
 from gearwarden.tools.console.service import Console

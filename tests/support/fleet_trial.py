@@ -12,7 +12,7 @@ from contextlib import closing
 
 import psutil
 
-from gearwarden.agent.mqtt import MqttSettings, make_client
+from gearwarden.agent.protocol.mqtt import MqttSettings, make_client
 from gearwarden.tools.console.database import DAY, Database
 from gearwarden.tools.console.ingest import Ingest
 from support.broker import Broker, wait_for

@@ -13,14 +13,15 @@ from unittest.mock import patch
 
 import psutil
 
-from gearwarden.agent import monitor, service
-from gearwarden.agent.acquisition import Piece
-from gearwarden.agent.captures import save_pieces
+from gearwarden.agent import service
 from gearwarden.agent.config import load_agent
+from gearwarden.agent.monitoring import monitor
+from gearwarden.agent.monitoring.acquisition import Piece
+from gearwarden.agent.monitoring.captures import save_pieces
 from gearwarden.agent.service import Agent
 from gearwarden.firmware_bridge import supervisor
-from gearwarden.models.bundle import encode_bundle
-from gearwarden.models.machine import load_machine
+from gearwarden.models.bundle.file import encode_bundle
+from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.remote.client import Remote
 from gearwarden.tools.remote.keys import load_private_key, write_key_pair
 from gearwarden.tools.simulator.player import PtyPlayer

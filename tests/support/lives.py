@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.io import wavfile
 
-from gearwarden.models.machine import Machine, load_machine
+from gearwarden.models.machine.description import Machine, load_machine
 from support import shared
 
 

@@ -1,7 +1,7 @@
 """Simulated machines, and models trained on them."""
 
-from gearwarden.agent.waveform_file import WaveformWriter
-from gearwarden.models.machine import Bearing, Channel, GearPair, Machine
+from gearwarden.agent.protocol.waveform_file import WaveformWriter
+from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine
 from gearwarden.tools.simulator.schedule import Knock, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from gearwarden.tools.training.train import train

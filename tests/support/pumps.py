@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.signal import lfilter
 
-from gearwarden.models.machine import Channel, Machine
-from gearwarden.models.model import Model
+from gearwarden.models.bundle.model import Model
+from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.models.pipeline import Pipeline
-from gearwarden.tools.training.telemetry import fit_telemetry
+from gearwarden.tools.training.telemetry.fit import fit_telemetry
 
 UNITS = {
     "current": "A",

@@ -16,7 +16,7 @@ def csv(path, x, rate):
 
 
 def wav(path, x, rate):
-    from gearwarden.agent.waveform_file import WaveformWriter
+    from gearwarden.agent.protocol.waveform_file import WaveformWriter
 
     with WaveformWriter(path, "ab", [UNIT] * 2, rate, None) as writer:
         writer.write(x)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gearwarden.models.machine import Channel, Machine
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.description import Channel, Machine
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.stream import open_recording
 
 

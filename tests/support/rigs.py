@@ -16,7 +16,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from gearwarden.firmware_bridge.config import SourceConfig, make_source
+from gearwarden.firmware_bridge.config import SourceConfig
+from gearwarden.firmware_bridge.factory import make_source
 from gearwarden.firmware_bridge.frames import Description, FrameEncoder, WireChannel
 from support.broker import DEADLINE, free_port
 

@@ -11,7 +11,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from gearwarden.agent.mqtt import MqttSettings
+from gearwarden.agent.protocol.mqtt import MqttSettings
 from support import program
 from support.broker import Broker, free_port
 

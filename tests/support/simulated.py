@@ -4,7 +4,7 @@ import tomllib
 
 import msgspec
 
-from gearwarden.models.machine import Machine
+from gearwarden.models.machine.description import Machine
 
 TWO_STAGES = """
 name = "reducer"

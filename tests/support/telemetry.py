@@ -3,9 +3,9 @@
 import numpy as np
 
 from gearwarden.models.events import SEVERITY_LEVEL
-from gearwarden.models.machine import Channel, Machine
-from gearwarden.models.telemetry.settings import TelemetrySettings
-from gearwarden.tools.training.telemetry import fit_telemetry
+from gearwarden.models.machine.description import Channel, Machine
+from gearwarden.models.machine.telemetry_settings import TelemetrySettings
+from gearwarden.tools.training.telemetry.fit import fit_telemetry
 
 MOTOR = {"current": "A", "voltage": "V", "temperature": "°C", "humidity": "%", "vibration": "mm/s"}
 SKAB = {

@@ -7,10 +7,10 @@ from sklearn.mixture import GaussianMixture
 
 from gearwarden.kernels.telemetry import kde_quantile, mixture_posteriors
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine import Channel
+from gearwarden.models.machine.description import Channel
 from gearwarden.tools.training.summary import describe_telemetry
-from gearwarden.tools.training.telemetry import fit_telemetry
-from gearwarden.tools.training.telemetry_labels import Scaling, fit_gate, risk_weights
+from gearwarden.tools.training.telemetry.fit import fit_telemetry
+from gearwarden.tools.training.telemetry.labels import Scaling, fit_gate, risk_weights
 from support import shared
 from support.telemetry import called_out, judged, motor, telemetry_machine
 

@@ -9,7 +9,7 @@ from gearwarden.models.errors import InputError
 from gearwarden.tools.simulator.schedule import Fault, plant_duty
 from gearwarden.tools.simulator.simulator import Simulator
 from gearwarden.tools.training.summary import describe_telemetry
-from gearwarden.tools.training.telemetry import fit_telemetry
+from gearwarden.tools.training.telemetry.fit import fit_telemetry
 from support.telemetry import MOTOR, called_out, judged, motor, telemetry_machine
 
 CURRENT, VOLTAGE, TEMPERATURE, HUMIDITY, VIBRATION = range(5)

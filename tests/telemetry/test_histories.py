@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gearwarden.models.machine import Channel, Machine
-from gearwarden.models.model import Model
+from gearwarden.models.bundle.model import Model
+from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.models.pipeline import Pipeline
-from gearwarden.tools.training.telemetry import fit_telemetry
+from gearwarden.tools.training.telemetry.fit import fit_telemetry
 from support.pumps import FAULTY, HEALTHY, call_outs
 from support.telemetry import MOTOR, motor, telemetry_machine
 

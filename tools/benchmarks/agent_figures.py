@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from gearwarden.agent.messages import State, fleet_filter
-from gearwarden.agent.mqtt import MqttSettings, make_client
+from gearwarden.agent.protocol.messages import State, fleet_filter
+from gearwarden.agent.protocol.mqtt import MqttSettings, make_client
 from gearwarden.models.events import Event
 from gearwarden.tools.benchmarks import workload
 from gearwarden.tools.benchmarks.fleet import DEVICE, FRAMES_A_SECOND, Run, run_fleet, sensor_frames

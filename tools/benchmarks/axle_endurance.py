@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from gearwarden.models.bundle import encode_bundle
-from gearwarden.models.machine import (
+from gearwarden.models.bundle.file import encode_bundle
+from gearwarden.models.bundle.model import Model
+from gearwarden.models.machine.description import (
     Channel,
     GearPair,
     Machine,
@@ -25,10 +26,9 @@ from gearwarden.models.machine import (
     OsvmSettings,
     TrainingSettings,
 )
-from gearwarden.models.model import Model
+from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.charts.page import Section, Table, write_page
 from gearwarden.tools.charts.runs import RunShares, runs_figure
-from gearwarden.tools.scoring import score_recordings
 from gearwarden.tools.simulator.files import write_snapshots
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator

@@ -15,7 +15,7 @@ import numpy as np
 
 from gearwarden.firmware_bridge.frames import Description, FrameEncoder, WireChannel
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine import load_machine
+from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.benchmarks import workload
 from gearwarden.tools.simulator.player import BOOT_SECONDS
 from gearwarden.tools.simulator.schedule import Schedule

@@ -11,8 +11,8 @@ from onnx import TensorProto, helper, numpy_helper
 from gearwarden.kernels.lstm import GATES
 from gearwarden.models.arrays import Float32s
 from gearwarden.models.lstm.network import Network, Quantized
-from gearwarden.models.lstm.settings import LstmSettings
 from gearwarden.models.lstm.tflite import to_tflite
+from gearwarden.models.machine.lstm_settings import LstmSettings
 from gearwarden.tools.benchmarks.scorer_races import onnx_session
 from gearwarden.tools.benchmarks.timing import Call, Race, within
 

@@ -12,13 +12,13 @@ import soundfile
 from sklearn import decomposition, ensemble, preprocessing, svm
 
 from gearwarden.models.arrays import Float32s, Float64s
-from gearwarden.models.bundle import load_bundle
+from gearwarden.models.bundle.file import load_bundle
+from gearwarden.models.bundle.model import Model
 from gearwarden.models.events import Reading
-from gearwarden.models.model import Model
+from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.benchmarks import workload
 from gearwarden.tools.benchmarks.timing import Race, within
 from gearwarden.tools.benchmarks.workload import CHANNELS, RATE, TRAINING_SECONDS
-from gearwarden.tools.scoring import score_recordings
 
 SECONDS = 300
 PEER_WINDOWS = 10  # it does the same for every window, so a few tell its cost

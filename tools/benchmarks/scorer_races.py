@@ -17,8 +17,8 @@ from gearwarden.kernels.dpca import dpca_statistics
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.scorers.forest import Forest
 from gearwarden.tools.benchmarks.timing import Call, Race, scratch, within
-from gearwarden.tools.training.forest import export_isolation_forest, export_random_forest
-from gearwarden.tools.training.osvm import export_osvm
+from gearwarden.tools.training.scorers.forest import export_isolation_forest, export_random_forest
+from gearwarden.tools.training.scorers.osvm import export_osvm
 
 WIDTH = 20
 BATCHES = {"1 row": 1, "1,000 rows": 1000}

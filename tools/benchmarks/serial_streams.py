@@ -14,7 +14,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gearwarden.firmware_bridge.config import SerialBinary, SerialText, SourceConfig, make_source
+from gearwarden.firmware_bridge.config import SerialBinary, SerialText, SourceConfig
+from gearwarden.firmware_bridge.factory import make_source
 from gearwarden.firmware_bridge.frames import Description, FrameDecoder, FrameEncoder, WireChannel
 from gearwarden.firmware_bridge.lines import LineDecoder
 from gearwarden.firmware_bridge.source import Block, StreamInfo

@@ -20,7 +20,7 @@ PATTERNS = {
 def main() -> None:
     import numpy as np
 
-    from gearwarden.models.bundle import load_bundle
+    from gearwarden.models.bundle.file import load_bundle
     from gearwarden.models.lstm.network import Network, Quantized
     from gearwarden.models.warm_up import warm_up
     from gearwarden.tools.benchmarks import workload

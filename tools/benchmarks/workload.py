@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from gearwarden.models.machine import load_machine
+from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.benchmarks.timing import duration, scratch
 from gearwarden.tools.simulator.files import write_recording
 from gearwarden.tools.simulator.schedule import Fault, Schedule

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gearwarden.models.diagnosis.velocity import zone_limits
-from gearwarden.models.machine import Channel, Machine
-from gearwarden.models.rise import DANGER_DB
+from gearwarden.models.machine.description import Channel, Machine
+from gearwarden.models.measure.velocity import zone_limits
+from gearwarden.models.vibration.rise import DANGER_DB
 from gearwarden.tools.charts.figure import Figure
 from gearwarden.tools.charts.thinning import PEAK, SCORE
 from gearwarden.tools.charts.trend import Limit, Timeline

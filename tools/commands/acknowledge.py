@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.commands import Acknowledge
+    from gearwarden.agent.protocol.commands import Acknowledge
 
     with open_remote(args) as remote:
         reply = remote.command(args.device, args.machine, Acknowledge(args.alarm), note=args.note)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.commands import Capture
+    from gearwarden.agent.protocol.commands import Capture
     from gearwarden.tools.progress import progress
     from gearwarden.tools.remote.transfers import pull_file
 

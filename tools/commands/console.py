@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.mqtt import is_loopback
+    from gearwarden.agent.protocol.mqtt import is_loopback
     from gearwarden.tools.console.users import Users
 
     users = Users(args.data)

@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.tools.demo import can_open_browser, run_demo
+    from gearwarden.tools.demo.run import can_open_browser, run_demo
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     attended = bool(sys.stdin and sys.stdin.isatty()) and not args.headless

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if not args.agent:
-        from gearwarden.tools.provision.survey import survey
+        from gearwarden.tools.setup.hardware import survey
 
         print(*survey(), sep="\n")
         return 0
@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--seconds must be from 1 to 3600")
 
     from gearwarden.agent.config import load_agent
-    from gearwarden.tools.provision.checkup import check_up
+    from gearwarden.tools.setup.checkup import check_up
 
     failed = False
     for check in check_up(load_agent(args.agent), None if args.files_only else args.seconds):

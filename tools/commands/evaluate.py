@@ -53,10 +53,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.models.bundle import load_bundle
-    from gearwarden.tools.evaluation import Trial, evaluate
-    from gearwarden.tools.evaluation_tables import tables
+    from gearwarden.models.bundle.file import load_bundle
+    from gearwarden.tools.analysis.evaluation import Trial, evaluate
     from gearwarden.tools.recordings.stream import list_recordings
+    from gearwarden.tools.reports.evaluation_tables import tables
 
     if not (args.runs or args.healthy or args.faulty):
         raise InputError("give recordings to evaluate on: plain, --healthy or --faulty")
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
             raise InputError(f"{path}: is given more than once")
         seen.add(path.resolve())
     if args.output:
-        from gearwarden.tools.evaluation_page import write_evaluation
+        from gearwarden.tools.reports.evaluation_page import write_evaluation
 
         check_output(args.output, [args.model, *inputs])
 

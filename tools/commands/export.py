@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.models.bundle import load_bundle
+    from gearwarden.models.bundle.file import load_bundle
     from gearwarden.tools.outputs import check_output, replacing
 
     check_output(args.output, [args.model])

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gearwarden.models.errors import InputError
 
 if TYPE_CHECKING:
-    from gearwarden.tools.recordings.survey import Survey
+    from gearwarden.tools.recordings.overview import Survey
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,11 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import msgspec
 
-    from gearwarden.models.machine import load_machine
-    from gearwarden.models.recording_settings import RecordingSettings
+    from gearwarden.models.machine.description import load_machine
+    from gearwarden.models.machine.recording_settings import RecordingSettings
     from gearwarden.tools.progress import progress
+    from gearwarden.tools.recordings.overview import add_file, survey_file
     from gearwarden.tools.recordings.stream import list_recordings, open_recording
-    from gearwarden.tools.recordings.survey import add_file, survey_file
 
     machine = load_machine(args.machine) if args.machine else None
     paths = list_recordings([args.recording])

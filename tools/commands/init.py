@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from gearwarden.tools.provision.starter import STARTERS, write_starter_files
+from gearwarden.tools.setup.starter import STARTERS, write_starter_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -30,9 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.models.machine import load_machine
-    from gearwarden.tools.inspection import healthy_metrics, inspect_recording, recording_rate
-    from gearwarden.tools.inspection_report import describe, write_plots
+    from gearwarden.models.machine.description import load_machine
+    from gearwarden.tools.analysis.inspection import (
+        healthy_metrics,
+        inspect_recording,
+        recording_rate,
+    )
+    from gearwarden.tools.reports.inspection import describe, write_plots
 
     if args.plots:
         check_output(args.plots, filter(None, [args.machine, args.recording, args.baseline]))

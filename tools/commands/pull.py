@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.files import folder_name
+    from gearwarden.agent.host.files import folder_name
     from gearwarden.tools.progress import progress
     from gearwarden.tools.remote.transfers import list_files, pull_file
     from gearwarden.tools.remote.trend_table import write_trend_table

@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from functools import partial
 
-    from gearwarden.models.bundle import load_bundle
+    from gearwarden.models.bundle.file import load_bundle
     from gearwarden.models.errors import InputError
     from gearwarden.tools.progress import progress
     from gearwarden.tools.remote.fleet import for_each

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.commands import MAX_BASELINE_HOURS, Rebaseline
+    from gearwarden.agent.protocol.commands import MAX_BASELINE_HOURS, Rebaseline
 
     if args.hours is not None and not 0 < args.hours <= MAX_BASELINE_HOURS:
         raise InputError(f"--hours must be over 0 and at most {MAX_BASELINE_HOURS}")

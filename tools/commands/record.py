@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from gearwarden.agent.config import load_agent, load_machines
-    from gearwarden.tools.provision.recorder import Plan, record
+    from gearwarden.tools.setup.recorder import Plan, record
 
     config = load_agent(args.agent)
     machines = load_machines(config)

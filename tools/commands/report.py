@@ -15,11 +15,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.models.bundle import load_bundle
+    from gearwarden.models.bundle.file import load_bundle
     from gearwarden.models.errors import InputError
     from gearwarden.tools.charts.page import write_page
-    from gearwarden.tools.charts.report import report_sections, verdicts
-    from gearwarden.tools.charts.survey import Survey
+    from gearwarden.tools.reports.condition import report_sections, verdicts
+    from gearwarden.tools.reports.digest import Survey
 
     check_output(args.output, [args.model, *args.recordings])
     survey = Survey(load_bundle(args.model), args.recordings)

@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.commands import Rollback
+    from gearwarden.agent.protocol.commands import Rollback
     from gearwarden.tools.remote.client import RemoteError, printable
     from gearwarden.tools.remote.fleet import for_each
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
-from gearwarden.agent.commands import CONTROL_MESSAGES
-from gearwarden.agent.messages import MESSAGES
+from gearwarden.agent.protocol.commands import CONTROL_MESSAGES
+from gearwarden.agent.protocol.messages import MESSAGES
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
 SHAPES = MESSAGES | CONTROL_MESSAGES

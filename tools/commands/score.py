@@ -35,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.models.bundle import load_bundle
-    from gearwarden.models.machine import load_machine
-    from gearwarden.tools.scoring import score_recordings
+    from gearwarden.models.bundle.file import load_bundle
+    from gearwarden.models.machine.description import load_machine
+    from gearwarden.tools.analysis.scoring import score_recordings
 
     if args.scores:
         check_output(args.scores, [args.model, *args.recordings])

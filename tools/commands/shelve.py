@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.agent.commands import MAX_SHELF_SECONDS, Shelve
+    from gearwarden.agent.protocol.commands import MAX_SHELF_SECONDS, Shelve
 
     if not 0 <= args.hours * 3600 <= MAX_SHELF_SECONDS:
         raise InputError(f"--hours must be from 0 to {MAX_SHELF_SECONDS // 3600}")

@@ -12,7 +12,7 @@ from gearwarden.models.errors import InputError
 
 if TYPE_CHECKING:
     from gearwarden.models.arrays import Floats
-    from gearwarden.models.machine import Machine
+    from gearwarden.models.machine.description import Machine
     from gearwarden.tools.simulator.schedule import Fault
     from gearwarden.tools.simulator.simulator import Simulator
 
@@ -62,7 +62,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.models.machine import MAX_SAMPLE_RATE, load_machine
+    from gearwarden.models.machine.description import MAX_SAMPLE_RATE, load_machine
 
     machine = load_machine(args.machine)
     if args.rate and args.rate > MAX_SAMPLE_RATE:

@@ -194,7 +194,7 @@ def _simulate(args: argparse.Namespace) -> None:
 
 
 def _table(args: argparse.Namespace) -> "Table":
-    from gearwarden.models.recording_settings import RecordingSettings
+    from gearwarden.models.machine.recording_settings import RecordingSettings
     from gearwarden.tools.recordings.table import read_table
 
     try:

@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from gearwarden.models.bundle import bundle_version, decode_bundle, encode_bundle
-    from gearwarden.models.machine import load_machine
+    from gearwarden.models.bundle.file import bundle_version, decode_bundle, encode_bundle
+    from gearwarden.models.machine.description import load_machine
     from gearwarden.tools.outputs import check_output, replacing
     from gearwarden.tools.training.summary import describe
     from gearwarden.tools.training.train import train
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
     inputs = [args.machine, *args.healthy, *args.faulty]
     check_output(args.output, inputs)
     if args.plots:
-        from gearwarden.tools.training.telemetry_plots import write_telemetry_plots
+        from gearwarden.tools.training.telemetry.plots import write_telemetry_plots
 
         check_output(args.plots, inputs)
         if not machine.slow_indices():

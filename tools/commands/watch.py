@@ -21,15 +21,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     import msgspec
 
-    from gearwarden.agent.messages import Status
+    from gearwarden.agent.protocol.messages import Status
     from gearwarden.models.events import Event
-    from gearwarden.tools.console.listener import Listener
+    from gearwarden.tools.console.subscription import Subscription
     from gearwarden.tools.console.terminal import event_line, heard, presence_line
 
     settings = broker_settings(args)
     printed: dict[tuple[str | None, str, str], None] = {}
     online: dict[str, bool] = {}
-    with closing(Listener(settings, ("event", "status"))) as listener, suppress(KeyboardInterrupt):
+    with (
+        closing(Subscription(settings, ("event", "status"))) as listener,
+        suppress(KeyboardInterrupt),
+    ):
         listener.start_now()
         log.info("Watching %s. `gearwarden status` shows what is already active.", settings.url)
         while True:

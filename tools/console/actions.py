@@ -11,14 +11,21 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from gearwarden.agent.commands import Acknowledge, AnyAction, Capture, Rebaseline, Rollback, Shelve
-from gearwarden.agent.messages import GATEWAY
-from gearwarden.models.bundle import bundle_version, decode_bundle
+from gearwarden.agent.protocol.commands import (
+    Acknowledge,
+    AnyAction,
+    Capture,
+    Rebaseline,
+    Rollback,
+    Shelve,
+)
+from gearwarden.agent.protocol.messages import GATEWAY
+from gearwarden.models.bundle.file import bundle_version, decode_bundle
 from gearwarden.models.errors import InputError
-from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console import alarm_history, measurements
+from gearwarden.tools.console.alarm_history import AlarmKey, Entry, Episode
 from gearwarden.tools.console.fleet import Watched
 from gearwarden.tools.console.ingest import OWN_EPOCH, save_gateway
-from gearwarden.tools.console.journal import AlarmKey, Entry, Episode
 from gearwarden.tools.console.service import Console
 from gearwarden.tools.remote.client import Remote
 from gearwarden.tools.remote.transfers import pull_file, push
@@ -176,12 +183,16 @@ class Actions:
         self, episode: Episode, change: str, who: str, text: str, until: float | None = None
     ) -> None:
         with self._console.database.write() as db:
-            position = journal.last_position(db, journal.episode_of(db, episode.id) or episode)
-            journal.add(db, Entry(episode.key, position, time.time(), change, who, text, until))
+            position = alarm_history.last_position(
+                db, alarm_history.episode_of(db, episode.id) or episode
+            )
+            alarm_history.add(
+                db, Entry(episode.key, position, time.time(), change, who, text, until)
+            )
         self._console.changed()
 
     def _record(self, machine: Watched, change: str, who: str, text: str, about: str = "") -> None:
         key = AlarmKey(machine.device, about or machine.name, None)
         with self._console.database.write() as db:
-            journal.add(db, Entry(key, (OWN_EPOCH, 0), time.time(), change, who, text))
+            alarm_history.add(db, Entry(key, (OWN_EPOCH, 0), time.time(), change, who, text))
         self._console.changed()

@@ -19,8 +19,8 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from gearwarden.agent.commands import MAX_SHELF_SECONDS, Text
-from gearwarden.models.bundle import MAX_BUNDLE_BYTES
+from gearwarden.agent.protocol.commands import MAX_SHELF_SECONDS, Text
+from gearwarden.models.bundle.file import MAX_BUNDLE_BYTES
 from gearwarden.models.errors import InputError
 from gearwarden.tools.charts.figure import plotly_script
 from gearwarden.tools.charts.page import ASSETS

@@ -5,7 +5,7 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from gearwarden.agent.messages import MAX_PAYLOAD_BYTES, MESSAGES, Address, parse_topic
+from gearwarden.agent.protocol.messages import MAX_PAYLOAD_BYTES, MESSAGES, Address, parse_topic
 
 MAX_NAME = 200
 MAX_DEPTH = 20

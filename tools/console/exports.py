@@ -14,7 +14,7 @@ from starlette.responses import Response, StreamingResponse
 
 from gearwarden.models.events import iso_time
 from gearwarden.models.spreadsheet import as_text
-from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.machine_charts import range_start
 from gearwarden.tools.console.pages import alarm_filter
 from gearwarden.tools.console.web import console_of, machine_of
@@ -25,7 +25,7 @@ Cells = Sequence[object]
 def alarms(request: Request) -> Response:
     _, clause, values = alarm_filter(request)
     with console_of(request).database.read() as db:
-        found = journal.episodes(db, f"{clause} ORDER BY started", values)
+        found = alarm_history.episodes(db, f"{clause} ORDER BY started", values)
     fields = (
         "device",
         "machine",
@@ -47,7 +47,7 @@ def activity(request: Request) -> Response:
     def rows() -> Iterator[Cells]:
         yield "time", "who", "action", "device", "machine", "alarm", "note"
         with console_of(request).database.read() as db:
-            for entry in journal.entries(db, "who IS NOT NULL ORDER BY time"):
+            for entry in alarm_history.entries(db, "who IS NOT NULL ORDER BY time"):
                 yield iso_time(entry.time), entry.who, entry.change, *entry.key, entry.text
 
     return _csv("activity", rows())

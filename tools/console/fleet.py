@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from gearwarden.agent.messages import GATEWAY, Description, State, Status
-from gearwarden.tools.console import journal
-from gearwarden.tools.console.journal import Episode
+from gearwarden.agent.protocol.messages import GATEWAY, Description, State, Status
+from gearwarden.tools.console import alarm_history
+from gearwarden.tools.console.alarm_history import Episode
 
 # Two heartbeats may go missing before a gateway counts as silent.
 SILENT_AFTER_HEARTBEATS = 2.5
@@ -122,7 +122,7 @@ class Fleet:
 
     def rows(self, db: sqlite3.Connection, now: float, listening: bool) -> list[Row]:
         alarms = defaultdict(list)
-        for episode in journal.episodes(db, "ended IS NULL"):
+        for episode in alarm_history.episodes(db, "ended IS NULL"):
             alarms[episode.device, episode.machine].append(episode)
         rows = [
             _row(gateway, machine, alarms[device, name] + alarms[device, GATEWAY], now, listening)
@@ -134,7 +134,9 @@ class Fleet:
 
     def row(self, db: sqlite3.Connection, machine: Watched, now: float, listening: bool) -> Row:
         alarms = [
-            a for name in (machine.name, GATEWAY) for a in journal.active(db, machine.device, name)
+            a
+            for name in (machine.name, GATEWAY)
+            for a in alarm_history.active(db, machine.device, name)
         ]
         return _row(self.gateways[machine.device], machine, alarms, now, listening)
 

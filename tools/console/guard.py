@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gearwarden.agent.mqtt import is_loopback
+from gearwarden.agent.protocol.mqtt import is_loopback
 from gearwarden.tools.console.users import TooManyAttempts, Users
 
 SESSION_COOKIE = "gearwarden_session"

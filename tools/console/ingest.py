@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
-from gearwarden.agent.commands import MAX_SHELF_SECONDS
-from gearwarden.agent.messages import (
+from gearwarden.agent.protocol.commands import MAX_SHELF_SECONDS
+from gearwarden.agent.protocol.messages import (
     GATEWAY,
     ActiveAlarm,
     Description,
@@ -19,10 +19,10 @@ from gearwarden.agent.messages import (
     Trend,
 )
 from gearwarden.models.events import SEVERITY_LEVEL, Event, iso_time
-from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console import alarm_history, measurements
+from gearwarden.tools.console.alarm_history import GONE, SINCE, AlarmKey, Entry, Episode, Position
 from gearwarden.tools.console.decoding import MALFORMED, decode, plausible_time, unix_time
 from gearwarden.tools.console.fleet import Fleet, Gateway, Watched
-from gearwarden.tools.console.journal import GONE, SINCE, AlarmKey, Entry, Episode, Position
 
 log = logging.getLogger(__name__)
 
@@ -164,28 +164,28 @@ class Ingest:
         """Make the journal agree with the alarms that a device says are active."""
         for alarm in listed:
             event = msgspec.structs.replace(alarm.event, device=device, machine=machine)
-            journal.add(db, _entry(event, self._event_position(db, event), moment))
-        _infer_missed(db, journal.active(db, device, machine), listed, position, moment)
+            alarm_history.add(db, _entry(event, self._event_position(db, event), moment))
+        _infer_missed(db, alarm_history.active(db, device, machine), listed, position, moment)
 
     def _announced_event(
         self, db: sqlite3.Connection, event: Event, position: Position, now: float
     ) -> None:
         entry = _entry(event, position, now)
-        journal.add(db, entry)
+        alarm_history.add(db, entry)
         state = (machine := self.fleet.find(*entry.key[:2])) and machine.state
         if state and event.event in ("raise", "update") and position[0] != OWN_EPOCH:
             # An old raise from a backlog must not look active until its clear follows.
             then = (self._epoch(db, state.device, state.store), state.sequence)
             if position < then:
-                raised = [e for e in journal.active(db, *entry.key[:2]) if e.key == entry.key]
+                raised = [e for e in alarm_history.active(db, *entry.key[:2]) if e.key == entry.key]
                 _infer_missed(db, raised, state.alarms, then, plausible_time(state.time, now))
         calls_out = event.event in ("raise", "update", "clear") and event.severity != "info"
         if (
             self._announce
             and calls_out
             and not event.evidence.get("shelved")
-            and journal.first_announcement(db, entry.key, event.id)
-            and not journal.shelved_for(db, entry.key, event.id)
+            and alarm_history.first_announcement(db, entry.key, event.id)
+            and not alarm_history.shelved_for(db, entry.key, event.id)
         ):
             self._announce(db, event)
 
@@ -275,11 +275,11 @@ def _infer_missed(
     for episode in episodes:
         if episode.epoch == OWN_EPOCH:
             continue
-        last = journal.last_position(db, episode)
+        last = alarm_history.last_position(db, episode)
         if last > position if position else episode.started >= moment:
             continue
         for entry in _missed(episode, by_name.get(episode.alarm), position or last, moment):
-            journal.add(db, entry)
+            alarm_history.add(db, entry)
 
 
 def _missed(
@@ -293,8 +293,12 @@ def _missed(
         missed.append(Entry(episode.key, position, since, SINCE))
     if listed.acknowledged_by and not episode.acknowledged_by:
         who = listed.acknowledged_by[:MAX_TEXT]
-        missed.append(Entry(episode.key, position, moment, journal.FOUND_ACKNOWLEDGED, text=who))
+        missed.append(
+            Entry(episode.key, position, moment, alarm_history.FOUND_ACKNOWLEDGED, text=who)
+        )
     until = _shelf_end(listed.shelved_until, None, moment)
     if until and until > moment and not episode.shelved_until:
-        missed.append(Entry(episode.key, position, moment, journal.FOUND_SHELVED, until=until))
+        missed.append(
+            Entry(episode.key, position, moment, alarm_history.FOUND_SHELVED, until=until)
+        )
     return missed

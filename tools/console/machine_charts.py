@@ -11,15 +11,15 @@ import soundfile
 from starlette.requests import Request
 from starlette.responses import Response
 
-from gearwarden.agent.waveform_file import read_description
+from gearwarden.agent.protocol.waveform_file import read_description
 from gearwarden.models.errors import InputError
-from gearwarden.models.spectra import compute_spectra
+from gearwarden.models.measure.spectra import compute_spectra
 from gearwarden.tools.charts import wording
 from gearwarden.tools.charts.figure import Figure, drawable, encode
 from gearwarden.tools.charts.machine_trends import MachineTrends
 from gearwarden.tools.charts.signals import channel_figures, waterfall_figure, waveform_figure
 from gearwarden.tools.charts.trend import MOST_MARKS, Mark, Timeline
-from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.database import DAY
 from gearwarden.tools.console.fleet import Watched
 from gearwarden.tools.console.web import actions_of, console_of, machine_of
@@ -105,7 +105,7 @@ def _figures(
 
 
 def _trends(db: sqlite3.Connection, machine: Watched, since: float) -> MachineTrends:
-    raises = journal.entries(
+    raises = alarm_history.entries(
         db,
         "device = ? AND machine = ? AND change = 'raise' AND time >= ? ORDER BY time DESC LIMIT ?",
         (machine.device, machine.name, since, MOST_MARKS),

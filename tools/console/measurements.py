@@ -11,10 +11,10 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from gearwarden.agent.messages import SpectraReport, Trend
+from gearwarden.agent.protocol.messages import SpectraReport, Trend
 from gearwarden.models.events import Spectra
 from gearwarden.tools.charts.thinning import MAX_SERIES, PEAK, Trends, band_label, named_numbers
-from gearwarden.tools.console.journal import Position
+from gearwarden.tools.console.alarm_history import Position
 
 NUMBERS_AT_ONCE = 1_000_000
 

@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from gearwarden.tools.charts.thinning import PEAK, SCORE
-from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.service import Console
 
 _MACHINE = ("device", "machine")
@@ -67,7 +67,7 @@ class _Fleet(Collector):
                 if gateway.status:
                     yield "gateway_queued_messages", (device,), _count(gateway.status.queued)
         with console.database.read() as db:
-            for e in journal.episodes(db, journal.IN_SERVICE + " AND ended IS NULL"):
+            for e in alarm_history.episodes(db, alarm_history.IN_SERVICE + " AND ended IS NULL"):
                 yield "alarm_level", (e.device, e.machine, e.alarm, e.kind, e.standing), e.level
             if console.webhook:
                 yield "webhook_queued", (), db.execute("SELECT count(*) FROM webhook").fetchone()[0]

@@ -13,11 +13,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from gearwarden.agent.messages import GATEWAY
-from gearwarden.models.spectra import cursors
+from gearwarden.agent.protocol.messages import GATEWAY
+from gearwarden.models.measure.spectra import cursors
 from gearwarden.tools.charts import wording
 from gearwarden.tools.charts.machine_trends import SCORERS_NOTE, TRI_CAVEAT, gear_rows
-from gearwarden.tools.console import journal, measurements
+from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.fleet import CONDITIONS, Watched
 from gearwarden.tools.console.machine_charts import (
     RANGES,
@@ -40,7 +40,10 @@ _WAITING = "acknowledged_by IS NULL AND severity != 'info'"
 _SHELVED = "coalesce(shelved_until, 0) > CAST(strftime('%s') AS REAL)"
 # Each view of the alarm list: its title, and which episodes it holds.
 ALARM_VIEWS = {
-    "open": ("Open", f"(ended IS NULL OR {_WAITING}) AND NOT {_SHELVED} AND {journal.IN_SERVICE}"),
+    "open": (
+        "Open",
+        f"(ended IS NULL OR {_WAITING}) AND NOT {_SHELVED} AND {alarm_history.IN_SERVICE}",
+    ),
     "shelved": ("Shelved", _SHELVED),
     "all": ("History", "1"),
 }
@@ -110,7 +113,7 @@ def machine(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
     kept = measurements.snapshots(
         db, "machine = ? AND capture IS NOT NULL ORDER BY time DESC LIMIT 20", watched.id
     )
-    alarms = journal.episodes(
+    alarms = alarm_history.episodes(
         db,
         "device = ? AND machine IN (?, ?) ORDER BY started DESC LIMIT ? OFFSET ?",
         (watched.device, watched.name, GATEWAY, PAGE_ROWS + 1, _first_row(request)),
@@ -140,7 +143,7 @@ def machine(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
 def alarms(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
     view, clause, values = alarm_filter(request)
     order = (_WORST_FIRST if view == "open" else "") + "started DESC"
-    found = journal.episodes(
+    found = alarm_history.episodes(
         db,
         f"{clause} ORDER BY {order} LIMIT ? OFFSET ?",
         (*values, PAGE_ROWS + 1, _first_row(request)),
@@ -151,7 +154,7 @@ def alarms(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
 @page("alarm.html")
 def alarm(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
     episode = episode_of(request)
-    story = journal.story(db, episode)
+    story = alarm_history.story(db, episode)
     events = [e.event for e in story if e.event and e.change in ("raise", "update")]
     evidence = events[-1].evidence
     captures = {
@@ -165,7 +168,9 @@ def alarm(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
         channels.sort(key=lambda name: name != evidence["channel"])
     return {
         "alarm": episode,
-        "story": [entry for entry in story if entry.change not in journal.INFERRED][-PAGE_ROWS:],
+        "story": [entry for entry in story if entry.change not in alarm_history.INFERRED][
+            -PAGE_ROWS:
+        ],
         "suspect": dict(zip(("fault", "part"), wording.suspect(events[-1:]) or (), strict=False)),
         "drivers": wording.drivers(evidence),
         "evidence": msgspec.json.format(msgspec.json.encode(evidence).decode())[:20_000],
@@ -177,7 +182,9 @@ def alarm(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
 @page("activity.html")
 def activity(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
     clause = "who IS NOT NULL ORDER BY time DESC LIMIT ? OFFSET ?"
-    return _paged(request, list(journal.entries(db, clause, (PAGE_ROWS + 1, _first_row(request)))))
+    return _paged(
+        request, list(alarm_history.entries(db, clause, (PAGE_ROWS + 1, _first_row(request))))
+    )
 
 
 def alarm_filter(request: Request) -> tuple[str, str, list[str]]:

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-from gearwarden.agent.messages import GATEWAY
-from gearwarden.agent.mqtt import MqttSettings
+from gearwarden.agent.protocol.messages import GATEWAY
+from gearwarden.agent.protocol.mqtt import MqttSettings
 from gearwarden.models.errors import InputError
-from gearwarden.tools.console import journal
+from gearwarden.tools.console import alarm_history
+from gearwarden.tools.console.alarm_history import AlarmKey
 from gearwarden.tools.console.database import Database, Retention
 from gearwarden.tools.console.fleet import SILENT_ALARM, Fleet, Row
 from gearwarden.tools.console.ingest import OWN_EPOCH, Ingest
-from gearwarden.tools.console.journal import AlarmKey
-from gearwarden.tools.console.listener import BATCH, Delivery, Listener
+from gearwarden.tools.console.subscription import BATCH, Delivery, Subscription
 from gearwarden.tools.console.webhook import Webhook
 
 log = logging.getLogger(__name__)
@@ -57,8 +57,8 @@ class Console:
         with self.database.write() as db:
             self.ingest = Ingest(db, webhook.enqueue if webhook else None)
         session = f"gearwarden-console-{self.database.identity}"
-        self._urgent = Listener(broker, URGENT, f"{session}-alarms")
-        self._bulk = Listener(broker, BULK, f"{session}-trends")
+        self._urgent = Subscription(broker, URGENT, f"{session}-alarms")
+        self._bulk = Subscription(broker, BULK, f"{session}-trends")
         self._stopping = threading.Event()
         self._storing = threading.Lock()
         self._no_flood = threading.Event()  # while alarms pour in, trends give way
@@ -110,7 +110,7 @@ class Console:
     def changed(self) -> None:
         self.revision += 1
 
-    def _store(self, listener: Listener) -> None:
+    def _store(self, listener: Subscription) -> None:
         while not self._stopping.is_set():
             batch = listener.take(0.2)
             if listener is self._bulk:
@@ -181,7 +181,9 @@ class Console:
         rejoined = since and self._urgent.connections > 1 and clock - since < BROKER_DELAY_SECONDS
         delay = BROKER_DELAY_SECONDS if rejoined or since is None else SILENCE_DELAY_SECONDS
         with self.database.read() as db:
-            raised = {e.key for e in journal.episodes(db, f"ended IS NULL AND epoch = {OWN_EPOCH}")}
+            raised = {
+                e.key for e in alarm_history.episodes(db, f"ended IS NULL AND epoch = {OWN_EPOCH}")
+            }
         new = [
             k for k, first in self._suspects.items() if k not in raised and clock - first >= delay
         ]

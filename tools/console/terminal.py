@@ -10,22 +10,22 @@ from typing import Any
 from msgspec import Struct
 from paho.mqtt.client import MQTTMessage
 
-from gearwarden.agent.messages import Status
-from gearwarden.agent.mqtt import MqttSettings
+from gearwarden.agent.protocol.messages import Status
+from gearwarden.agent.protocol.mqtt import MqttSettings
 from gearwarden.models.events import Event, iso_time
 from gearwarden.tools.charts.wording import CONDITION_WORDS, duration
 from gearwarden.tools.console.database import Database
 from gearwarden.tools.console.decoding import MALFORMED, decode
 from gearwarden.tools.console.fleet import Row
 from gearwarden.tools.console.ingest import Ingest
-from gearwarden.tools.console.listener import Listener
+from gearwarden.tools.console.subscription import Subscription
 from gearwarden.tools.remote.client import printable
 
 COLUMN_WIDTH = 40
 _HEADER = ("CONDITION", "MACHINE", "GATEWAY", "HEALTH", "STATE", "SEEN", "MODEL", "LOST")
 
 
-def heard(listener: Listener, timeout: float) -> Iterator[tuple[MQTTMessage, Struct]]:
+def heard(listener: Subscription, timeout: float) -> Iterator[tuple[MQTTMessage, Struct]]:
     """The next batch, less whatever is malformed."""
     batch = listener.take(timeout)
     listener.acknowledge(batch)
@@ -51,7 +51,7 @@ def fleet_now(broker: MqttSettings) -> list[Row]:
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Database(Path(folder, "status.sqlite"))) as database,
-        closing(Listener(broker, ("status", "state"))) as listener,
+        closing(Subscription(broker, ("status", "state"))) as listener,
         database.write() as db,
     ):
         ingest = Ingest(db)

@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from gearwarden.agent.files import write_atomically
+from gearwarden.agent.host.files import write_atomically
 from gearwarden.models.errors import InputError
 
 SHORTEST_PASSWORD = 10

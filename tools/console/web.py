@@ -3,10 +3,10 @@
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from gearwarden.tools.console import journal
+from gearwarden.tools.console import alarm_history
 from gearwarden.tools.console.actions import Actions
+from gearwarden.tools.console.alarm_history import Episode
 from gearwarden.tools.console.fleet import Watched
-from gearwarden.tools.console.journal import Episode
 from gearwarden.tools.console.service import Console
 
 
@@ -31,7 +31,7 @@ def machine_of(request: Request) -> Watched:
 
 def episode_of(request: Request) -> Episode:
     with console_of(request).database.read() as db:
-        episode = journal.episode_of(db, min(request.path_params["number"], 2**62))
+        episode = alarm_history.episode_of(db, min(request.path_params["number"], 2**62))
     if episode is None:
         raise HTTPException(404, "There is no such alarm.")
     return episode

@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from gearwarden.agent.config import AgentConfig, load_agent, load_machines
-from gearwarden.agent.mqtt import CREDENTIAL, FILE_KEYS
-from gearwarden.agent.signing import load_public_key
+from gearwarden.agent.protocol.mqtt import CREDENTIAL, FILE_KEYS
+from gearwarden.agent.protocol.signing import load_public_key
 from gearwarden.firmware_bridge.config import Audio, Mcc172, ModbusTable, NiDaqmx
-from gearwarden.models.bundle import load_bundle
+from gearwarden.models.bundle.file import load_bundle
 from gearwarden.models.errors import InputError
 from gearwarden.models.toml_file import MAX_BYTES, load_toml
 

@@ -13,8 +13,8 @@ import tomli_w
 
 from gearwarden.models.errors import InputError
 from gearwarden.tools.provision.devices import Device
-from gearwarden.tools.provision.starter import asset
 from gearwarden.tools.provision.wheels import PROCESSORS, gather_wheels, package_folder, requirement
+from gearwarden.tools.setup.starter import asset
 
 KIT = "gearwarden-kit"
 FORMAT = 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from gearwarden.models.arrays import Floats
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import (
     BLOCK_VALUES,
     MAX_COLUMNS,

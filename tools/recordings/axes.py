@@ -7,7 +7,7 @@ import numpy as np
 
 from gearwarden.kernels.units import find_unit
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import Column, Contents, note, spectrum_error
 from gearwarden.tools.recordings.dates import FIRST_TIME, LAST_TIME
 from gearwarden.tools.recordings.labels import folded, split_suffix

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import listing
 from gearwarden.tools.recordings.formats import READER_OF_SUFFIX, open_contents
 

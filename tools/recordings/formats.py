@@ -4,7 +4,7 @@ import importlib
 from pathlib import Path
 
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import Contents, DamagedRecording
 
 # Any other file is tried as delimited text.

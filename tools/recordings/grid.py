@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import BLOCK_VALUES, Contents
-from gearwarden.tools.recordings.layout import HEAD_ROWS, Row, find_layout, is_footer
+from gearwarden.tools.recordings.table_search import HEAD_ROWS, Row, find_layout, is_footer
 
 
 def open_grid(

@@ -8,7 +8,7 @@ import lvm_read
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import (
     Column,
     Contents,
@@ -20,7 +20,7 @@ from gearwarden.tools.recordings.contents import (
 )
 from gearwarden.tools.recordings.dates import parse_date
 from gearwarden.tools.recordings.labels import clean_unit, split_label
-from gearwarden.tools.recordings.pace import roundest
+from gearwarden.tools.recordings.time_steps import roundest
 
 _WHAT = "a LabVIEW measurement file"
 _X, _COMMENT = "X_Value", "Comment"

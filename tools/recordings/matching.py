@@ -9,7 +9,7 @@ import numpy as np
 
 from gearwarden.kernels.units import conversion, find_unit
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine import Channel, Machine
+from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.tools.recordings.contents import Column, Contents, encoding_advice, listing, note
 from gearwarden.tools.recordings.labels import folded, split_suffix, without_detector
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from gearwarden.models.arrays import Floats
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.axes import is_time
 from gearwarden.tools.recordings.contents import (
     MAX_COLUMNS,

@@ -8,7 +8,7 @@ from pathlib import Path
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.cells import Cell
 from gearwarden.tools.recordings.contents import (
     Contents,

@@ -10,9 +10,9 @@ import numpy as np
 
 from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine import MAX_SAMPLE_RATE, Machine
-from gearwarden.models.recording_settings import RecordingSettings
-from gearwarden.tools.recordings import pace
+from gearwarden.models.machine.description import MAX_SAMPLE_RATE, Machine
+from gearwarden.models.machine.recording_settings import RecordingSettings
+from gearwarden.tools.recordings import time_steps
 from gearwarden.tools.recordings.axes import refuse_spectrum, time_columns
 from gearwarden.tools.recordings.contents import Contents, DamagedRecording, note
 from gearwarden.tools.recordings.folders import list_recordings
@@ -103,7 +103,7 @@ class Recording:
             else:
                 require_times(self._contents, clock, times, done)
                 seen = np.concatenate((before, times))
-                gaps = pace.waveform_gaps(seen)
+                gaps = time_steps.waveform_gaps(seen)
                 self._require_steady(clock, seen, gaps, rate, done - len(before))
                 for piece, gap in _pieces(gaps - len(before), len(times)):
                     time = self._timing.unix_times(times[piece][:1])
@@ -112,12 +112,12 @@ class Recording:
             done += len(samples)
 
     def _require_steady(
-        self, clock: Clock, times: Float64s, gaps: pace.Positions, rate: float, done: int
+        self, clock: Clock, times: Float64s, gaps: time_steps.Positions, rate: float, done: int
     ) -> None:
         step = max(500, len(times) // 8)
         for start in range(0, len(times), step):
             inside = gaps[(gaps > start) & (gaps < start + step)] - start
-            found = pace.measure_pace(times[start : start + step], inside)
+            found = time_steps.measure_pace(times[start : start + step], inside)
             if (
                 found
                 and found.doubt < 0.1
@@ -141,9 +141,11 @@ class Recording:
                 time = stamps[0] if stamps is not None else None if done else self._timing.start
                 yield Chunk(samples, None if time is None else float(time), False, stamps)
             else:
-                seen = pace.without_blanks(np.concatenate((before, times)))
+                seen = time_steps.without_blanks(np.concatenate((before, times)))
                 times = seen[len(before) :]
-                for piece, gap in _pieces(pace.telemetry_gaps(seen) - len(before), len(times)):
+                for piece, gap in _pieces(
+                    time_steps.telemetry_gaps(seen) - len(before), len(times)
+                ):
                     stamps = self._timing.unix_times(times[piece])
                     time = None if stamps is None else float(stamps[0])
                     yield Chunk(samples[piece], time, gap, stamps)
@@ -220,7 +222,7 @@ def _check_rate(path: Path, own: float, stated: float | None, wanted: float | No
         note(path, f"resampled from {own:,.6g} Hz to {wanted:,.6g} Hz")
 
 
-def _pieces(gaps: pace.Positions, length: int) -> Iterator[tuple[slice, bool]]:
+def _pieces(gaps: time_steps.Positions, length: int) -> Iterator[tuple[slice, bool]]:
     starts = set(gaps[gaps >= 0].tolist())
     for start, stop in pairwise([*sorted(starts | {0}), length]):
         yield slice(start, stop), start in starts

@@ -8,7 +8,7 @@ import numpy as np
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import Contents, DamagedRecording, encoding_advice
 from gearwarden.tools.recordings.formats import open_contents
 from gearwarden.tools.recordings.matching import Match, column_titles, find_column

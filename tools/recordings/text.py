@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from gearwarden.agent.waveform_file import TELEMETRY_TITLE
+from gearwarden.agent.protocol.waveform_file import TELEMETRY_TITLE
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import cells
 from gearwarden.tools.recordings.contents import (
     ENCODING_CURE,
@@ -28,7 +28,7 @@ from gearwarden.tools.recordings.contents import (
     reading,
 )
 from gearwarden.tools.recordings.grid import open_grid
-from gearwarden.tools.recordings.layout import (
+from gearwarden.tools.recordings.table_search import (
     HEAD_ROWS,
     Layout,
     find_layout,

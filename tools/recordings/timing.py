@@ -9,7 +9,7 @@ import numpy as np
 
 from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.errors import InputError
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.axes import seconds_in
 from gearwarden.tools.recordings.contents import (
     Column,
@@ -19,7 +19,12 @@ from gearwarden.tools.recordings.contents import (
 )
 from gearwarden.tools.recordings.dates import FIRST_TIME, LAST_TIME, time_in_name
 from gearwarden.tools.recordings.labels import folded, split_suffix
-from gearwarden.tools.recordings.pace import measure_pace, roundest, waveform_gaps, without_blanks
+from gearwarden.tools.recordings.time_steps import (
+    measure_pace,
+    roundest,
+    waveform_gaps,
+    without_blanks,
+)
 
 # Read as seconds, a column of milliseconds shows a rate below this, and vibration never does.
 SLOWEST_BELIEVABLE_RATE = 60.0

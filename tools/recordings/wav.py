@@ -7,9 +7,9 @@ from typing import BinaryIO
 
 import soundfile
 
-from gearwarden.agent.waveform_file import read_description
+from gearwarden.agent.protocol.waveform_file import read_description
 from gearwarden.models.arrays import Floats
-from gearwarden.models.recording_settings import RecordingSettings
+from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import (
     BLOCK_VALUES,
     Column,

@@ -13,10 +13,17 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
-from gearwarden.agent.commands import AnyAction, Command, Order, Reply, control_topic, new_token
-from gearwarden.agent.messages import GATEWAY, Status, status_topic
-from gearwarden.agent.mqtt import MqttSettings, connect_now, make_client
-from gearwarden.agent.signing import sign
+from gearwarden.agent.protocol.commands import (
+    AnyAction,
+    Command,
+    Order,
+    Reply,
+    control_topic,
+    new_token,
+)
+from gearwarden.agent.protocol.messages import GATEWAY, Status, status_topic
+from gearwarden.agent.protocol.mqtt import MqttSettings, connect_now, make_client
+from gearwarden.agent.protocol.signing import sign
 from gearwarden.models.errors import InputError
 
 BROKER_SECONDS = 30.0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from gearwarden.models.errors import InputError
 
 if TYPE_CHECKING:
-    from gearwarden.agent.mqtt import MqttSettings
+    from gearwarden.agent.protocol.mqtt import MqttSettings
     from gearwarden.tools.remote.client import Remote
 
 LOCAL_BROKER = "mqtt://127.0.0.1:1883"
@@ -50,7 +50,7 @@ def add_broker_arguments(parser: argparse.ArgumentParser, default: str = LOCAL_B
 def broker_settings(args: argparse.Namespace) -> "MqttSettings":
     import msgspec
 
-    from gearwarden.agent.mqtt import MqttSettings
+    from gearwarden.agent.protocol.mqtt import MqttSettings
 
     names = [*CONNECTION_OPTIONS, "protocol", "allow_unencrypted_password"]
     given = {"url": args.broker, **{name: getattr(args, name) for name in names}}

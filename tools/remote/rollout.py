@@ -3,9 +3,9 @@
 import time
 from dataclasses import dataclass
 
-from gearwarden.agent.commands import Rollback, Transfer
-from gearwarden.agent.messages import State, machine_topic
-from gearwarden.models.bundle import bundle_version
+from gearwarden.agent.protocol.commands import Rollback, Transfer
+from gearwarden.agent.protocol.messages import State, machine_topic
+from gearwarden.models.bundle.file import bundle_version
 from gearwarden.models.events import Event
 from gearwarden.tools.remote.client import Remote, RemoteError, printable
 from gearwarden.tools.remote.transfers import Progress, push

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from gearwarden.agent.commands import (
+from gearwarden.agent.protocol.commands import (
     CHUNK_BYTES,
     Collection,
     FileEntry,
@@ -17,7 +17,7 @@ from gearwarden.agent.commands import (
     Transfer,
     control_topic,
 )
-from gearwarden.agent.signing import claimed_order
+from gearwarden.agent.protocol.signing import claimed_order
 from gearwarden.tools.remote.client import NoAnswer, Remote, RemoteError, printable, receive
 
 CHUNKS_AT_ONCE = 8

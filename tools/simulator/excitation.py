@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine import Bearing, GearPair, Machine
+from gearwarden.models.machine.description import Bearing, GearPair, Machine
 from gearwarden.tools.simulator.schedule import Fault
 
 # Shaft harmonics and their velocity, mm/s RMS.

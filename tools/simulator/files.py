@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gearwarden.agent.waveform_file import MAX_DATA_BYTES, TelemetryWriter, WaveformWriter
+from gearwarden.agent.protocol.waveform_file import MAX_DATA_BYTES, TelemetryWriter, WaveformWriter
 from gearwarden.models.arrays import Float32s
 from gearwarden.models.errors import InputError
 from gearwarden.models.spreadsheet import as_text

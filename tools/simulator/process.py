@@ -3,7 +3,7 @@
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.machine import Channel
+from gearwarden.models.machine.description import Channel
 from gearwarden.tools.simulator.housing import is_torque
 from gearwarden.tools.simulator.motion import Course, Drift
 from gearwarden.tools.simulator.schedule import HOUR, Fault

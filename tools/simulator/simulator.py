@@ -20,7 +20,7 @@ import numpy as np
 from gearwarden.kernels.synthesis import STEP, STRIKE_TAPS, add_strikes, add_tones
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine import Channel, Machine
+from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.tools.simulator.excitation import Source, sources
 from gearwarden.tools.simulator.housing import Housing, Noise
 from gearwarden.tools.simulator.motion import Course, Motion

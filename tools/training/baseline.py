@@ -4,12 +4,12 @@ import numpy as np
 from msgspec import structs
 
 from gearwarden.models.arrays import Float32s, Float64s, Int64s
-from gearwarden.models.baseline import Baseline, Regime
+from gearwarden.models.bundle.model import RATE_TOLERANCE
 from gearwarden.models.errors import InputError
-from gearwarden.models.model import RATE_TOLERANCE
-from gearwarden.models.operating import STOP_DROP_DB, is_bare_noise
-from gearwarden.models.spectrum_layout import SpectrumLayout, decibels
-from gearwarden.models.tones import KnownTones, ToneScale, compare_tones
+from gearwarden.models.measure.bands import BandPlan, decibels
+from gearwarden.models.measure.tones import KnownTones, ToneScale, compare_tones
+from gearwarden.models.state.operating import STOP_DROP_DB, is_bare_noise
+from gearwarden.models.vibration.baseline import Baseline, Regime
 from gearwarden.tools.training.observations import Observation, Observations
 from gearwarden.tools.training.regimes import LEAST_STEPS, label_regimes, sensed_stops, smoothed
 
@@ -21,10 +21,10 @@ _TRACKED_SHARE = 0.8
 
 def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     """The baseline, and the regime of each step."""
-    steps, layout, machine = found.steps, found.measurer.layout, found.measurer.machine
+    steps, plan, machine = found.steps, found.measurer.plan, found.measurer.machine
     levels = np.array([step.levels for step in steps])
     standing = sensed_stops(steps, machine.rpm)
-    labels = label_regimes(steps, levels[:, :, layout.even].reshape(len(steps), -1), standing)
+    labels = label_regimes(steps, levels[:, :, plan.even].reshape(len(steps), -1), standing)
     masks = [labels == label for label in range(labels.max() + 1)]
     if all(standing[mask].all() for mask in masks):
         raise InputError(
@@ -36,12 +36,12 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     floor, typical, ceiling = np.stack(
         [np.percentile(smoothed(levels[mask]), [1, 50, 99], axis=0) for mask in masks], axis=1
     ).astype(float)
-    scale = ToneScale(layout.bins)
+    scale = ToneScale(plan.bins)
     tones = np.array([scale.profile(psd) for psd in spectra])
     if any(step.rpm_is_sensed for step in steps):
         stopped = [bool(standing[mask].all()) for mask in masks]
     else:
-        stopped = _stops_by_level(typical, tones, layout)
+        stopped = _stops_by_level(typical, tones, plan)
     highest_load = max(abs(step.load or 0) for step in steps)
     regimes = [_regime(*pair, highest_load) for pair in zip(members, stopped, strict=True)]
     means = np.array([step.means for step in steps])
@@ -53,7 +53,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     baseline = Baseline(
         regimes=_with_metrics(_with_speeds(regimes, tones, machine.rpm)),
         typical=np.ascontiguousarray(typical),
-        ceiling=ceiling + np.array([_speed_allowance(psd, layout) for psd in spectra]),
+        ceiling=ceiling + np.array([_speed_allowance(psd, plan) for psd in spectra]),
         floor=np.ascontiguousarray(floor),
         kurtosis=np.array([np.percentile([s.kurtosis for s in g], 90, axis=0) for g in members]),
         tones=tones,
@@ -73,18 +73,18 @@ def _mean_spectrum(steps: list[Observation]) -> Float32s:
     return np.asarray(np.mean([psd for level, psd in kept if level <= loudest], axis=0))
 
 
-def _speed_allowance(psd: Float32s, layout: SpectrumLayout) -> Float64s:
+def _speed_allowance(psd: Float32s, plan: BandPlan) -> Float64s:
     """How much each band would gain if a slightly other speed moved a tone into it."""
-    bins = np.arange(layout.bins + 1)
+    bins = np.arange(plan.bins + 1)
     below = np.pad(np.cumsum(psd, axis=1, dtype=float), ((0, 0), (1, 0)))
     levels = []
     for ratio in 1 + RATE_TOLERANCE * np.array([0, -1, -0.5, 0.5, 1]):
         moved = np.diff([np.interp((bins - 0.5) / ratio + 0.5, bins, row) for row in below])
-        levels.append(decibels(layout.powers(np.maximum(moved, 0), None)))
+        levels.append(decibels(plan.powers(np.maximum(moved, 0), None)))
     return np.asarray(np.max(levels, axis=0) - levels[0])
 
 
-def _stops_by_level(typical: Float64s, tones: Float32s, layout: SpectrumLayout) -> list[bool]:
+def _stops_by_level(typical: Float64s, tones: Float32s, plan: BandPlan) -> list[bool]:
     """A stop is far quieter than running, and either featureless or beyond a wide gap.
 
     But where a louder regime's tones come back at lower frequencies, it is slow running.
@@ -93,7 +93,7 @@ def _stops_by_level(typical: Float64s, tones: Float32s, layout: SpectrumLayout) 
     stopped = []
     for i in range(len(typical) - 1):
         drops = (overall[i + 1 :] - overall[i]).max(axis=1)
-        featureless = is_bare_noise(typical[i, :, layout.even], tones[i])
+        featureless = is_bare_noise(typical[i, :, plan.even], tones[i])
         quiet = drops.min() >= _SURE_STOP_DB or (featureless and drops.max() >= STOP_DROP_DB)
         _, ratio = compare_tones([KnownTones(louder) for louder in tones[i + 1 :]], tones[i])
         stopped.append(bool(quiet) and (ratio or 1) >= 1)

@@ -9,13 +9,13 @@ import numpy as np
 
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.results import Diagnosis
-from gearwarden.models.features import KURTOSIS, MEAN, Measurer
-from gearwarden.models.investigation import Investigator
-from gearwarden.models.machine import Machine
-from gearwarden.models.operating import STEADY_SPEED, STOP_SPEED_SHARE
-from gearwarden.models.steps import Step, Stepper
-from gearwarden.models.windows import Window, Windower, window_length
-from gearwarden.tools.history import read_history
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.features import KURTOSIS, MEAN, Measurer
+from gearwarden.models.measure.steps import Step, Stepper
+from gearwarden.models.measure.windows import Window, Windower, window_length
+from gearwarden.models.state.operating import STEADY_SPEED, STOP_SPEED_SHARE
+from gearwarden.models.vibration.investigation import Investigator
+from gearwarden.tools.recordings.history import read_history
 
 _MOST_VALUES = 15_000_000  # of levels and features; about ten hours of four channels
 _MOST_SPECTRUM_VALUES = 25_000_000
@@ -95,10 +95,10 @@ class _Collector:
     def __init__(self, measurer: Measurer) -> None:
         self.found = Observations(measurer)
         self._measurer = measurer
-        self._stepper = Stepper(measurer.layout)
+        self._stepper = Stepper(measurer.plan)
         self._investigator = Investigator(measurer, None)
-        layout = measurer.layout
-        spectrum = layout.bins * len(measurer.channels)
+        plan = measurer.plan
+        spectrum = plan.bins * len(measurer.channels)
         self._most_spectra = min(_MOST_SPECTRA, max(32, _MOST_SPECTRUM_VALUES // spectrum))
         self._rows: list[Float64s] = []
         self._slow_rows: list[Float64s] = []

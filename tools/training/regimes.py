@@ -8,9 +8,9 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.ndimage import median_filter
 
 from gearwarden.models.arrays import Float32s, Float64s, Floats, Int64s
-from gearwarden.models.baseline import MAX_REGIMES
-from gearwarden.models.operating import STOP_SPEED_SHARE
-from gearwarden.models.rise import SMOOTHING_STEPS
+from gearwarden.models.state.operating import STOP_SPEED_SHARE
+from gearwarden.models.vibration.baseline import MAX_REGIMES
+from gearwarden.models.vibration.rise import SMOOTHING_STEPS
 from gearwarden.tools.training.observations import Observation
 
 LEAST_STEPS = 8

@@ -1,12 +1,12 @@
 """What a model learned, in lines for a person."""
 
-from gearwarden.models.baseline import Baseline
-from gearwarden.models.dpca.model import Dpca
-from gearwarden.models.model import Model
-from gearwarden.models.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty
-from gearwarden.models.rise import DANGER_DB, WARNING_DB
+from gearwarden.models.bundle.model import Model
+from gearwarden.models.scorers.dpca import Dpca
+from gearwarden.models.scorers.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty
 from gearwarden.models.telemetry.model import TelemetryModel
-from gearwarden.tools.training.lstm import describe_lstm
+from gearwarden.models.vibration.baseline import Baseline
+from gearwarden.models.vibration.rise import DANGER_DB, WARNING_DB
+from gearwarden.tools.training.lstm.fit import describe_lstm
 
 _LISTED_CHANNELS = 6
 

@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from gearwarden.models.arrays import Float64s, Int64s
-from gearwarden.models.baseline import Baseline
+from gearwarden.models.bundle.model import Model
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Spectra
-from gearwarden.models.machine import Machine
-from gearwarden.models.model import Model
-from gearwarden.models.operating import is_bare_noise
-from gearwarden.models.spectra import compute_spectra
-from gearwarden.tools.history import read_history
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.spectra import compute_spectra
+from gearwarden.models.state.operating import is_bare_noise
+from gearwarden.models.vibration.baseline import Baseline
+from gearwarden.tools.recordings.history import read_history
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
 from gearwarden.tools.training.baseline import fit_baseline
-from gearwarden.tools.training.lstm import fit_lstm
-from gearwarden.tools.training.novelty import fit_novelty
+from gearwarden.tools.training.lstm.fit import fit_lstm
 from gearwarden.tools.training.observations import Observations, observe
 from gearwarden.tools.training.regimes import LEAST_STEPS, LEFT_OUT
-from gearwarden.tools.training.telemetry import fit_telemetry
+from gearwarden.tools.training.scorers.novelty import fit_novelty
+from gearwarden.tools.training.telemetry.fit import fit_telemetry
 
 _AMPLE_STEPS = 100
 _SETTLED_DB = 2.0
@@ -145,7 +145,7 @@ def _usual_spectra(found: Observations, baseline: Baseline, labels: Int64s) -> S
         return None
     *_, number, rpm = min(candidates)
     measurer = found.measurer
-    return compute_spectra(measurer.machine, found.examples[number], measurer.layout.rate, rpm)
+    return compute_spectra(measurer.machine, found.examples[number], measurer.plan.rate, rpm)
 
 
 def _closing_drift(found: Observations, labels: Int64s) -> float:
@@ -153,7 +153,7 @@ def _closing_drift(found: Observations, labels: Int64s) -> float:
     levels = [s.levels for s, label in zip(found.steps, labels, strict=True) if label == labels[-1]]
     if len(levels) < _AMPLE_STEPS // 2:
         return 0.0
-    bands = np.array(levels)[:, :, found.measurer.layout.even]
+    bands = np.array(levels)[:, :, found.measurer.plan.even]
     *earlier, last = (np.median(quarter, axis=0) for quarter in np.array_split(bands, 4))
     return float((last - np.max(earlier, axis=0)).max())
 
@@ -161,8 +161,8 @@ def _closing_drift(found: Observations, labels: Int64s) -> float:
 def _summary(
     found: Observations, baseline: Baseline, labels: Int64s, files: int, rows: int
 ) -> dict[str, Any]:
-    layout = found.measurer.layout
-    notes = layout.notes()
+    plan = found.measurer.plan
+    notes = plan.notes()
     notes += [f"Left out {count} windows: {why}." for why, count in found.left_out.items() if count]
     for channel, share in zip(found.measurer.channels, baseline.clipped, strict=True):
         if share:
@@ -174,7 +174,7 @@ def _summary(
             "See `gearwarden inspect`."
         )
     loudest = int(baseline.typical[:, :, 0].max(axis=1).argmax())
-    if is_bare_noise(baseline.typical[loudest, :, layout.even], baseline.tones[loudest]):
+    if is_bare_noise(baseline.typical[loudest, :, plan.even], baseline.tones[loudest]):
         notes.append("The signal is featureless noise. Was the machine running?")
     if (drift := _closing_drift(found, labels)) > _SETTLED_DB:
         notes.append(
@@ -191,10 +191,10 @@ def _summary(
         "seconds": round(found.seconds, 3),
         "windows": found.windows,
         "scorer_rows": rows,
-        "window_samples": layout.length,
-        "segment": layout.segment,
-        "overlap": layout.overlap,
-        "bands": layout.first_line - 1,
-        "gear_lines": len(layout.lines),
+        "window_samples": plan.length,
+        "segment": plan.segment,
+        "overlap": plan.overlap,
+        "bands": plan.first_line - 1,
+        "gear_lines": len(plan.lines),
         "notes": notes,
     }

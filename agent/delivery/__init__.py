@@ -1,0 +1,1 @@
+"""From an event to the broker's acknowledgement, by way of the disk."""

@@ -1,0 +1,1 @@
+"""The computer under the agent: clock, files, memory and systemd."""

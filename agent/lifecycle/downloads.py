@@ -1,0 +1,61 @@
+"""A pushed model on its way in. What has arrived is on disk, so a restart carries on."""
+
+import hashlib
+from pathlib import Path
+
+from gearwarden.agent.protocol.commands import CHUNK_BYTES, Offer, Refusal
+from gearwarden.models.bundle.file import MAX_BUNDLE_BYTES
+
+CHUNKS_AHEAD = 4
+
+
+class Download:
+    def __init__(self, offer: Offer, folder: Path) -> None:
+        if offer.size > MAX_BUNDLE_BYTES:
+            raise Refusal(f"the model is larger than {MAX_BUNDLE_BYTES:,} bytes")
+        if not offer.size or len(offer.chunks) != -(-offer.size // CHUNK_BYTES):
+            raise Refusal("its chunks do not add up to its size")
+        self.offer = offer
+        self._path = folder / "incoming.part"
+        self._early: dict[int, bytes] = {}
+        self._next = 0
+        folder.mkdir(parents=True, exist_ok=True)
+        with self._path.open("a+b") as file:
+            file.seek(0)
+            while not self.complete and self._is_chunk(self._next, file.read(CHUNK_BYTES)):
+                self._next += 1
+            file.truncate(self.received)
+
+    @property
+    def received(self) -> int:
+        return min(self._next * CHUNK_BYTES, self.offer.size)
+
+    @property
+    def complete(self) -> bool:
+        return self._next == len(self.offer.chunks)
+
+    def wanted(self) -> set[int]:
+        last = min(self._next + CHUNKS_AHEAD, len(self.offer.chunks))
+        return set(range(self._next, last)) - self._early.keys()
+
+    def add(self, number: int, chunk: bytes) -> None:
+        if number not in self.wanted():
+            return
+        if not self._is_chunk(number, chunk):
+            raise Refusal(f"chunk {number} is not the one that was signed")
+        self._early[number] = chunk
+        with self._path.open("ab") as file:
+            while self._next in self._early:
+                file.write(self._early.pop(self._next))
+                self._next += 1
+
+    def take(self) -> bytes:
+        bundle = self._path.read_bytes()
+        self._path.unlink()
+        if hashlib.sha256(bundle).hexdigest() != self.offer.sha256:
+            raise Refusal("the model is not the one that was signed")
+        return bundle
+
+    def _is_chunk(self, number: int, chunk: bytes) -> bool:
+        digest = hashlib.sha256(chunk).hexdigest()
+        return len(chunk) <= CHUNK_BYTES and digest == self.offer.chunks[number]

@@ -1,0 +1,1 @@
+"""One machine's threads: reading its sources, scoring, and keeping what was seen."""

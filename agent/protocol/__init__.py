@@ -1,0 +1,1 @@
+"""What gateways and workstations say to each other, and how it is signed."""

@@ -1,0 +1,140 @@
+"""What a workstation asks of a gateway, and the answers.
+
+gearwarden-control/<device>/command                 Signed(Command)
+gearwarden-control/<device>/reply/<command id>      Reply
+gearwarden-control/<device>/offer/<machine>         Signed(Offer), retained
+gearwarden-control/<device>/chunk/<offer id>/<n>    bytes of the bundle, retained
+gearwarden-control/<device>/transfer/<machine>      Transfer, retained
+"""
+
+import os
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from gearwarden.agent.protocol.messages import Message, topic_level
+
+CONTROL_ROOT = "gearwarden-control"
+CHUNK_BYTES = 64 * 1024
+MAX_BASELINE_HOURS = 2400
+MAX_SHELF_SECONDS = 30 * 86400
+
+Token = Annotated[str, Meta(pattern=r"^[0-9a-f]{16}(?!\n)$")]
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}(?!\n)$")]
+Text = Annotated[str, Meta(max_length=2000)]
+# Replies name files that the workstation then writes, so the name may hold no path.
+FileName = Annotated[str, Meta(pattern=r"^[0-9A-Za-z][0-9A-Za-z._-]{0,99}(?!\n)$")]
+Collection = Literal["baseline", "captures", "trends"]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class Refusal(Exception):
+    """Why a gateway will not do as it is asked. The words go back to whoever asked."""
+
+
+class Action(Struct, frozen=True, tag_field="type", forbid_unknown_fields=True):
+    pass
+
+
+class Acknowledge(Action, frozen=True, tag="acknowledge"):
+    alarm: Text | None = None  # None for every active alarm
+
+
+class Shelve(Action, frozen=True, tag="shelve"):
+    alarm: Text
+    seconds: Annotated[float, Meta(ge=0, le=MAX_SHELF_SECONDS)]  # 0 ends the shelving
+
+
+class Capture(Action, frozen=True, tag="capture"):
+    pass
+
+
+class Rebaseline(Action, frozen=True, tag="rebaseline"):
+    hours: Annotated[float, Meta(gt=0, le=MAX_BASELINE_HOURS)] | None = None
+
+
+class Rollback(Action, frozen=True, tag="rollback"):
+    pass
+
+
+class ListFiles(Action, frozen=True, tag="list"):
+    collection: Collection
+
+
+class ReadFile(Action, frozen=True, tag="read"):
+    collection: Collection
+    name: FileName
+    offset: Count
+
+
+AnyAction = Acknowledge | Shelve | Capture | Rebaseline | Rollback | ListFiles | ReadFile
+
+
+class Order(Message, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True):
+    """What is signed. It names its one target, so that it is worthless anywhere else."""
+
+    id: Token
+    serial: Count  # orders the sender's messages; the device never compares it with its clock
+    device: Text
+    machine: Text
+    by: Text
+
+
+class Command(Order, frozen=True, kw_only=True, tag="command"):
+    boot: Text  # from the device's Status
+    action: AnyAction
+    note: Text = ""
+
+
+class Offer(Order, frozen=True, kw_only=True, tag="offer"):
+    """A model that waits at the broker until the device takes it."""
+
+    identity: Text  # from the device's Status
+    size: Count
+    sha256: Sha256
+    chunks: list[Sha256]
+
+
+class Signed(Message, frozen=True, kw_only=True):
+    body: bytes  # an Order as JSON
+    signature: bytes  # Ed25519
+
+
+class FileEntry(Struct, frozen=True):
+    name: FileName
+    size: Count
+
+
+class Reply(Message, frozen=True, kw_only=True):
+    ok: bool
+    message: str = ""
+    files: tuple[FileEntry, ...] = ()
+    data: bytes = b""
+
+
+class Transfer(Message, frozen=True, kw_only=True):
+    """How far the device has come with an offer."""
+
+    offer: str
+    serial: Count  # the highest that the device has settled for this machine
+    stage: Literal["receiving", "trial", "installed", "refused"]
+    received: int = 0  # bytes
+    message: str = ""
+
+
+CONTROL_MESSAGES: dict[str, type[Struct]] = {
+    "signed": Signed,
+    "command": Command,
+    "offer": Offer,
+    "reply": Reply,
+    "transfer": Transfer,
+}
+
+
+def new_token() -> str:
+    return os.urandom(8).hex()
+
+
+def control_topic(device: str, kind: str, *names: str | int) -> str:
+    levels = [topic_level(str(name)) for name in (device, kind, *names)]
+    return "/".join([CONTROL_ROOT, *levels])

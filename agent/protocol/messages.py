@@ -1,0 +1,165 @@
+"""What a gateway tells the broker: one JSON object for each topic.
+
+gearwarden/<device>/status                   Status, retained; also the will
+gearwarden/<device>/<machine>/event          Event
+gearwarden/<device>/<machine>/state          State, retained
+gearwarden/<device>/<machine>/description    Description, retained
+gearwarden/<device>/<machine>/trend          Trend
+gearwarden/<device>/<machine>/spectra        SpectraReport
+"""
+
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote, unquote
+
+from msgspec import Struct
+
+from gearwarden.models.events import Event, OperatingState, Prognosis, Spectra
+from gearwarden.models.machine.description import Machine
+
+ROOT = "gearwarden"
+# Stands in for the machine in events about the gateway itself, such as a full disk.
+GATEWAY = "_gateway"
+# Nothing larger is sent or accepted. Mosquitto 2.1 disconnects a client at 2,000,000.
+MAX_PAYLOAD_BYTES = 1_000_000
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    version: Literal[1] = 1
+
+
+class ActiveAlarm(Struct, frozen=True, kw_only=True):
+    event: Event  # its last raise or update
+    since: str | None  # when it was first raised
+    acknowledged_by: str | None = None
+    shelved_until: str | None = None
+
+
+class Status(Message, frozen=True, kw_only=True):
+    """The gateway's heartbeat."""
+
+    device: str
+    online: bool
+    # "lost" is the will, which dates from the start of the connection and lists no alarms.
+    reason: Literal["running", "stopped", "lost"]
+    time: str
+    clock_synced: bool
+    heartbeat_seconds: float  # the next status is due within this
+    machines: list[str]
+    software: str
+    store: str  # changes when the database is replaced, and sequence numbers start again
+    boot: str  # changes with every start; commands are bound to it
+    identity: str  # lasts as long as the state folder; pushed models are bound to it
+    remote: bool  # whether any key is trusted
+    uptime_seconds: float = 0.0
+    queued: int = 0  # messages waiting in the outbox
+    dropped: dict[str, int] = {}  # messages pushed out of a full outbox, by their kind
+    alarms: list[ActiveAlarm] = []  # about the gateway itself
+
+
+class Report(Message, frozen=True, kw_only=True):
+    """What every message about one machine carries."""
+
+    device: str
+    machine: str
+    time: str
+    clock_synced: bool
+    store: str
+    sequence: int  # shared with events; rises within one store, with gaps
+
+
+class State(Report, frozen=True, kw_only=True):
+    """How the machine is now. Its alarms hold every event with a lower sequence number."""
+
+    state: OperatingState
+    connected: bool  # samples are arriving
+    health: float | None = None
+    rpm: float | None = None
+    regime: int | None = None
+    prognosis: Prognosis | None = None
+    alarms: list[ActiveAlarm] = []
+    model: str | None = None
+    previous_model: str | None = None
+    baseline_progress: float | None = None  # 0 to 1 while a baseline is gathered; 1 in training
+    samples: int = 0  # received since the agent started
+    lost_samples: int = 0
+    gaps: int = 0
+
+
+class Description(Report, frozen=True, kw_only=True):
+    """What changes only with the machine file or the model."""
+
+    definition: Machine
+    sample_rate: float | None
+    model: str | None = None
+    limits: dict[str, float] = {}  # for the keys of Trend.scores
+    baseline_spectra: Spectra | None = None
+    summary: Any = None  # what training learned
+
+
+class Trend(Report, frozen=True, kw_only=True):
+    """The windows of one period, summarised. `time` is the period's end."""
+
+    id: str  # unique, and the same when sent again
+    windows: int
+    state: OperatingState  # "running" if it ran at all, else the commonest; the means are of that
+    regime: int | None = None
+    rpm: float | None = None
+    health: float | None = None
+    abnormal_share: float = 0.0
+    scores: dict[str, float] = {}
+    peak_scores: dict[str, float] = {}
+    values: dict[str, float] = {}
+    model: str | None = None
+
+
+class SpectraReport(Report, frozen=True, kw_only=True):
+    id: str
+    cause: Literal["periodic", "alarm", "capture"]
+    spectra: Spectra
+    capture: str | None = None  # the waveform kept at the same moment
+
+
+# The last level of each topic, and what it carries.
+MESSAGES: dict[str, type[Struct]] = {
+    "status": Status,
+    "event": Event,
+    "state": State,
+    "description": Description,
+    "trend": Trend,
+    "spectra": SpectraReport,
+}
+
+
+class Address(NamedTuple):
+    device: str
+    machine: str | None  # None for a status
+    kind: str  # a key of MESSAGES
+
+
+def topic_level(name: str) -> str:
+    """A name as exactly one level of a topic: wildcards and the like are percent-encoded."""
+    return "".join(c if c.isprintable() and c not in "%/+#" else quote(c, safe="") for c in name)
+
+
+def status_topic(device: str) -> str:
+    return f"{ROOT}/{topic_level(device)}/status"
+
+
+def machine_topic(device: str, machine: str, kind: str) -> str:
+    return f"{ROOT}/{topic_level(device)}/{topic_level(machine)}/{kind}"
+
+
+def fleet_filter(kind: str) -> str:
+    """The subscription to one kind of message from every device."""
+    return f"{ROOT}/+/status" if kind == "status" else f"{ROOT}/+/+/{kind}"
+
+
+def parse_topic(topic: str) -> Address | None:
+    """Who sent what; None for a topic that is not ours. Trust this above the payload's names."""
+    root, *levels = topic.split("/")
+    match levels:
+        case [device, "status"] if root == ROOT:
+            return Address(unquote(device), None, "status")
+        case [device, machine, kind] if root == ROOT and kind in MESSAGES and kind != "status":
+            return Address(unquote(device), unquote(machine), kind)
+    return None

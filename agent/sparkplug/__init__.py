@@ -1,0 +1,1 @@
+"""Sparkplug B, as a further output."""

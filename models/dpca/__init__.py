@@ -1,1 +1,0 @@
-"""Dynamic PCA and its control charts."""

@@ -1,0 +1,1 @@
+"""From blocks of samples to windows, and from a window to its measurements."""

@@ -1,0 +1,53 @@
+"""The frozen picture of a healthy machine: its regimes and the levels in each."""
+
+from msgspec import Struct
+
+from gearwarden.models.arrays import Float32s, Float64s, check_array
+
+MAX_REGIMES = 64
+_DECIBELS = (-1000.0, 1000.0)
+
+
+class Regime(Struct, frozen=True):
+    stopped: bool
+    steps: int  # of training data
+    rpm: float | None  # usual, whether sensed or found in the spectrum
+    rpm_range: tuple[float, float] | None  # only with a speed sensor
+    load_range: tuple[float, float] | None
+    lines_tracked: bool  # the speed was known, so the gear lines' levels mean something
+    metrics: dict[str, float] = {}  # the diagnosis's measurements of the healthy machine
+
+
+class Baseline(Struct, frozen=True):
+    """Levels are in dB, shaped (regime, waveform channel, column of the BandPlan)."""
+
+    regimes: tuple[Regime, ...]
+    typical: Float64s
+    ceiling: Float64s
+    floor: Float64s
+    kurtosis: Float64s  # (regime, channel), the healthy ceiling
+    tones: Float32s  # (regime, point), see tones.py
+    bias: Float64s  # (channel, 2), the range of its mean
+    clipped: Float64s  # (channel), the share that looked clipped in health
+    flat_at_rest: bool  # a coarse sensor that shows nothing while the machine stands
+    # What diagnosis found on the healthy machine, and so is no news.
+    strengths: dict[str, float]
+    named: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        count = len(self.regimes)
+        if count > MAX_REGIMES or all(regime.stopped for regime in self.regimes):
+            raise ValueError(f"a baseline has 1 to {MAX_REGIMES} regimes, one at least running")
+        check_array("typical", self.typical, float, (count, None, None), _DECIBELS)
+        channels = self.typical.shape[1]
+        check_array("ceiling", self.ceiling, float, self.typical.shape, _DECIBELS)
+        check_array("floor", self.floor, float, self.typical.shape, _DECIBELS)
+        check_array("kurtosis", self.kurtosis, float, (count, channels))
+        check_array("tones", self.tones, "float32", (count, None), (0, 1000))
+        check_array("bias", self.bias, float, (channels, 2))
+        check_array("clipped", self.clipped, float, (channels,), (0, 1))
+
+    def departure(self, levels: Float64s, regime: int, columns: slice) -> float:
+        """The most dB by which one of these levels lies outside its healthy range."""
+        above, below = levels - self.ceiling[regime], self.floor[regime] - levels
+        return float(max(above[:, columns].max(), below[:, columns].max()))

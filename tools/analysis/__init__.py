@@ -1,0 +1,1 @@
+"""Scoring, diagnosing and evaluating recordings."""

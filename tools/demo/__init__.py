@@ -1,0 +1,1 @@
+"""A simulated plant, watched by the real agent and console."""

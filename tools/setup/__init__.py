@@ -1,0 +1,1 @@
+"""The first day at a machine: starter files, checks and recording."""

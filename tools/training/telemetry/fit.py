@@ -1,0 +1,212 @@
+"""Train on a machine's slow channels, with no labels."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gearwarden.models.arrays import Float64s, Int64s
+from gearwarden.models.errors import InputError
+from gearwarden.models.machine.description import Channel, Machine
+from gearwarden.models.machine.telemetry_settings import TelemetrySettings
+from gearwarden.models.telemetry.fusion import Classifier, Gate
+from gearwarden.models.telemetry.model import Overview, TelemetryModel
+from gearwarden.models.telemetry.ranges import ANY_REGIME
+from gearwarden.models.telemetry.sensors import FROZEN_READINGS
+from gearwarden.tools.training.scorers.dpca import fit_dpca
+from gearwarden.tools.training.scorers.dpca_selection import principal_axes
+from gearwarden.tools.training.telemetry import labels
+from gearwarden.tools.training.telemetry.clusters import Clustering, clearest, clusterings, sample
+from gearwarden.tools.training.telemetry.quantities import Quantity, quantities
+from gearwarden.tools.training.telemetry.ranges import (
+    MIN_ROWS,
+    find_stops,
+    fit_ranges,
+    hold_last,
+    without_glitches,
+)
+from gearwarden.tools.training.telemetry.warming import still_warming
+
+DPCA_SCORES = ("t2", "spe", "ewma", "cusum")
+LARGEST_VALUE = 1e30  # beyond lies a logger's mark for "no reading"
+MAX_CLASSIFIED_ROWS = 5000
+MAX_VIEWED_ROWS = 600
+# Pure noise turns round at two readings in three; a smooth or coarse signal hardly ever.
+NOISY_TURNS = 1 / 3
+
+
+def fit_telemetry(
+    machine: Machine, rows: Float64s, runs: NDArray[np.integer[Any]] | None = None
+) -> TelemetryModel:
+    """Rows are in time order, stops included, with NaN for a missing value."""
+    settings = machine.telemetry
+    channels = [machine.channels[i] for i in machine.slow_indices()]
+    kinds = quantities(channels, settings)
+    rows = np.where(np.abs(rows) < LARGEST_VALUE, rows, np.nan).astype(np.float64)
+    paper = settings.method == "paper"
+    _require_enough(rows, channels, "")
+    _refuse_counters(rows, channels, kinds, settings)
+    intervals = len(rows) / np.isfinite(rows).sum(axis=0)
+    if paper:
+        used = np.asarray(np.isfinite(rows).all(axis=1))
+        _require_enough(rows[used], channels, " with no value missing")
+    else:
+        stop, running = find_stops(rows, kinds, settings.window)
+        used = running & np.isfinite(rows).any(axis=1)
+        _require_enough(rows[used], channels, " of steady running")
+        rows[used] = without_glitches(rows[used])
+
+    filled = hold_last(rows[used])
+    scaling = labels.Scaling.of(filled)
+    z = scaling.z(filled)
+    found = clusterings(z)
+    if not found and (paper or settings.contains_failure):
+        raise InputError("every training row is the same, so no cluster can be the failure")
+    clustering = clearest(found) if found else Clustering(z[:1], 0.0, 0.0)
+    clusters = clustering.assign(z)
+    failing, gate, classifier, summary = _label(z, clustering, channels, scaling, settings)
+    summary |= {
+        "method": settings.method,
+        "rows": len(filled),
+        "left_out": len(rows) - len(filled),
+        "clusters": np.bincount(clusters, minlength=len(failing)).tolist(),
+        "elbow": [[len(one.centres), one.squares, one.silhouette] for one in found],
+    }
+    envelope = None
+    used[used] = failing[clusters] == 0
+    if paper:
+        few = filled[sample(len(filled), MAX_CLASSIFIED_ROWS)]
+        summary["agreement"] = labels.cross_validate(few, channels)
+    else:
+        if failing.any():
+            _require_enough(rows[used], channels, " outside the failure cluster")
+        warm, notes = still_warming(hold_last(rows[used]), channels, kinds, settings)
+        summary["notes"] += notes
+        envelope, summary["regimes"] = fit_ranges(rows[used], channels, kinds, stop, warm, settings)
+        summary["channels"] = [
+            {
+                "name": channel.name,
+                "unit": channel.unit,
+                "quantity": kinds[j],
+                "trained": [
+                    float(envelope.trained[:, 0, j].min()),
+                    float(envelope.trained[:, 1, j].max()),
+                ],
+                "warns": [
+                    edge if abs(edge) < LARGEST_VALUE else None
+                    for edge in envelope.edges[ANY_REGIME, :, j].tolist()
+                ],
+            }
+            for j, channel in enumerate(channels)
+        ]
+
+    dpca = None
+    if machine.kind == "telemetry" and set(DPCA_SCORES) & set(machine.alarm.scorers):
+        breaks = ~used if runs is None else ~used | (np.diff(runs, prepend=runs[0]) != 0)
+        names = [channel.name for channel in channels]
+        dpca = fit_dpca(z[failing[clusters] == 0], np.cumsum(breaks)[used], names, machine.dpca)
+    return TelemetryModel(
+        settings=settings,
+        mean=scaling.mean,
+        deviation=scaling.deviation,
+        intervals=intervals,
+        # Other quantities may rest at a set point or at the end of their scale.
+        noisy=tuple(
+            not paper and kind in ("temperature", "vibration") and _is_noisy(column)
+            for column, kind in zip(rows[used].T, kinds, strict=True)
+        ),
+        envelope=envelope,
+        gate=gate if paper else None,
+        classifier=classifier,
+        dpca=dpca,
+        overview=_overview(z, clusters),
+        summary=summary,
+    )
+
+
+def _require_enough(rows: Float64s, channels: list[Channel], which: str) -> None:
+    if len(rows) < MIN_ROWS:
+        raise InputError(
+            f"too little data: telemetry needs at least {MIN_ROWS} rows{which}, and there are "
+            f"{len(rows)}; a few hundred, over the machine's usual duty, are better"
+        )
+    for channel, count in zip(channels, np.isfinite(rows).sum(axis=0), strict=True):
+        if count < MIN_ROWS:
+            raise InputError(
+                f"too little data: channel {channel.name!r} has a value in {count} of the "
+                f"{len(rows)} rows{which}, and needs at least {MIN_ROWS}"
+            )
+
+
+def _label(
+    z: Float64s,
+    clustering: Clustering,
+    channels: list[Channel],
+    scaling: labels.Scaling,
+    settings: TelemetrySettings,
+) -> tuple[Int64s, Gate | None, Classifier | None, dict[str, Any]]:
+    """Decide which clusters are failures, if any, and learn to recognise them.
+
+    The paper always takes the riskiest. The default needs the user's word or a safety limit,
+    since the clusters of a healthy machine are its regimes.
+    """
+    weights = labels.risk_weights(channels, scaling)
+    risks = clustering.centres @ weights
+    clusters = clustering.assign(z)
+    notes = []
+    if settings.method == "paper" or settings.contains_failure:
+        failing = np.arange(len(risks)) == risks.argmax()
+    else:
+        centres = clustering.centres * scaling.deviation + scaling.mean
+        lows = [-np.inf if one.low is None else one.low for one in channels]
+        highs = [np.inf if one.high is None else one.high for one in channels]
+        failing = np.asarray(((centres < lows) | (centres > highs)).any(axis=1))
+        if failing[clusters].mean() >= 0.5:
+            notes.append("most training rows are past a channel's low or high; check the limits")
+            failing[:] = False
+    summary: dict[str, Any] = {"failure_clusters": np.flatnonzero(failing).tolist(), "notes": notes}
+    flags = failing.astype(np.int64)
+    if not failing.any():
+        return flags, None, None, summary
+
+    # Each cluster's first row joins the sample, so that none comes up empty.
+    few = np.union1d(sample(len(z), MAX_CLASSIFIED_ROWS), np.unique(clusters, return_index=True)[1])
+    gate = labels.fit_gate(z[few], settings.gate_quantile)
+    spearman = labels.risk_agreement(risks, clusters[few], gate.forest.score(z[few]))
+    if spearman <= 0:
+        doubt = (
+            "the Spearman check failed: the riskier clusters are not the more unusual ones, so "
+            "the one taken for a failure may be a healthy regime; check each channel's low and high"
+        )
+        if settings.contains_failure:
+            raise InputError(f"[telemetry] contains_failure: {doubt}")
+        notes.append(doubt)
+    summary |= {"risk_weights": weights.tolist(), "risks": risks.tolist(), "spearman": spearman}
+    return flags, gate, labels.fit_classifier(z[few], clusters[few], flags), summary
+
+
+def _refuse_counters(
+    rows: Float64s, channels: list[Channel], kinds: list[Quantity], settings: TelemetrySettings
+) -> None:
+    for channel, kind, changes in zip(
+        channels, kinds, np.diff(hold_last(rows), axis=0).T, strict=True
+    ):
+        guessed = kind == "other" and channel.name not in settings.other
+        if guessed and changes.min() >= 0 and np.count_nonzero(changes) >= MIN_ROWS - 1:
+            raise InputError(
+                f"channel {channel.name!r} only ever counts up, like running hours or energy, and "
+                "would soon leave any trained range; take it out of the machine file"
+            )
+
+
+def _is_noisy(column: Float64s) -> bool:
+    changes = np.sign(np.diff(column[np.isfinite(column)]))
+    longest_rest = np.diff(np.flatnonzero(changes), prepend=-1, append=len(changes)).max()
+    turns = np.mean(changes[1:] * changes[:-1] < 0)
+    return bool(turns > NOISY_TURNS and longest_rest < FROZEN_READINGS / 5)
+
+
+def _overview(z: Float64s, clusters: Int64s) -> Overview:
+    axes = np.vstack([principal_axes(z)[1], np.zeros(z.shape[1])])[:2]
+    few = sample(len(z), MAX_VIEWED_ROWS)
+    return Overview(correlations=z.T @ z / len(z), view=z[few] @ axes.T, clusters=clusters[few])
