@@ -1,4 +1,4 @@
-"""What the pipeline gives out: a reading for each window, events, and spectra."""
+"""What the pipeline gives out: a reading for each window, and events."""
 
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -51,8 +51,15 @@ class Prognosis(Struct, frozen=True):
     latest: float
 
 
+class Judged(Struct, frozen=True):
+    """The last moment at which a machine's condition could be judged."""
+
+    health: float
+    time: float | None  # Unix seconds
+
+
 class Reading(Struct, kw_only=True):
-    """The verdict on one window or telemetry row."""
+    """What one window or telemetry row showed."""
 
     time: float | None  # Unix seconds at its end
     seconds: float
@@ -61,22 +68,13 @@ class Reading(Struct, kw_only=True):
     rpm: float | None = None
     health: float | None = None  # 100 as trained, 50 at the warning limit, 0 past danger
     anomalous: bool = False  # the default alarm's condition, before persistence
+    doubt: str = ""  # why the machine cannot be judged in full now; empty if it can
+    last_judged: Judged | None = None
+    stopped_since: float | None = None  # Unix seconds
     scores: dict[str, float] = {}  # keys of Model.limits(); absent where not judged
     values: dict[str, float] = {}  # measurements worth a trend, such as "a1.rms"
     prognosis: Prognosis | None = None
     events: list[Event] = []
-
-
-class Spectra(Struct, frozen=True):
-    """Point `i` lies at `i` steps. Levels are dB re 1 unit RMS; the envelope's, re its mean."""
-
-    channels: list[str]
-    units: list[str]
-    rpm: float | None
-    step_hz: float
-    spectrum_db: list[list[float]]
-    envelope_step_hz: float
-    envelope_db: list[list[float]]
 
 
 def iso_time(unix_seconds: float) -> str:

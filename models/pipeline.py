@@ -12,10 +12,11 @@ from gearwarden.models.arrays import Float32s, Float64s, Floats
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.decision.alarms import AlarmBook, Rule
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Condition, Event, Kind, Reading, Spectra
+from gearwarden.models.events import Condition, Event, Kind, Reading
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.spectra import compute_spectra
 from gearwarden.models.measure.windows import Windower
+from gearwarden.models.spectra import Spectra
 from gearwarden.models.telemetry.judge import SlowValueJudge
 from gearwarden.models.vibration.judge import WaveformJudge
 

@@ -2,7 +2,8 @@
 
 from typing import Protocol
 
-from gearwarden.agent.protocol.messages import Description, State, Trend
+from gearwarden.agent.protocol.measurements import Trend
+from gearwarden.agent.protocol.messages import Description, State
 from gearwarden.models.events import Event
 
 News = Event | State | Trend | Description

@@ -20,13 +20,12 @@ from gearwarden.agent.delivery.outputs import News, Output
 from gearwarden.agent.delivery.publisher import Publisher
 from gearwarden.agent.host import clock
 from gearwarden.agent.protocol.commands import Transfer, control_topic, new_token
+from gearwarden.agent.protocol.measurements import SpectraReport, Trend
 from gearwarden.agent.protocol.messages import (
     GATEWAY,
     Description,
-    SpectraReport,
     State,
     Status,
-    Trend,
     machine_topic,
     status_topic,
 )

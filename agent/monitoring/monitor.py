@@ -29,9 +29,10 @@ from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle.file import decode_bundle
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Condition, Event, Kind, Reading, Spectra
+from gearwarden.models.events import Condition, Event, Kind, Reading
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.pipeline import Pipeline
+from gearwarden.models.spectra import Spectra
 from gearwarden.models.warm_up import warm_up
 
 log = logging.getLogger(__name__)

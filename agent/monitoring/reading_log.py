@@ -18,8 +18,9 @@ from gearwarden.agent.monitoring.acquisition import Piece
 from gearwarden.agent.monitoring.captures import Recorder, save_pieces, suffix
 from gearwarden.agent.monitoring.trends import DAY_SECONDS, Summary, TrendLog, short
 from gearwarden.agent.protocol.commands import Refusal
-from gearwarden.models.events import Event, Reading, Spectra
+from gearwarden.models.events import Event, Reading
 from gearwarden.models.machine.description import Machine
+from gearwarden.models.spectra import Spectra
 
 MOST_CAPTURES = 1000
 # Of one sensor alarm or info: a loose plug would otherwise write all day, and push out the rest.

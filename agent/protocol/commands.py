@@ -12,7 +12,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from gearwarden.agent.protocol.messages import Message, topic_level
+from gearwarden.agent.protocol.base import Message
+from gearwarden.agent.protocol.messages import topic_level
 
 CONTROL_ROOT = "gearwarden-control"
 CHUNK_BYTES = 64 * 1024

@@ -13,18 +13,17 @@ from urllib.parse import quote, unquote
 
 from msgspec import Struct
 
-from gearwarden.models.events import Event, OperatingState, Prognosis, Spectra
+from gearwarden.agent.protocol.base import Message, Report
+from gearwarden.agent.protocol.measurements import SpectraReport, Trend
+from gearwarden.models.events import Event, OperatingState, Prognosis
 from gearwarden.models.machine.description import Machine
+from gearwarden.models.spectra import Spectra
 
 ROOT = "gearwarden"
 # Stands in for the machine in events about the gateway itself, such as a full disk.
 GATEWAY = "_gateway"
 # Nothing larger is sent or accepted. Mosquitto 2.1 disconnects a client at 2,000,000.
 MAX_PAYLOAD_BYTES = 1_000_000
-
-
-class Message(Struct, frozen=True, kw_only=True):
-    version: Literal[1] = 1
 
 
 class ActiveAlarm(Struct, frozen=True, kw_only=True):
@@ -56,17 +55,6 @@ class Status(Message, frozen=True, kw_only=True):
     alarms: list[ActiveAlarm] = []  # about the gateway itself
 
 
-class Report(Message, frozen=True, kw_only=True):
-    """What every message about one machine carries."""
-
-    device: str
-    machine: str
-    time: str
-    clock_synced: bool
-    store: str
-    sequence: int  # shared with events; rises within one store, with gaps
-
-
 class State(Report, frozen=True, kw_only=True):
     """How the machine is now. Its alarms hold every event with a lower sequence number."""
 
@@ -94,29 +82,6 @@ class Description(Report, frozen=True, kw_only=True):
     limits: dict[str, float] = {}  # for the keys of Trend.scores
     baseline_spectra: Spectra | None = None
     summary: Any = None  # what training learned
-
-
-class Trend(Report, frozen=True, kw_only=True):
-    """The windows of one period, summarised. `time` is the period's end."""
-
-    id: str  # unique, and the same when sent again
-    windows: int
-    state: OperatingState  # "running" if it ran at all, else the commonest; the means are of that
-    regime: int | None = None
-    rpm: float | None = None
-    health: float | None = None
-    abnormal_share: float = 0.0
-    scores: dict[str, float] = {}
-    peak_scores: dict[str, float] = {}
-    values: dict[str, float] = {}
-    model: str | None = None
-
-
-class SpectraReport(Report, frozen=True, kw_only=True):
-    id: str
-    cause: Literal["periodic", "alarm", "capture"]
-    spectra: Spectra
-    capture: str | None = None  # the waveform kept at the same moment
 
 
 # The last level of each topic, and what it carries.

@@ -6,7 +6,8 @@ from datetime import datetime
 
 import msgspec
 
-from gearwarden.agent.protocol.messages import GATEWAY, Description, State, Trend, topic_level
+from gearwarden.agent.protocol.measurements import Trend
+from gearwarden.agent.protocol.messages import GATEWAY, Description, State, topic_level
 from gearwarden.agent.sparkplug.payload import REBIRTH, DataType, Metric, Value, encode_payload
 from gearwarden.models.events import Event
 

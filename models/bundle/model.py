@@ -7,12 +7,12 @@ from msgspec import Struct, field, structs
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Spectra
 from gearwarden.models.lstm.model import Lstm
 from gearwarden.models.machine.description import MAX_SAMPLE_RATE, Machine
 from gearwarden.models.measure.features import Measurer
 from gearwarden.models.measure.tones import ToneScale
 from gearwarden.models.scorers.novelty import Novelty
+from gearwarden.models.spectra import Spectra
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.models.vibration.baseline import Baseline
 from gearwarden.models.vibration.rise import WARNING_DB

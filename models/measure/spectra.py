@@ -7,8 +7,8 @@ from gearwarden.kernels.envelope import envelope_spectrum, fast_length_within
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Floats
 from gearwarden.models.diagnosis.bearings import WORDS, defect_rates
-from gearwarden.models.events import Spectra
 from gearwarden.models.machine.description import Machine
+from gearwarden.models.spectra import Spectra
 
 POINTS = 512
 FLOOR_DB = -200.0

@@ -7,7 +7,6 @@ import pytest
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracking import track
-from gearwarden.models.events import Spectra
 from gearwarden.models.machine.description import Channel, Iso, Machine
 from gearwarden.models.measure.spectra import compute_spectra, cursors
 from gearwarden.models.measure.speed import (
@@ -17,6 +16,7 @@ from gearwarden.models.measure.speed import (
     turns_from_rpm,
 )
 from gearwarden.models.measure.velocity import VelocityMeter
+from gearwarden.models.spectra import Spectra
 from support.faults import gearbox, motor, simulated_stretch
 
 RATE = 12800

@@ -4,7 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from gearwarden.agent.protocol.messages import ActiveAlarm, Description, State, Trend
+from gearwarden.agent.protocol.measurements import Trend
+from gearwarden.agent.protocol.messages import ActiveAlarm, Description, State
 from gearwarden.agent.protocol.mqtt import make_client
 from gearwarden.agent.sparkplug.node import EdgeNode
 from gearwarden.agent.sparkplug.output import SparkplugOutput

@@ -18,8 +18,9 @@ from paho.mqtt.client import MQTTMessage
 
 from gearwarden.agent.config import ReportSettings
 from gearwarden.agent.protocol import messages
-from gearwarden.models.events import SEVERITY_LEVEL, Event, Spectra, iso_time
+from gearwarden.models.events import SEVERITY_LEVEL, Event, iso_time
 from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine
+from gearwarden.models.spectra import Spectra
 from gearwarden.tools.console.app import make_app
 from gearwarden.tools.console.server import serving
 from gearwarden.tools.console.service import Console

@@ -9,9 +9,9 @@ import numpy as np
 from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.diagnosis.gears import wheels
 from gearwarden.models.diagnosis.shafts import PATTERNS
-from gearwarden.models.events import Spectra
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.spectra import cursors
+from gearwarden.models.spectra import Spectra
 from gearwarden.tools.charts.figure import BLUE, GREY, PALETTE, Figure, axis, rounded
 
 HEIGHT = 310

@@ -7,17 +7,10 @@ from collections.abc import Callable, Sequence
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
+from gearwarden.agent.protocol.base import Report
 from gearwarden.agent.protocol.commands import MAX_SHELF_SECONDS
-from gearwarden.agent.protocol.messages import (
-    GATEWAY,
-    ActiveAlarm,
-    Description,
-    Report,
-    SpectraReport,
-    State,
-    Status,
-    Trend,
-)
+from gearwarden.agent.protocol.measurements import SpectraReport, Trend
+from gearwarden.agent.protocol.messages import GATEWAY, ActiveAlarm, Description, State, Status
 from gearwarden.models.events import SEVERITY_LEVEL, Event, iso_time
 from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.alarm_history import GONE, SINCE, AlarmKey, Entry, Episode, Position

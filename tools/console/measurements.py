@@ -11,8 +11,8 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from gearwarden.agent.protocol.messages import SpectraReport, Trend
-from gearwarden.models.events import Spectra
+from gearwarden.agent.protocol.measurements import SpectraReport, Trend
+from gearwarden.models.spectra import Spectra
 from gearwarden.tools.charts.thinning import MAX_SERIES, PEAK, Trends, band_label, named_numbers
 from gearwarden.tools.console.alarm_history import Position
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from gearwarden.agent.protocol.messages import Trend
+from gearwarden.agent.protocol.measurements import Trend
 from gearwarden.models.errors import InputError
 from gearwarden.models.spreadsheet import as_text
 

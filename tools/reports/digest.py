@@ -10,8 +10,9 @@ import numpy as np
 from gearwarden.models.arrays import Float32s
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Event, Reading, Spectra
+from gearwarden.models.events import Event, Reading
 from gearwarden.models.measure.spectra import compute_spectra
+from gearwarden.models.spectra import Spectra
 from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.charts.runs import RunShares
 from gearwarden.tools.charts.thinning import Trends, band_label, reading_numbers

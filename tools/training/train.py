@@ -9,9 +9,9 @@ import numpy as np
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Spectra
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.spectra import compute_spectra
+from gearwarden.models.spectra import Spectra
 from gearwarden.models.state.operating import is_bare_noise
 from gearwarden.models.vibration.baseline import Baseline
 from gearwarden.tools.recordings.history import read_history
