@@ -27,7 +27,7 @@ from gearwarden.models.diagnosis.families import (
     shaft_comb,
     stands_out,
 )
-from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
+from gearwarden.models.diagnosis.results import BearingPart, Curve, Diagnosis, Finding
 from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.machine.description import Bearing, Machine
 from gearwarden.models.measure.speed import MAINS_HZ, NOMINAL_TOLERANCE
@@ -52,7 +52,7 @@ MAINS_MULTIPLES = (2, 4, 6)  # magnetic forces and rectifiers
 MOST_FINDINGS = 3
 
 RACES = ("outer_race", "inner_race")
-WORDS = {
+WORDS: dict[BearingPart, str] = {
     "outer_race": "outer race",
     "inner_race": "inner race",
     "rolling_element": "rolling element",
@@ -62,7 +62,7 @@ ADVICE = "Check the lubricant for debris and plan to replace the bearing."
 CAGE_ADVICE = "A cage can fail without further warning: inspect the bearing soon."
 
 
-def defect_rates(bearing: Bearing) -> dict[str, float]:
+def defect_rates(bearing: Bearing) -> dict[BearingPart, float]:
     """The impacts that each fault makes in one turn of the bearing's shaft."""
     orders = bearing.defect_orders()
     return dict(zip(WORDS, (orders.bpfo, orders.bpfi, 2 * orders.bsf, orders.ftf), strict=True))
@@ -71,7 +71,7 @@ def defect_rates(bearing: Bearing) -> dict[str, float]:
 @dataclass(frozen=True)
 class _Suspect:
     bearing: Bearing
-    fault: str
+    fault: BearingPart
     shaft: float  # its order
     spectra: EnvelopeSpectra
     family: Family

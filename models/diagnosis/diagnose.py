@@ -5,10 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from gearwarden.models.diagnosis.bearings import WORDS, examine_bearings
+from gearwarden.models.diagnosis.elements import element_keys, examine_elements
 from gearwarden.models.diagnosis.envelopes import SEGMENT_TURNS
-from gearwarden.models.diagnosis.gears import examine_gears, wheels
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
-from gearwarden.models.diagnosis.shafts import PATTERNS, examine_shafts
 from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.diagnosis.tracking import track
 from gearwarden.models.machine.description import Machine
@@ -54,15 +53,15 @@ def diagnose(
             else "No part was examined: the speed is not known. Give rpm in the machine file."
         )
         return diagnosis
-    diagnosis.rpm = diagnosis.metrics["rpm"] = float(np.median([s.rpm for s in tracked]))
-    diagnosis.speed_from = tracked[0].speed_from
+    rpm = diagnosis.metrics["rpm"] = float(np.median([s.rpm for s in tracked]))
+    diagnosis.examined, diagnosis.speed_from = True, tracked[0].speed_from
+    diagnosis.rpm = None if diagnosis.speed_from == "nominal" else rpm
     baseline = baseline or {}
-    if abs(baseline.get("rpm", diagnosis.rpm) / diagnosis.rpm - 1) > BASELINE_SPEED_RANGE:
+    if abs(baseline.get("rpm", rpm) / rpm - 1) > BASELINE_SPEED_RANGE:
         diagnosis.limits.append(f"The baseline was not used: it is of {baseline['rpm']:.0f} rpm.")
         baseline = {}
     examine_bearings(machine, tracked, baseline, diagnosis)
-    examine_gears(machine, tracked, baseline, diagnosis)
-    examine_shafts(machine, tracked, baseline, diagnosis)
+    examine_elements(machine, tracked, baseline, diagnosis)
     diagnosis.findings.sort(key=lambda finding: -finding.strength)
     return diagnosis
 
@@ -79,7 +78,5 @@ def _track_all(machine: Machine, stretches: list[Stretch], rate: float) -> list[
 def _candidates(machine: Machine) -> list[str]:
     return [
         *(f"{fault}:{bearing.name}" for bearing in machine.bearings for fault in WORDS),
-        *(f"gear_local:{wheel.name}" for wheel in wheels(machine)),
-        *(f"gear_distributed:{pair.name}" for pair in machine.gear_pairs),
-        *(f"{fault}:{shaft}" for shaft in machine.shaft_orders() for fault in PATTERNS),
+        *element_keys(machine),
     ]

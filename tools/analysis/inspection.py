@@ -13,7 +13,7 @@ from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Floats
 from gearwarden.models.diagnosis.bearings import WORDS
 from gearwarden.models.diagnosis.diagnose import diagnose, wanted_seconds
-from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
+from gearwarden.models.diagnosis.results import Diagnosis, Finding, SpeedSource, Stretch
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.shaft import ShaftMeter
@@ -54,8 +54,9 @@ class Inspection(Struct, frozen=True):
     seconds: float
     sample_rate: float
     parts: int
-    rpm: float | None
-    speed_from: str
+    rpm: float | None  # None unless a sensor or the signal confirms it
+    speed_from: SpeedSource
+    examined: bool
     findings: list[Sighting]
     unclear: list[str]
     limits: list[str]
@@ -114,8 +115,8 @@ def inspect_recording(
             unclear["".join(filter(str.isalpha, sentence))] = sentence
         _measure(machine, part, rate, levels, faults)
         strongest = max((finding.strength for finding in diagnosis.findings), default=-1.0)
-        if shown is None or (strongest, diagnosis.rpm is not None) >= shown[0]:
-            shown = (strongest, diagnosis.rpm is not None), part, diagnosis
+        if shown is None or (strongest, diagnosis.examined) >= shown[0]:
+            shown = (strongest, diagnosis.examined), part, diagnosis
     assert shown  # a recording without samples is refused when it is read
 
     # Damage does not heal: what one early part alone shows, in a long recording, is in doubt.
@@ -138,6 +139,7 @@ def inspect_recording(
         count,
         diagnosis.rpm,
         diagnosis.speed_from,
+        diagnosis.examined,
         sorted(findings, key=lambda sighting: -sighting.strength),
         doubts[:MOST_NOTES],
         [*sorted(faults), *diagnosis.limits],
