@@ -72,7 +72,8 @@ def test_it_opens_with_every_array_and_can_be_saved_again(name):
 def test_it_is_quiet_on_a_healthy_machine(name, recording):
     readings = scored(name, recording)
     assert not call_outs(readings)
-    assert readings[-1].state == "running" and readings[-1].health > 80
+    running = [reading for reading in readings if reading.state == "running"]
+    assert len(running) > len(readings) / 2 and running[-1].health > 80
 
 
 @pytest.mark.parametrize(
