@@ -8,14 +8,17 @@ gearwarden-control/<device>/transfer/<machine>      Transfer, retained
 """
 
 import os
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct
 
+from gearwarden.agent.protocol.alarm_state import Seen
 from gearwarden.agent.protocol.base import Message
+from gearwarden.agent.protocol.fates import OrderKind, OrderRecord
 from gearwarden.agent.protocol.messages import topic_level
 
 CONTROL_ROOT = "gearwarden-control"
+ORDER_VERSION = 2
 CHUNK_BYTES = 64 * 1024
 MAX_BASELINE_HOURS = 2400
 MAX_SHELF_SECONDS = 30 * 86400
@@ -33,17 +36,23 @@ class Refusal(Exception):
     """Why a gateway will not do as it is asked. The words go back to whoever asked."""
 
 
+class Unconfirmed(Refusal):
+    """A warning: the order will be obeyed if it is sent again as confirmed."""
+
+
 class Action(Struct, frozen=True, tag_field="type", forbid_unknown_fields=True):
     pass
 
 
 class Acknowledge(Action, frozen=True, tag="acknowledge"):
     alarm: Text | None = None  # None for every active alarm
+    seen: Seen | None = None
 
 
 class Shelve(Action, frozen=True, tag="shelve"):
     alarm: Text
     seconds: Annotated[float, Meta(ge=0, le=MAX_SHELF_SECONDS)]  # 0 ends the shelving
+    seen: Seen | None = None
 
 
 class Capture(Action, frozen=True, tag="capture"):
@@ -52,6 +61,16 @@ class Capture(Action, frozen=True, tag="capture"):
 
 class Rebaseline(Action, frozen=True, tag="rebaseline"):
     hours: Annotated[float, Meta(gt=0, le=MAX_BASELINE_HOURS)] | None = None
+    channels: tuple[Text, ...] = ()  # only these sensors, while the others go on watching
+    confirmed: bool = False
+
+
+class Accept(Action, frozen=True, tag="accept"):
+    """The running that raised this alarm is normal: add it to the model."""
+
+    alarm: Text | None = None  # None for whatever the model finds unusual
+    seen: Seen | None = None
+    confirmed: bool = False
 
 
 class Rollback(Action, frozen=True, tag="rollback"):
@@ -68,7 +87,27 @@ class ReadFile(Action, frozen=True, tag="read"):
     offset: Count
 
 
-AnyAction = Acknowledge | Shelve | Capture | Rebaseline | Rollback | ListFiles | ReadFile
+class Ping(Action, frozen=True, tag="ping"):
+    """Asks for the gateway's uptime, against which a deadline can be set."""
+
+
+class Inquire(Action, frozen=True, tag="inquire"):
+    """Asks for an order's fate. One that has not arrived by then lapses."""
+
+    order: Token
+    kind: OrderKind
+
+
+# A deed changes something and has a fate; a query only asks.
+Deed = Acknowledge | Shelve | Capture | Rebaseline | Rollback | Accept
+Query = ListFiles | ReadFile | Ping | Inquire
+AnyAction = Deed | Query
+
+
+def kind_of(deed: Deed) -> OrderKind:
+    if isinstance(deed, Shelve) and not deed.seconds:
+        return "unshelve"
+    return cast(OrderKind, deed.__struct_config__.tag)
 
 
 class Order(Message, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True):
@@ -85,6 +124,8 @@ class Command(Order, frozen=True, kw_only=True, tag="command"):
     boot: Text  # from the device's Status
     action: AnyAction
     note: Text = ""
+    deadline: float | None = None  # the gateway's uptime in seconds, after which it lapses
+    setup: Text | None = None  # State.setup as the person saw it; refused if that has changed
 
 
 class Offer(Order, frozen=True, kw_only=True, tag="offer"):
@@ -111,6 +152,8 @@ class Reply(Message, frozen=True, kw_only=True):
     message: str = ""
     files: tuple[FileEntry, ...] = ()
     data: bytes = b""
+    order: OrderRecord | None = None  # of a deed; while it is "waiting", more replies follow
+    uptime_seconds: float = 0.0
 
 
 class Transfer(Message, frozen=True, kw_only=True):

@@ -3,7 +3,8 @@
 gearwarden/<device>/status                   Status, retained; also the will
 gearwarden/<device>/<machine>/event          Event
 gearwarden/<device>/<machine>/state          State, retained
-gearwarden/<device>/<machine>/description    Description, retained
+gearwarden/<device>/<machine>/description    MachineReport, retained
+gearwarden/<device>/<machine>/orders         Orders, retained
 gearwarden/<device>/<machine>/trend          Trend
 gearwarden/<device>/<machine>/spectra        SpectraReport
 """
@@ -14,8 +15,10 @@ from urllib.parse import quote, unquote
 from msgspec import Struct
 
 from gearwarden.agent.protocol.base import Message, Report
+from gearwarden.agent.protocol.fates import Orders
 from gearwarden.agent.protocol.measurements import SpectraReport, Trend
-from gearwarden.models.events import Event, OperatingState, Prognosis
+from gearwarden.models.decision.verdict import Verdict
+from gearwarden.models.events import Event, Judged, OperatingState, Prognosis
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.spectra import Spectra
 
@@ -31,6 +34,29 @@ class ActiveAlarm(Struct, frozen=True, kw_only=True):
     since: str | None  # when it was first raised
     acknowledged_by: str | None = None
     shelved_until: str | None = None
+    capture: str | None = None  # the waveform of its last raise
+    note: str = ""  # the last that came with an acknowledgement
+
+
+class ShelvedAlarm(Struct, frozen=True, kw_only=True):
+    """A shelving in force, whether or not its alarm is active."""
+
+    alarm: str
+    level: int  # anything more severe ends it
+    seconds: float  # still to run when the message was made
+    by: str = ""
+    note: str = ""
+
+
+class Learning(Struct, frozen=True, kw_only=True):
+    """Running that is being gathered, or trained on."""
+
+    purpose: Literal["commissioning", "baseline", "sensors", "accept"]
+    progress: float  # 0 to 1; 1 in training
+    hours: float  # of running, in all
+    unwatched: str = ""  # a sentence on what is not checked meanwhile
+    paused: str = ""  # a sentence on why it makes no progress; empty while it does
+    channels: tuple[str, ...] = ()  # for "sensors"
 
 
 class Status(Message, frozen=True, kw_only=True):
@@ -53,6 +79,8 @@ class Status(Message, frozen=True, kw_only=True):
     queued: int = 0  # messages waiting in the outbox
     dropped: dict[str, int] = {}  # messages pushed out of a full outbox, by their kind
     alarms: list[ActiveAlarm] = []  # about the gateway itself
+    shelved: list[ShelvedAlarm] = []
+    order_version: int = 1  # of the orders that it understands
 
 
 class State(Report, frozen=True, kw_only=True):
@@ -71,9 +99,19 @@ class State(Report, frozen=True, kw_only=True):
     samples: int = 0  # received since the agent started
     lost_samples: int = 0
     gaps: int = 0
+    doubt: str = ""  # why the machine cannot be judged in full now
+    last_judged: Judged | None = None
+    stopped_since: float | None = None  # Unix seconds
+    verdict: Verdict | None = None
+    shelved: list[ShelvedAlarm] = []
+    learning: Learning | None = None
+    on_trial: bool = False  # the model has yet to prove that it runs here
+    judged_windows: int = 0  # of running, since the model or the settings last changed
+    setup: str = ""  # changes with the model, the settings or a new baseline; see Command.setup
+    rollback_to: str = ""  # what a rollback would put in use, in words; empty if nothing
 
 
-class Description(Report, frozen=True, kw_only=True):
+class MachineReport(Report, frozen=True, kw_only=True):
     """What changes only with the machine file or the model."""
 
     definition: Machine
@@ -82,6 +120,13 @@ class Description(Report, frozen=True, kw_only=True):
     limits: dict[str, float] = {}  # for the keys of Trend.scores
     baseline_spectra: Spectra | None = None
     summary: Any = None  # what training learned
+    trained_on: str | None = None  # the machine whose model it is, which may be a twin
+    differences: list[str] = []  # a sentence for each limit of the model's that is not in force
+    settings_from: str = ""  # who pushed the machine file or limits in force; empty if nobody
+    baseline_hours: float | None = None  # of running that a new baseline takes by default
+
+
+Description = MachineReport
 
 
 # The last level of each topic, and what it carries.
@@ -89,7 +134,8 @@ MESSAGES: dict[str, type[Struct]] = {
     "status": Status,
     "event": Event,
     "state": State,
-    "description": Description,
+    "description": MachineReport,
+    "orders": Orders,
     "trend": Trend,
     "spectra": SpectraReport,
 }
