@@ -3,71 +3,26 @@
 import csv
 import io
 import json
-import time
-from urllib.parse import urljoin
 
-import pytest
 import soundfile
 from playwright.sync_api import expect
 
 from gearwarden.agent.protocol.commands import Rollback
 from gearwarden.models.bundle.file import bundle_version
 from gearwarden.tools.console import actions
-from gearwarden.tools.console.pages import TABS
 from gearwarden.tools.remote.client import Remote
 from gearwarden.tools.remote.keys import load_private_key
 from support.broker import DEADLINE, wait_for
-from support.browser import PATIENCE_MS, clean_page
+from support.console_pages import TABS, drawn, follow, press, with_history
 from support.fleet import Reporter, console_here
 from support.gateway import TELEMETRY, Gateway, bundle
 from support.shipped_broker import by_certificate
 
-expect.set_options(timeout=PATIENCE_MS)
 MARKUP = '=1+<img src=x onerror=alert(1)><a href="/x">y</a>\'/#&'
-
-
-# Found and clicked in one step: a live page may move a button from under the mouse.
-CLICK = """(label) => {
-  const buttons = [...document.querySelectorAll("main button:enabled")];
-  const found = buttons.find((button) => button.textContent === label);
-  found?.click();
-  return found !== undefined;
-}"""
-
-
-def press(page, label, answer, note=None, file=None):
-    """Returns once the console has answered."""
-    page.wait_for_function(CLICK, arg=label)
-    if note:
-        page.get_by_label("Note").fill(note)
-    if file:
-        page.set_input_files("[type=file]", {"name": "m.gwm", "mimeType": "x/x", "buffer": file})
-    if note or file:
-        page.click("dialog .primary")
-    expect(page.locator("#toast")).to_contain_text(answer)
-
-
-def follow(page, name, within="main"):
-    link = page.locator(within).get_by_role("link", name=name, exact=True).first
-    page.goto(urljoin(page.url, link.get_attribute("href")))
-
-
-def drawn(page):
-    """Each chart's title, once all are drawn."""
-    page.wait_for_function(
-        "() => document.querySelector('[data-charts]')?.drawnStamp !== undefined"
-    )
-    return page.locator(".gtitle").all_text_contents()
 
 
 def activity(site):
     return list(csv.DictReader(io.StringIO(site.text("/activity.csv"))))
-
-
-def with_history(gateway):
-    times = time.time() - 20 * 300, time.time()
-    trends = [gateway.trend(times[0] + 300 * i, 1 + i / 5) for i in range(20)]
-    return [*gateway.hello(), *trends, *map(gateway.spectra, times)]
 
 
 def test_the_fleet_is_live_worst_first_and_filters(site, send, page):
@@ -94,63 +49,6 @@ def test_a_page_whose_console_has_gone_says_so(tmp_path, broker, page):
         page.goto(site.address)
         expect(page.locator("#offline")).to_be_hidden()
     expect(page.locator("#offline")).to_be_visible()
-
-
-def test_the_machine_page_has_every_chart_and_fits_a_phone(site, deliver, browser):
-    gateway = Reporter()
-    deliver(*with_history(gateway), gateway.event())
-    with clean_page(browser, 390, 800) as page:
-        titles = []
-        for tab in TABS:
-            page.goto(site.address + gateway.page(tab=tab))
-            titles += [] if tab in ("alarms", "model") else drawn(page)
-            assert page.evaluate("document.documentElement.scrollWidth") == 390, tab
-        for path in ("/", "/alarms", "/alarms/1", "/activity"):
-            page.goto(site.address + path)
-            assert page.evaluate("document.documentElement.scrollWidth") == 390, path
-        for words in ("Health", "One-class SVM", "CUSUM", "Envelope", "Waterfall", "TRI 0.62"):
-            assert any(words in title for title in titles), words
-
-        page.goto(site.address + gateway.page())
-        expect(page.get_by_role("row", name="stage1")).to_contain_text("0.6231.4 dB")
-        expect(page.get_by_text("relative excitation index, not a noise level")).to_be_visible()
-        drawn(page)
-        page.get_by_role("button", name="sidebands stage1, driving wheel").click()
-        lines = "e => Object.fromEntries(e.data.filter(t => t.visible).map(t => [t.name, t.x]))"
-        spectrum = page.locator(".chart").nth(2)
-        wait_for(lambda: "sidebands stage1, driving wheel" in spectrum.evaluate(lines))
-        shown = spectrum.evaluate(lines)
-        mesh, shaft = 1480 / 60 * 23, 1480 / 60
-        assert shown["mesh stage1"][0] == pytest.approx(mesh, abs=0.01)
-        assert shown["sidebands stage1, driving wheel"][3] == pytest.approx(mesh - shaft, abs=0.01)
-        assert "baseline" in shown
-
-
-def test_new_data_keeps_the_zoom_and_the_chosen_scale(site, deliver, page):
-    gateway = Reporter()
-    deliver(*with_history(gateway))
-    page.goto(site.address + gateway.page())
-    drawn(page)
-    health, spectrum = page.locator(".chart").nth(0), page.locator(".chart").nth(2)
-    whole, decibels = (
-        health.evaluate("e => e.layout.xaxis.range"),
-        spectrum.evaluate("e => e.data[1].y[0]"),
-    )
-    box = health.bounding_box()
-    page.mouse.move(box["x"] + 200, box["y"] + 100)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 400, box["y"] + 100, steps=4)
-    page.mouse.up()
-    wait_for(lambda: health.evaluate("e => e.layout.xaxis.range") != whole, "the zoom")
-    zoomed = health.evaluate("e => e.layout.xaxis.range")
-    page.get_by_role("button", name="linear scale").first.click()
-    charts = page.locator("[data-charts]")
-    before = charts.evaluate("e => e.drawnStamp")
-    deliver(gateway.trend())
-    wait_for(lambda: charts.evaluate("e => e.drawnStamp") != before, "the new charts")
-    assert health.evaluate("e => e.data[0].y.length") == 21
-    assert health.evaluate("e => e.layout.xaxis.range") == zoomed != whole
-    assert spectrum.evaluate("e => e.data[1].y[0]") == pytest.approx(10 ** (decibels / 20))
 
 
 def test_text_from_a_device_stays_text(site, deliver, page):

@@ -24,7 +24,7 @@ from gearwarden.models.bundle.file import MAX_BUNDLE_BYTES
 from gearwarden.models.errors import InputError
 from gearwarden.tools.charts.figure import plotly_script
 from gearwarden.tools.charts.page import ASSETS
-from gearwarden.tools.console import exports, machine_charts, metrics, pages
+from gearwarden.tools.console import chart_routes, list_exports, metrics, pages
 from gearwarden.tools.console.actions import Actions
 from gearwarden.tools.console.guard import SESSION_COOKIE, Guard, client_address
 from gearwarden.tools.console.service import Console
@@ -37,6 +37,7 @@ STATIC = {
     "plotly.js": plotly_script(),
     **{name: ASSETS / name for name in ("style.css", "charts.js")},
     **{name: _OWN_ASSETS / name for name in ("console.css", "console.js", "icon.svg")},
+    **{name: _OWN_ASSETS / name for name in ("figures.css", "figures.js")},
 }
 
 T = TypeVar("T")
@@ -59,17 +60,14 @@ def make_app(
         routes=[
             Route("/", pages.fleet),
             Route("/machine", pages.machine),
-            Route("/machine/charts", machine_charts.charts),
-            Route("/machine/trends.csv", exports.trends),
-            Route("/machine/waveform", exports.capture),
-            Route("/machine/waveform", machine_charts.waveform, methods=["POST"]),
+            *chart_routes.ROUTES,
             Route("/machine/{action}", _act_on_machine, methods=["POST"]),
             Route("/alarms", pages.alarms),
-            Route("/alarms.csv", exports.alarms),
+            Route("/alarms.csv", list_exports.alarms),
             Route("/alarms/{number:int}", pages.alarm),
             Route("/alarms/{number:int}/{action}", _act_on_alarm, methods=["POST"]),
             Route("/activity", pages.activity),
-            Route("/activity.csv", exports.activity),
+            Route("/activity.csv", list_exports.activity),
             Route("/metrics", _metrics),
             Route("/login", _login, methods=["GET", "POST"]),
             Route("/logout", _logout, methods=["POST"]),

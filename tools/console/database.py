@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gearwarden.models.errors import InputError
+from gearwarden.tools.console import measurement_tables
+from gearwarden.tools.console.upgrades import UPGRADES
 
-VERSION = 1
+VERSION = len(UPGRADES) + 1
 DAY = 86400
 
 # A device's messages are ordered by (epoch, sequence), which no clock can disturb. The epoch
@@ -35,15 +37,6 @@ CREATE INDEX episodes_order ON episodes (device, machine, alarm, epoch, sequence
 CREATE INDEX episodes_active ON episodes (device, machine) WHERE ended IS NULL;
 CREATE INDEX episodes_waiting ON episodes (severity) WHERE acknowledged_by IS NULL;
 CREATE INDEX episodes_time ON episodes (started);
-CREATE TABLE layouts (id INTEGER PRIMARY KEY, names BLOB UNIQUE, used REAL);
-CREATE TABLE trends (
-    machine, time REAL, epoch, sequence, band, model, layout, numbers BLOB,
-    PRIMARY KEY (machine, time, epoch, sequence), UNIQUE (machine, epoch, sequence)) WITHOUT ROWID;
-CREATE TABLE spectra (
-    id INTEGER PRIMARY KEY, machine, time REAL, epoch, sequence, cause, capture, body BLOB,
-    UNIQUE (machine, epoch, sequence));
-CREATE INDEX spectra_time ON spectra (machine, time);
-CREATE TABLE captures (machine, name, time REAL, data BLOB, UNIQUE (machine, name));
 CREATE TABLE webhook (id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL, body BLOB);
 """
 
@@ -64,19 +57,29 @@ class Database:
             self._writer.execute("PRAGMA journal_size_limit = 33554432")
             # The broker forgets a message once we acknowledge it, so a commit must be on disk.
             self._writer.execute("PRAGMA synchronous = FULL")
-            (version,) = self._writer.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                self._writer.executescript(
-                    f"BEGIN; {_SCHEMA} INSERT INTO identity VALUES ('{secrets.token_hex(6)}');"
-                    f"PRAGMA user_version = {VERSION}; COMMIT"
-                )
-            elif version != VERSION:
-                raise InputError(
-                    f"{path}: history of version {version}; this console reads {VERSION}"
-                )
+            self._bring_up_to_date()
             self.identity: str = self._writer.execute("SELECT name FROM identity").fetchone()[0]
         except sqlite3.Error as error:
             raise InputError(f"{path}: {error}; move it aside to start a new history") from error
+
+    def _bring_up_to_date(self) -> None:
+        """In one transaction, so that an interrupted upgrade leaves the file as it was."""
+        (version,) = self._writer.execute("PRAGMA user_version").fetchone()
+        if not 0 <= version <= VERSION:
+            raise InputError(
+                f"{self._path}: history of version {version}; this console reads up to {VERSION}"
+            )
+        if version == 0:
+            self._writer.executescript(
+                f"BEGIN; {_SCHEMA} {measurement_tables.SCHEMA}"
+                f"INSERT INTO identity VALUES ('{secrets.token_hex(6)}');"
+                f"PRAGMA user_version = {VERSION}; COMMIT"
+            )
+        elif version < VERSION:
+            with self.write() as db:
+                for upgrade in UPGRADES[version - 1 :]:
+                    upgrade(db)
+                db.execute(f"PRAGMA user_version = {VERSION}")
 
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
@@ -118,12 +121,10 @@ class Database:
             machines = [row[0] for row in db.execute("SELECT id FROM machines")]
         # A few machines at a time, so that a new alarm never waits long for the lock.
         for first in range(0, len(machines), 20):
-            rows = [(machine, before) for machine in machines[first : first + 20]]
             with self.write() as db:
-                for table in ("trends", "spectra", "captures"):
-                    db.executemany(f"DELETE FROM {table} WHERE machine = ? AND time < ?", rows)
+                measurement_tables.drop_before(db, machines[first : first + 20], before)
         with self.write() as db:
-            db.execute("DELETE FROM layouts WHERE used < ?", (before,))
+            measurement_tables.drop_unused(db, before)
 
     def _drop_alarms(self, before: float) -> None:
         with self.write() as db:

@@ -14,43 +14,11 @@ from starlette.responses import Response, StreamingResponse
 
 from gearwarden.models.events import iso_time
 from gearwarden.models.spreadsheet import as_text
-from gearwarden.tools.console import alarm_history, measurements
+from gearwarden.tools.console import measurements
 from gearwarden.tools.console.machine_charts import range_start
-from gearwarden.tools.console.pages import alarm_filter
 from gearwarden.tools.console.web import console_of, machine_of
 
 Cells = Sequence[object]
-
-
-def alarms(request: Request) -> Response:
-    _, clause, values = alarm_filter(request)
-    with console_of(request).database.read() as db:
-        found = alarm_history.episodes(db, f"{clause} ORDER BY started", values)
-    fields = (
-        "device",
-        "machine",
-        "alarm",
-        "kind",
-        "severity",
-        "standing",
-        "acknowledged_by",
-        "message",
-    )
-    rows = (
-        [iso_time(e.started), e.ended and iso_time(e.ended), *(getattr(e, f) for f in fields)]
-        for e in found
-    )
-    return _csv("alarms", chain([("raised", "cleared", *fields)], rows))
-
-
-def activity(request: Request) -> Response:
-    def rows() -> Iterator[Cells]:
-        yield "time", "who", "action", "device", "machine", "alarm", "note"
-        with console_of(request).database.read() as db:
-            for entry in alarm_history.entries(db, "who IS NOT NULL ORDER BY time"):
-                yield iso_time(entry.time), entry.who, entry.change, *entry.key, entry.text
-
-    return _csv("activity", rows())
 
 
 def trends(request: Request) -> Response:
@@ -71,7 +39,7 @@ def trends(request: Request) -> Response:
                 numbers = {name: float(f"{x:.7g}") for name, x in pairs if math.isfinite(x)}
                 yield iso_time(time), band, model, *map(numbers.get, names)
 
-    return _csv(f"{machine.name}-trends", rows())
+    return csv_response(f"{machine.name}-trends", rows())
 
 
 def capture(request: Request) -> Response:
@@ -83,7 +51,7 @@ def capture(request: Request) -> Response:
     return Response(data, 200, _attachment(f"{machine.name}-{name}"), "application/octet-stream")
 
 
-def _csv(name: str, rows: Iterable[Cells]) -> Response:
+def csv_response(name: str, rows: Iterable[Cells]) -> Response:
     def chunks() -> Iterator[str]:
         yield "\N{BYTE ORDER MARK}"  # or Excel reads it in a local code page
         remaining = iter(rows)

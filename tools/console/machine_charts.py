@@ -4,6 +4,7 @@ import io
 import sqlite3
 import time
 from datetime import UTC, datetime, tzinfo
+from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -16,7 +17,12 @@ from gearwarden.models.errors import InputError
 from gearwarden.models.measure.spectra import compute_spectra
 from gearwarden.tools.charts import wording
 from gearwarden.tools.charts.figure import Figure, drawable, encode
-from gearwarden.tools.charts.machine_trends import MachineTrends
+from gearwarden.tools.charts.machine_trends import (
+    SCORERS_NOTE,
+    TRI_CAVEAT,
+    MachineTrends,
+    gear_rows,
+)
 from gearwarden.tools.charts.signals import channel_figures, waterfall_figure, waveform_figure
 from gearwarden.tools.charts.trend import MOST_MARKS, Mark, Timeline
 from gearwarden.tools.console import alarm_history, measurements
@@ -25,6 +31,7 @@ from gearwarden.tools.console.fleet import Watched
 from gearwarden.tools.console.web import actions_of, console_of, machine_of
 
 RANGES = {"hour": 3600, "day": DAY, "week": 7 * DAY, "month": 31 * DAY, "year": 366 * DAY}
+TABS = ("overview", "trends", "scorers", "spectra")
 WATERFALL_ROWS = 80
 FINE_POINTS = 4096
 
@@ -45,6 +52,27 @@ def waveform_channels(machine: Watched) -> list[str]:
     if not definition or definition.kind != "waveform":
         return []
     return [definition.channels[i].name for i in definition.indices("waveform")]
+
+
+def page_values(request: Request, db: sqlite3.Connection, machine: Watched) -> dict[str, Any]:
+    """What figures.html needs."""
+    definition = machine.description and machine.description.definition
+    channels = waveform_channels(machine)
+    latest = measurements.latest_numbers(db, machine.id)
+    return {
+        "tabs": [name for name in TABS if channels or name != "spectra"],
+        "ranges": RANGES,
+        "range": chosen_range(request),
+        "channels": channels,
+        "channel": chosen_channel(request, machine),
+        "captures": measurements.snapshots(
+            db, "machine = ? AND capture IS NOT NULL ORDER BY time DESC LIMIT 20", machine.id
+        ),
+        "stamp": measurements.stamp(db, machine.id),
+        "gears": gear_rows(definition, latest) if definition else [],
+        "scorers_note": SCORERS_NOTE,
+        "tri_caveat": TRI_CAVEAT,
+    }
 
 
 def charts(request: Request) -> Response:

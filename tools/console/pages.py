@@ -16,15 +16,8 @@ from starlette.responses import HTMLResponse, Response
 from gearwarden.agent.protocol.messages import GATEWAY
 from gearwarden.models.measure.spectra import cursors
 from gearwarden.tools.charts import wording
-from gearwarden.tools.charts.machine_trends import SCORERS_NOTE, TRI_CAVEAT, gear_rows
-from gearwarden.tools.console import alarm_history, measurements
+from gearwarden.tools.console import alarm_history, machine_charts
 from gearwarden.tools.console.fleet import CONDITIONS, Watched
-from gearwarden.tools.console.machine_charts import (
-    RANGES,
-    chosen_channel,
-    chosen_range,
-    waveform_channels,
-)
 from gearwarden.tools.console.web import (
     actions_of,
     console_of,
@@ -35,7 +28,6 @@ from gearwarden.tools.console.web import (
 
 PAGE_ROWS = 100
 REVISION_HEADER = "x-revision"
-TABS = ("overview", "trends", "scorers", "spectra", "alarms", "model")
 _WAITING = "acknowledged_by IS NULL AND severity != 'info'"
 _SHELVED = "coalesce(shelved_until, 0) > CAST(strftime('%s') AS REAL)"
 # Each view of the alarm list: its title, and which episodes it holds.
@@ -109,10 +101,8 @@ def machine(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
     console, watched = console_of(request), machine_of(request)
     tab = request.query_params.get("tab", "")
     definition = watched.description and watched.description.definition
-    channels = waveform_channels(watched)
-    kept = measurements.snapshots(
-        db, "machine = ? AND capture IS NOT NULL ORDER BY time DESC LIMIT 20", watched.id
-    )
+    view = machine_charts.page_values(request, db, watched)
+    tabs = [*view["tabs"], "alarms", "model"]
     alarms = alarm_history.episodes(
         db,
         "device = ? AND machine IN (?, ?) ORDER BY started DESC LIMIT ? OFFSET ?",
@@ -120,20 +110,12 @@ def machine(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
     )
     return _paged(request, alarms) | {
         "row": console.fleet.row(db, watched, time.time(), console.listening),
-        "tab": tab if tab in TABS else TABS[0],
-        "tabs": [name for name in TABS if channels or name != "spectra"],
-        "ranges": RANGES,
-        "range": chosen_range(request),
-        "channels": channels,
-        "channel": chosen_channel(request, watched),
-        "captures": kept,
-        "stamp": measurements.stamp(db, watched.id),
+        "tab": tab if tab in tabs else tabs[0],
+        "tabs": tabs,
+        "view": view,
         "obstacle": actions_of(request).obstacle(watched.device),
         "has_key": actions_of(request).has_key,
         "definition": definition,
-        "gears": gear_rows(definition, measurements.latest_numbers(db, watched.id))
-        if definition
-        else [],
         "cursors": cursors(definition, None) if definition and tab == "model" else [],
         "training": _training(watched),
     }
@@ -163,7 +145,7 @@ def alarm(request: Request, db: sqlite3.Connection) -> dict[str, Any]:
         if isinstance(name := event.evidence.get("capture"), str)
     }
     watched = console_of(request).fleet.find(episode.device, episode.machine)
-    channels = waveform_channels(watched) if watched else []
+    channels = machine_charts.waveform_channels(watched) if watched else []
     if evidence.get("channel") in channels:
         channels.sort(key=lambda name: name != evidence["channel"])
     return {
@@ -252,8 +234,6 @@ def _templates() -> Environment:
         "CONDITIONS": CONDITIONS,
         "WORDS": wording.CONDITION_WORDS,
         "GATEWAY": GATEWAY,
-        "SCORERS_NOTE": SCORERS_NOTE,
-        "TRI_CAVEAT": TRI_CAVEAT,
         "target": lambda device, machine, **more: urlencode(
             {"device": device, "machine": machine, **more}
         ),
