@@ -19,21 +19,34 @@ class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def load_toml(path: Path, shape: type[T]) -> T:
+    return convert_table(parse_toml(read_settings_text(path), str(path)), shape, str(path))
+
+
+def read_settings_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: larger than {MAX_BYTES:,} bytes, so not a settings file")
-        text = path.read_text(encoding="utf-8-sig")
-        return msgspec.convert(tomllib.loads(text), shape)
+        return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 at byte {error.start}; save it as UTF-8") from error
+
+
+def parse_toml(text: str, origin: str) -> dict[str, object]:
+    try:
+        return tomllib.loads(text)
     except RecursionError as error:
-        raise InputError(f"{path}: nested too deeply") from error
+        raise InputError(f"{origin}: nested too deeply") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: {error}{_quoted_line(text, str(error))}") from error
+        raise InputError(f"{origin}: {error}{_quoted_line(text, str(error))}") from error
+
+
+def convert_table(table: dict[str, object], shape: type[T], origin: str) -> T:
+    try:
+        return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {_in_plain_words(str(error))}") from error
+        raise InputError(f"{origin}: {_in_plain_words(str(error))}") from error
 
 
 def _quoted_line(text: str, message: str) -> str:

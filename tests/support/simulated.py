@@ -1,10 +1,8 @@
 """Machine files for tests of the simulator and the LSTM."""
 
-import tomllib
 
-import msgspec
 
-from gearwarden.models.machine.description import Machine
+from gearwarden.models.machine.description import parse_machine
 
 TWO_STAGES = """
 name = "reducer"
@@ -37,4 +35,4 @@ def channel(name, unit, role="waveform", more=""):
 
 
 def machine_from(text):
-    return msgspec.convert(tomllib.loads(text), Machine)
+    return parse_machine(text, "machine")
