@@ -1,7 +1,5 @@
 """Machine files for tests of the simulator and the LSTM."""
 
-
-
 from gearwarden.models.machine.description import parse_machine
 
 TWO_STAGES = """
