@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 FILE_SECONDS, SNAPSHOT_SECONDS, TELEMETRY_SECONDS = 60.0, 2.0, 4 * 3600.0
 ENDLESS_DUTY_SECONDS = 365 * 86400.0
-MAX_WANDER = 0.2
+MAX_WANDER = MAX_BELT_SLIP = 0.2
 MAX_DUTY_CHANGES = 200_000
 FAULT_NUMBERS = ("severity", "onset", "growth", "repaired")
 
@@ -26,8 +26,9 @@ FAULT_NUMBERS = ("severity", "onset", "growth", "repaired")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Faults: outer_race, inner_race, rolling_element, cage, gear_local, gear_distributed, "
-        "unbalance, misalignment, looseness, overheating. Their keys: part, wheel (driving or "
-        "driven), severity (0.1 slight, 1 near failure), and onset, growth and repaired in "
+        "unbalance, misalignment, looseness, vane_pass, cavitation, belt, electrical, rotor_bar, "
+        "stator_winding, overheating. Their keys: part, wheel (driving, driven, sun, planet or "
+        "ring), severity (0.1 slight, 1 near failure), and onset, growth and repaired in "
         "seconds. Example: --fault gear_local,part=stage1,severity=0.6,onset=20"
     )
     parser.add_argument("machine", type=Path, metavar="MACHINE.toml")
@@ -38,16 +39,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("what happens").add_argument
     add("--seconds", type=_positive, help="default: 60; snapshot 2; telemetry 4 h; port endless")
     add("--fault", action="append", default=[], metavar="KIND[,KEY=VALUE...]")
-    add("--rpm", type=_not_negative, help="a steady speed (default: the machine's)")
+    add("--rpm", type=_not_negative, help="a steady speed (default: the machine's highest)")
     add("--load", type=_not_negative, help="a steady load as a share of rated (default: 1)")
     add("--schedule", type=Path, metavar="FILE.toml", help="speeds, loads, knocks and faults")
     add("--duty", type=_positive, metavar="SECONDS", help="random plant duty, changing this often")
+    add(
+        "--neighbour", type=_positive, metavar="RPM", help="a machine nearby; with --duty, at times"
+    )
+    add("--standby", action="store_true", help="with --duty: mostly stopped while that one runs")
     add("--seed", type=_whole, default=0, help="another run of the same machine")
     add("--build", type=_whole, default=0, help="another machine of the same type")
     add("--rate", type=_positive, help="samples a second (default: the machine's)")
     add("--wander", type=_not_negative, default=0.001, help="of the speed (default: 0.001)")
     add("--noise", type=_not_negative, default=1.0, help="a factor on the sensors' noise")
     add("--rated-torque", type=_positive, default=500.0, metavar="NM", help="default: 500")
+    add("--belt-slip", type=_not_negative, default=0.015, metavar="SHARE", help="default: 0.015")
+    add("--carrier", type=_positive, metavar="HZ", help="feed the motor from such an inverter")
 
     add = parser.add_argument_group("files").add_argument
     add("--every", type=_positive, metavar="SECONDS", help="write snapshots this far apart")
@@ -69,6 +76,10 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--rate is at most {MAX_SAMPLE_RATE:,.0f}")
     if args.wander > MAX_WANDER:
         raise InputError(f"--wander is a share of the speed, at most {MAX_WANDER}")
+    if args.belt_slip > MAX_BELT_SLIP:
+        raise InputError(f"--belt-slip is a share of the speed, at most {MAX_BELT_SLIP}")
+    if args.standby and not args.duty:
+        raise InputError("--standby needs --duty")
     if args.pty:
         _play(args, machine)
     elif args.play or args.frames:
@@ -143,20 +154,40 @@ def _simulator(args: argparse.Namespace, machine: "Machine", seconds: float) -> 
     from msgspec.structs import replace
 
     from gearwarden.models.toml_file import load_toml
-    from gearwarden.tools.simulator.schedule import MAX_SHARE, Point, Schedule, plant_duty
+    from gearwarden.tools.simulator.schedule import (
+        MAX_SHARE,
+        Neighbour,
+        Point,
+        Schedule,
+        duty_speeds,
+        plant_duty,
+    )
     from gearwarden.tools.simulator.simulator import Simulator
 
     steady = args.rpm is not None or args.load is not None
     if steady + bool(args.schedule) + bool(args.duty) > 1:
         raise InputError("give only one of --schedule, --duty, and a steady --rpm or --load")
+    neighbour = Neighbour(args.neighbour) if args.neighbour else None
     if args.schedule:
         schedule = load_toml(args.schedule, Schedule)
     elif args.duty:
-        schedule = plant_duty(min(seconds, MAX_DUTY_CHANGES * args.duty), args.seed, hold=args.duty)
+        schedule = plant_duty(
+            min(seconds, MAX_DUTY_CHANGES * args.duty),
+            args.seed,
+            hold=args.duty,
+            speeds=duty_speeds(machine),
+            neighbour=neighbour,
+            standby=args.standby,
+        )
     else:
-        if args.rpm and not machine.rpm:
+        if args.rpm and not machine.speed_span():
             machine = replace(machine, rpm=args.rpm)
-        speed = 1.0 if args.rpm is None else args.rpm / (machine.rpm or 1)
+        speed = 1.0 if args.rpm is None else args.rpm / max(machine.speed_span() or [1])
+        if speed not in (0, 1) and machine.motor and not (machine.on_inverter() or args.carrier):
+            raise InputError(
+                "--rpm: a motor on the mains has one speed, which only --load moves. For an "
+                "inverter, give --carrier"
+            )
         load = 1.0 if args.load is None else args.load
         if max(speed, load) > MAX_SHARE:
             raise InputError(
@@ -164,6 +195,8 @@ def _simulator(args: argparse.Namespace, machine: "Machine", seconds: float) -> 
                 "times the machine's at most"
             )
         schedule = Schedule((Point(0.0, speed, load),))
+    if neighbour and not args.duty:
+        schedule = replace(schedule, neighbours=(*schedule.neighbours, neighbour))
     return Simulator(
         machine,
         replace(schedule, faults=(*schedule.faults, *map(_fault, args.fault))),
@@ -173,6 +206,8 @@ def _simulator(args: argparse.Namespace, machine: "Machine", seconds: float) -> 
         wander=args.wander,
         noise=args.noise,
         rated_torque=args.rated_torque,
+        belt_slip=args.belt_slip,
+        carrier_hz=args.carrier,
     )
 
 

@@ -7,12 +7,16 @@ import numpy as np
 
 from gearwarden.kernels.synthesis import follow
 from gearwarden.models.arrays import Float64s
+from gearwarden.models.machine.description import INPUT_SHAFT, Machine
 from gearwarden.tools.simulator.schedule import HOUR, Schedule
+from gearwarden.tools.simulator.supply import Supply
 
 THERMAL_SECONDS = 900.0
 RUN_IN_EXCESS = 0.4
 COLD_EXCESS = 0.1  # thick oil
 DRIFT_NODES = 1 << 15
+MAINS_DRIFT = 0.0004
+WORN_BELT_SLIP = 0.02  # at severity 1, beyond a sound belt's
 
 
 class Drift:
@@ -40,12 +44,24 @@ class Course:
     turns: Float64s  # of the input shaft since the start
     heat: Float64s  # temperature rise, as a share of that at rated load
     roughness: Float64s  # about 1: run-in, cold oil and slow drift scale the vibration
+    cycles: Float64s  # of the motor's supply since the start
+    # For each shaft, the turns of the input shaft that would have turned it so far with no slip.
+    shaft_turns: dict[str, Float64s]
 
 
 class Motion:
     def __init__(
-        self, schedule: Schedule, rpm: float, wander: float, rng: np.random.Generator
+        self,
+        machine: Machine,
+        schedule: Schedule,
+        rpm: float,
+        supply: Supply | None,
+        belt_slip: float,
+        wander: float,
+        rng: np.random.Generator,
     ) -> None:
+        self._supply, self._belt_slip = supply, belt_slip
+        self._shafts, self._belts = machine.shafts(), [belt.name for belt in machine.belts]
         self._schedule = schedule
         self._shaft_hz = rpm / 60
         self._wander = wander
@@ -55,6 +71,9 @@ class Motion:
         self._hunting, self._flutter = Drift(rng, 2.0), Drift(rng, 0.3)
         self._ageing = Drift(rng, 2 * HOUR)
         self._turns = rng.uniform(0, 1000)
+        self._counts = dict.fromkeys(self._shafts, self._turns)
+        self._cycles = 0.0
+        self._mains = Drift(rng, 60.0) if supply else None
         self._heat: float | None = None
 
     def advance(self, start: float, interval: float, steps: int) -> Course:
@@ -62,13 +81,13 @@ class Motion:
         times = start + interval * np.arange(steps + 1)
         flutter = self._flutter.at(times)
         speed = np.interp(times, self._times, self._speeds)
-        # More load slows the motor, so the two flutter against each other.
-        speed *= np.maximum(1 + self._wander * (self._hunting.at(times) - 0.2 * flutter), 0)
         load = np.interp(times, self._times, self._loads) * (1 + 0.005 * flutter) * (speed > 0)
-
-        turns = np.full(steps + 1, self._turns)
-        turns[1:] += np.cumsum(speed[1:] + speed[:-1]) * (self._shaft_hz * interval / 2)
-        self._turns = turns[-1]
+        # More load slows the motor, so the two flutter against each other.
+        wander = np.maximum(1 + self._wander * (self._hunting.at(times) - 0.2 * flutter), 0)
+        speed, supply_hz = self._drive(times, speed, load, wander)
+        cycles = _integral(supply_hz, interval, self._cycles)
+        self._cycles = cycles[-1]
+        shaft_turns = self._turn_shafts(times, interval, speed, load)
 
         heat = 0.3 * speed + 0.7 * load**2  # friction and iron losses; copper losses
         for fault in self._schedule.faults:
@@ -80,4 +99,48 @@ class Motion:
         roughness = 1 + COLD_EXCESS * np.maximum(1 - heat, 0) + 0.03 * self._ageing.at(times)
         if self._schedule.run_in:
             roughness += RUN_IN_EXCESS * np.exp(-times / self._schedule.run_in)
-        return Course(times, speed, load, turns, heat, roughness)
+        turns = shaft_turns[INPUT_SHAFT]
+        return Course(times, speed, load, turns, heat, roughness, cycles, shaft_turns)
+
+    def _drive(
+        self, times: Float64s, asked: Float64s, load: Float64s, wander: Float64s
+    ) -> tuple[Float64s, Float64s]:
+        """The rotor's speed as a share of nominal, and the supply frequency."""
+        supply = self._supply
+        if not (supply and self._mains):
+            return asked * wander, np.zeros_like(asked)
+        if supply.carrier_hz:
+            speed = asked * wander
+            return speed, supply.hz * (speed * (1 - supply.slip) + supply.slip * load)
+        # On the mains the field's speed is fixed, and the rotor lags it the more, the more load.
+        field = np.minimum(asked, 1) * (1 + MAINS_DRIFT * self._mains.at(times))
+        slip = supply.slip * load * (1 + 20 * (1 - wander))
+        return field * (1 - slip.clip(0, 1)) / (1 - supply.slip), supply.hz * field
+
+    def _turn_shafts(
+        self, times: Float64s, interval: float, speed: Float64s, load: Float64s
+    ) -> dict[str, Float64s]:
+        speeds = {INPUT_SHAFT: speed}
+        turns = {INPUT_SHAFT: _integral(speed, self._shaft_hz * interval, self._turns)}
+        self._turns = turns[INPUT_SHAFT][-1]
+        for name, _, _, _, driver in self._shafts.values():
+            if driver and name in self._belts:
+                speeds[name] = speeds[driver.name] * (1 - self._slip(name, times, load))
+                turns[name] = _integral(speeds[name], self._shaft_hz * interval, self._counts[name])
+                self._counts[name] = turns[name][-1]
+            elif driver:
+                speeds[name], turns[name] = speeds[driver.name], turns[driver.name]
+        return turns
+
+    def _slip(self, belt: str, times: Float64s, load: Float64s) -> Float64s:
+        slip = np.full(times.size, self._belt_slip, np.float64)
+        for fault in self._schedule.faults:
+            if fault.kind == "belt" and belt == (fault.part or self._belts[0]):
+                slip += WORN_BELT_SLIP * fault.severity_at(times)
+        return np.asarray(np.minimum(slip * (0.3 + 0.7 * load), 1))
+
+
+def _integral(rates: Float64s, step: float, start: float) -> Float64s:
+    counts = np.full(rates.size, start)
+    counts[1:] += np.cumsum(rates[1:] + rates[:-1]) * (step / 2)
+    return counts

@@ -27,6 +27,7 @@ class Meter:
         self, channel: Channel, rpm: float, rated_torque: float, rng: np.random.Generator
     ) -> None:
         self._rpm, self._rated_torque, self._rng = rpm, rated_torque, rng
+        self._is_run_signal = channel.role == "run"
         self._surroundings = Drift(rng, 3 * HOUR)
         self._unit = "rpm" if channel.role == "speed" else channel.unit
         if self._unit in ("", "%") and channel.role != "load":
@@ -38,6 +39,8 @@ class Meter:
         return self._unit in TEMPERATURE_UNITS
 
     def read(self, course: Course, faults: tuple[Fault, ...], noise: float) -> Float64s:
+        if self._is_run_signal:
+            return (course.speed > 0).astype(np.float64)
         damage = np.zeros_like(course.times)
         for fault in faults:
             if fault.kind != "overheating":

@@ -6,9 +6,9 @@
     simulator.skip(600)                       # time passes, as between snapshots
     for block in simulator.blocks(3600): ...  # the same stream, a block at a time
 
-`schedule.py` has `Schedule`, `Point` (speed and load), `Fault`, `Knock` and a random `plant_duty`.
-`build` picks one individual of the machine's type (its resonances, sensor gains and bearing slip),
-and `seed` picks one run of it. The samples do not depend on how they are cut into reads.
+`schedule.py` has `Schedule`, `Point` (speed and load), `Fault`, `Knock`, `Neighbour` and a random
+`plant_duty`. `build` picks one individual of the machine's type (its resonances, sensor gains and
+bearing slip), and `seed` picks one run of it. The samples do not depend on how reads cut them.
 `files.py` writes a stream to disk and `player.py` plays one into a pseudo-terminal.
 """
 
@@ -21,11 +21,14 @@ from gearwarden.kernels.synthesis import STEP, STRIKE_TAPS, add_strikes, add_ton
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Channel, Machine
-from gearwarden.tools.simulator.excitation import Source, sources
+from gearwarden.tools.simulator.currents import Currents
+from gearwarden.tools.simulator.excitation import Impacts, Source
 from gearwarden.tools.simulator.housing import Housing, Noise
 from gearwarden.tools.simulator.motion import Course, Motion
 from gearwarden.tools.simulator.process import Meter
 from gearwarden.tools.simulator.schedule import Schedule
+from gearwarden.tools.simulator.sources import sources
+from gearwarden.tools.simulator.supply import current_indices, find_supply
 
 KNOTS_PER_BLOCK = 1024
 KNOCK_IMPACT = 150.0  # m/s²
@@ -41,6 +44,8 @@ class Simulator:
     """`rate` defaults to the machine's, or to one row a second for telemetry.
 
     `wander` is the speed's relative standard deviation, and `noise` scales the sensors' own noise.
+    `belt_slip` is a sound belt's at rated load. `carrier_hz` puts the motor on an inverter that
+    switches so fast; a machine file that implies an inverter gets one anyway.
     """
 
     def __init__(
@@ -54,10 +59,13 @@ class Simulator:
         wander: float = 0.001,
         noise: float = 1.0,
         rated_torque: float = 500.0,
+        belt_slip: float = 0.015,
+        carrier_hz: float | None = None,
     ) -> None:
         self._telemetry = machine.kind == "telemetry"
         rate = rate or machine.sample_rate or (1.0 if self._telemetry else None)
-        rpm = machine.rpm or (TELEMETRY_RPM if self._telemetry else None)
+        speeds = machine.speed_span()
+        rpm = speeds[1] if speeds else TELEMETRY_RPM if self._telemetry else None
         if not (rate and rpm):
             missing = "rpm" if rate else "sample_rate"
             raise InputError(f"to simulate {machine.name!r}, its machine file must give {missing}")
@@ -65,18 +73,27 @@ class Simulator:
         self._floor, self._rated_torque = noise, rated_torque
 
         motion, hiss, self._chance, meters = np.random.default_rng([0, seed]).spawn(4)
-        parts, housings, paths = np.random.default_rng([1, build]).spawn(3)
-        self._motion = Motion(self.schedule, rpm, wander, motion)
+        parts, housings, paths, wiring = np.random.default_rng([1, build]).spawn(4)
+        supply = find_supply(machine, rpm, rate, carrier_hz, wiring)
+        self._motion = Motion(machine, self.schedule, rpm, supply, belt_slip, wander, motion)
         self._noise = Noise(hiss)
-        waveforms = [] if self._telemetry else machine.indices("waveform")
-        self._sources = sources(machine, rpm, self.schedule.faults, parts) if waveforms else []
+        self._phases = current_indices(machine)
+        clamps = [machine.channels[i] for i in self._phases]
+        self._currents = (
+            Currents(clamps, supply, self.schedule.faults, wiring) if supply and clamps else None
+        )
+        every_waveform = [] if self._telemetry else machine.indices("waveform")
+        waveforms = [i for i in every_waveform if i not in self._phases]
+        self._sources = (
+            sources(machine, rpm, supply, self.schedule, parts) if every_waveform else []
+        )
         self._housings = {
             i: Housing(machine.channels[i].unit, rate, rated_torque, housings) for i in waveforms
         }
         self._meters = {
             i: Meter(channel, rpm, rated_torque, meters)
             for i, channel in enumerate(machine.channels)
-            if i not in waveforms
+            if i not in every_waveform
         }
         self._refuse_invisible_faults(rpm)
         # How many cycles late tones reach each sensor, and how much of each source does.
@@ -125,14 +142,15 @@ class Simulator:
         if overheats and not any(meter.is_thermometer for meter in self._meters.values()):
             raise InputError("the fault overheating needs a slow channel in °C, °F or K")
         for source in self._sources:
-            if source.fault and source.impacts and source.impacts.order * rpm / 60 > self.rate / 2:
+            order = source.impacts.order if isinstance(source.impacts, Impacts) else 0
+            if source.fault and order * rpm / 60 > self.rate / 2:
                 raise InputError(
                     f"the fault {source.fault.kind} strikes too often to show at {self.rate:g} Hz"
                 )
 
     def _reach(self, source: Source, index: int) -> float:
         if source.bearing is None:
-            return 1.0
+            return source.axial if self.machine.channels[index].direction == "axial" else 1.0
         if self._housings[index].torque:
             return BEARING_IN_TORQUE
         near = source.bearing.channels
@@ -144,6 +162,9 @@ class Simulator:
         block = np.empty((KNOTS_PER_BLOCK * step, len(self.machine.channels)), np.float32)
         if self._housings:
             self._vibrate(course, block)
+        if self._currents:
+            for phase, index in enumerate(self._phases):
+                block[:, index] = self._currents.measure(phase, course, self._noise, self._floor)
         for index, meter in self._meters.items():
             block[:, index] = self._read_meter(meter, self.machine.channels[index], course)
         self._made += len(block)
@@ -165,7 +186,11 @@ class Simulator:
         strikes = np.zeros((len(forces), len(block) + STRIKE_TAPS), np.float32)
         strikes[:, :STRIKE_TAPS] = self._late_strikes
         contact = course.speed * (0.4 + 0.6 * course.load) * course.roughness
-        laws = {"mass": course.speed**2, "contact": contact}
+        laws = {
+            "mass": course.speed**2,
+            "contact": contact,
+            "flux": np.minimum(10 * course.speed, 1),
+        }
         friction = np.tile(contact, (len(forces), 1))
         knots = np.arange(KNOTS_PER_BLOCK + 1.0)
 
@@ -173,21 +198,23 @@ class Simulator:
             severity = source.fault.severity_at(course.times) if source.fault else np.ones(1)
             if not severity.any():
                 continue
+            own_level = source.level(course) if source.level else None
+            turns = source.clock(course) if source.clock else course.shaft_turns[source.shaft]
             if tones := source.tones:
-                levels = laws[tones.law] * severity
+                levels = laws[tones.law] * severity if own_level is None else own_level
                 for i, gain in paths.items():
                     sizes, phases = gain * tones.amplitudes, tones.phases + self._lags[i]
-                    add_tones(forces[i], course.turns, levels, tones.orders, sizes, phases)
+                    add_tones(forces[i], turns, levels, tones.orders, sizes, phases)
             if source.impacts:
-                turns = course.turns
                 angles, sizes = source.impacts.between(turns[0], turns[-1], self._chance)
                 sizes *= np.interp(angles, turns, contact * severity)
                 positions = STEP * np.interp(angles, turns, knots)
                 for i, gain in paths.items():
                     add_strikes(strikes[i], positions, gain * sizes)
             if source.friction:
+                rubbing = severity * contact if own_level is None else own_level
                 for i, gain in paths.items():
-                    friction[i] += gain * source.friction * severity * contact
+                    friction[i] += gain * source.friction * rubbing
 
         first, last = np.searchsorted(self._knocks[0], course.times[[0, -1]])
         knock_times, strengths = self._knocks[:, first:last]

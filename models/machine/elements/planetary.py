@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from gearwarden.models.machine.keys import Name, Teeth
-from gearwarden.models.machine.lines import Line, PartFault, Shafts
+from gearwarden.models.machine.lines import Line, PartFault, Shaft, Shafts
 from gearwarden.models.toml_file import Settings
 
 WHEELS = ("sun", "planet", "ring")
@@ -53,9 +53,12 @@ class Planetary(Settings, frozen=True):
             "ring": float(self.planets),
         }
 
-    def lines(self, shafts: Shafts) -> list[Line]:
+    def carrier(self, shafts: Shafts) -> Shaft:
         output = shafts[self.name]
-        carrier = output if self.input == "sun" else output.driver or output
+        return output if self.input == "sun" else output.driver or output
+
+    def lines(self, shafts: Shafts) -> list[Line]:
+        carrier = self.carrier(shafts)
         lines = [carrier.line(f"{self.name} mesh", "mesh", self.name, self.ring)]
         for wheel, rate in self.tooth_rates().items():
             part = f"{self.name} {wheel}"
