@@ -3,19 +3,27 @@
 import gzip
 import math
 from collections import Counter
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from gearwarden.agent.host.files import Archive, write_atomically
+from gearwarden.agent.protocol.measurements import MOST_VALUES, RESTING
+from gearwarden.models.decision.verdict import give_verdict
 from gearwarden.models.events import OperatingState, Reading
 
 KEPT_DAYS = 366
 DAY_SECONDS = 86_400
+_JUDGED = ("healthy", "suspect")
+_VALUES_BYTES = 115_000  # with its heading and scores, a trend then fits a packet of 128 KB
+_BYTES_OF_NUMBERS = 60  # a mean and its extremes, at their longest
 
 
-class _Means:
+class _Statistics:
     def __init__(self) -> None:
-        self._totals: dict[str, list[float]] = {}  # count, sum and peak
+        self._totals: dict[str, list[float]] = {}  # count, sum, lowest and highest
 
     def add(self, values: dict[str, float]) -> None:
         totals = self._totals
@@ -25,24 +33,29 @@ class _Means:
             if total := totals.get(name):
                 total[0] += 1
                 total[1] += value
-                if value > total[2]:
+                if value < total[2]:
                     total[2] = value
+                elif value > total[3]:
+                    total[3] = value
             else:
-                totals[name] = [1, value, value]
+                totals[name] = [1, value, value, value]
 
     def means(self) -> dict[str, float]:
-        return {name: short(total / count) for name, (count, total, _) in self._totals.items()}
+        return {name: short(total[1] / total[0]) for name, total in self._totals.items()}
 
-    def peaks(self) -> dict[str, float]:
-        return {name: short(peak) for name, (_, _, peak) in self._totals.items()}
+    def lowest(self) -> dict[str, float]:
+        return {name: short(total[2]) for name, total in self._totals.items()}
+
+    def highest(self) -> dict[str, float]:
+        return {name: short(total[3]) for name, total in self._totals.items()}
 
 
 class _Stretch:
-    """The windows of a period that share an operating state."""
+    """The windows of a period in which the machine ran, or those in which it did not."""
 
     def __init__(self) -> None:
-        self.regimes: Counter[int | None] = Counter()
-        self.scores, self.values, self.vitals = _Means(), _Means(), _Means()
+        self.states: Counter[tuple[OperatingState, int | None]] = Counter()
+        self.values, self.scores, self.speed = _Statistics(), _Statistics(), _Statistics()
 
 
 class Summary:
@@ -50,36 +63,61 @@ class Summary:
 
     def __init__(self) -> None:
         self.windows = 0
-        self._abnormal = 0
-        self._stretches: dict[OperatingState, _Stretch] = {}
+        self._abnormal = self._judged = 0
+        self._running, self._resting = _Stretch(), _Stretch()
+        self._health = _Statistics()
 
     def add(self, reading: Reading) -> None:
         self.windows += 1
         self._abnormal += reading.anomalous
-        stretch = self._stretches.get(reading.state)
-        if stretch is None:
-            stretch = self._stretches[reading.state] = _Stretch()
-        stretch.regimes[reading.regime] += 1
-        stretch.scores.add(reading.scores)
+        self._judged += was_judged(reading)
+        stretch = self._resting if reading.state in RESTING else self._running
+        stretch.states[reading.state, reading.regime] += 1
         stretch.values.add(reading.values)
-        vitals = (("rpm", reading.rpm), ("health", reading.health))
-        stretch.vitals.add({name: value for name, value in vitals if value is not None})
+        if reading.rpm is not None:
+            stretch.speed.add({"rpm": reading.rpm})
+        stretch.scores.add(reading.scores)
+        if reading.health is not None:
+            self._health.add({"health": reading.health})
 
     def fields(self) -> dict[str, Any]:
         """Of a Trend. A machine that ran for any part of the period is described as it ran."""
-        commonest = max(self._stretches, key=lambda state: self._stretches[state].regimes.total())
-        state: OperatingState = "running" if "running" in self._stretches else commonest
-        stretch = self._stretches[state]
+        stretch = self._running if self._running.states else self._resting
+        (state, regime), _ = stretch.states.most_common(1)[0]
+        means, lowest = stretch.values.means(), stretch.values.lowest()
+        highest, at_rest = stretch.values.highest(), self._resting.values.highest()
+        names = _those_that_fit(list(means))
         return {
             "windows": self.windows,
             "state": state,
-            "regime": stretch.regimes.most_common(1)[0][0],
+            "regime": regime,
+            "rpm": stretch.speed.means().get("rpm"),
+            "health": self._health.means().get("health"),
+            "lowest_health": self._health.lowest().get("health"),
             "abnormal_share": short(self._abnormal / self.windows),
+            "running_share": short(self._running.states.total() / self.windows),
+            "judged_share": short(self._judged / self.windows),
             "scores": stretch.scores.means(),
-            "peak_scores": stretch.scores.peaks(),
-            "values": stretch.values.means(),
-            **stretch.vitals.means(),
+            "peak_scores": stretch.scores.highest(),
+            "values": {name: means[name] for name in names},
+            "lowest": [lowest[name] for name in sorted(names)],
+            "highest": [max(highest[name], at_rest.get(name, -math.inf)) for name in sorted(names)],
+            "left_out": len(means) - len(names),
         }
+
+
+def was_judged(reading: Reading) -> bool:
+    """Whether the machine ran, and its condition could be told."""
+    return reading.state not in RESTING and give_verdict(reading, ()).standing in _JUDGED
+
+
+def _those_that_fit(names: list[str]) -> list[str]:
+    """In their own order. The longest go first, and those are the single lines of a spectrum."""
+    sizes = {name: len(msgspec.json.encode(name)) + _BYTES_OF_NUMBERS for name in names}
+    shortest_first = sorted(names, key=sizes.__getitem__)[:MOST_VALUES]
+    totals = accumulate(sizes[name] for name in shortest_first)
+    kept = {n for n, total in zip(shortest_first, totals, strict=True) if total <= _VALUES_BYTES}
+    return [name for name in names if name in kept]
 
 
 def short(value: float) -> float:

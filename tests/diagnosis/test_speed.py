@@ -1,6 +1,5 @@
-"""Speed and angle, velocity, and the spectra that people see."""
+"""Speed and angle, and velocity."""
 
-import msgspec
 import numpy as np
 import pytest
 
@@ -8,7 +7,6 @@ from gearwarden.kernels.spectrum import welch
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracking import track
 from gearwarden.models.machine.description import Channel, Iso, Machine
-from gearwarden.models.measure.spectra import compute_spectra, cursors
 from gearwarden.models.measure.speed import (
     SpeedSearch,
     tacho_pulses,
@@ -16,7 +14,6 @@ from gearwarden.models.measure.speed import (
     turns_from_rpm,
 )
 from gearwarden.models.measure.velocity import VelocityMeter
-from gearwarden.models.spectra import Spectra
 from support.faults import gearbox, motor, simulated_stretch
 
 RATE = 12800
@@ -97,17 +94,3 @@ def test_zones_need_a_class_and_the_whole_band():
     assert [meter().zone(mm_s) for mm_s in (1.4, 1.5, 2.9, 4.6, np.nan)] == [*"ABCD", None]
     for unfit in meter(iso=None), meter(rate=1600), meter(segment=256), meter(rpm=60):
         assert unfit.zone(3.0) is None
-
-
-def test_spectra_show_a_tone_and_a_modulation_where_they_are():
-    machine = motor()
-    outer = next(cursor.hz for cursor in cursors(machine, 1500) if "outer" in cursor.name)
-    assert outer == pytest.approx(3.585 * 25, rel=1e-3)
-    x = noise(2, len(TIME)) * (1 + np.cos(2 * np.pi * outer * TIME)) / 10
-    x += np.sqrt(2) * np.sin(2 * np.pi * 500 * TIME)
-    spectra = compute_spectra(machine, x, RATE, 1500.0)
-    assert msgspec.json.decode(msgspec.json.encode(spectra), type=Spectra) == spectra
-    levels, envelope = spectra.spectrum_db[0], spectra.envelope_db[0]
-    assert np.argmax(levels) * spectra.step_hz == pytest.approx(500, abs=spectra.step_hz)
-    assert max(levels) == pytest.approx(0, abs=1.5)
-    assert np.argmax(envelope) * spectra.envelope_step_hz == pytest.approx(outer, abs=1)

@@ -122,16 +122,10 @@ def waveform_figure(samples: Floats, rate: float, channel: str, unit: str) -> Fi
 
 def _curves(spectra: Spectra | None, channel: str) -> list[tuple[Float64s, Float64s]]:
     """Frequencies and levels of the spectrum and of the envelope spectrum; empty if absent."""
-    if spectra is None:
+    pair = spectra and spectra.of(channel)
+    if not pair:
         return [(np.zeros(0), np.zeros(0))] * 2
-    curves = []
-    for step, rows in (
-        (spectra.step_hz, spectra.spectrum_db),
-        (spectra.envelope_step_hz, spectra.envelope_db),
-    ):
-        levels = np.array(dict(zip(spectra.channels, rows, strict=False)).get(channel, []), float)
-        curves.append((step * np.arange(len(levels), dtype=float), levels))
-    return curves
+    return [(s.floor_hz(), 20 * np.log10(s.highest_near(s.floor_hz()) + 1e-15)) for s in pair]
 
 
 def _blamed(machine: Machine, fault: str, part: str) -> set[str]:
@@ -153,8 +147,8 @@ def _families(
                 (n * cursor.hz, f"{n}× {cursor.name}")
                 for n in range(1, 1 + (BLAMED_HARMONICS if cursor.name in blamed else HARMONICS))
             ]
-            for cursor in found
-            if cursor.kind == kind
+            for cursor, line in zip(found, machine.lines(), strict=False)
+            if line.kind == kind
         }
         for kind in ("shaft", "mesh", "bearing")
     )

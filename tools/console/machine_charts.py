@@ -111,7 +111,7 @@ def waveform(request: Request) -> Response:
     with console_of(request).database.read() as db:
         taken = measurements.snapshots(db, "machine = ? AND capture = ?", machine.id, name)
         coarse = measurements.read_spectra(db, taken[0]) if taken else None
-    fine = compute_spectra(definition, signals, rate, coarse.rpm if coarse else None, FINE_POINTS)
+    fine = compute_spectra(definition, signals, rate, coarse.rpm if coarse else None)
     query = request.query_params
     suspect = (query.get("fault", ""), query["part"]) if "part" in query else None
     detailed = channel_figures(definition, fine, channel, suspect=suspect)

@@ -80,7 +80,7 @@ def write_plots(
     if curves := diagnose(machine, part.stretches, rate, baseline, curves=True).curves:
         sections.append(Section(f"Evidence, from {part.place}", [*map(_figure, curves)]))
     samples = max((stretch.samples for stretch in part.stretches), key=lambda x: x.size)
-    spectra = compute_spectra(machine, samples, rate, inspection.rpm, SPECTRUM_POINTS)
+    spectra = compute_spectra(machine, samples, rate, inspection.rpm)
     suspect = next(((finding.fault, finding.part) for finding in inspection.findings), None)
     for name, unit, row in zip(spectra.channels, spectra.units, samples, strict=True):
         waveform = waveform_figure(row - row.mean(), rate, name, unit)

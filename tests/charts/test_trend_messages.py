@@ -1,0 +1,44 @@
+"""A period's readings as one message."""
+
+import msgspec
+
+from gearwarden.agent.monitoring.trends import Summary
+from gearwarden.agent.protocol.measurements import Trend
+from gearwarden.models.events import Reading
+
+HEADING = {"device": "gw", "machine": "m", "time": "", "clock_synced": True, "store": "", "id": ""}
+
+
+def trend_of(*readings):
+    summary = Summary()
+    for fields in readings:
+        summary.add(Reading(time=None, seconds=0, **fields))
+    sent = msgspec.json.encode(Trend(**HEADING, sequence=1, **summary.fields()))
+    assert len(sent) < 125_000
+    return msgspec.json.decode(sent, type=Trend)
+
+
+def test_means_leave_stops_out_and_peaks_do_not():
+    trend = trend_of(
+        {"state": "running", "health": 90, "values": {"winding": 70, "speed": 3}},
+        {"state": "unseen", "health": 30, "values": {"winding": 80, "speed": 4}},
+        *[{"state": "stopped", "values": {"winding": 135, "speed": 0}}] * 6,
+    )
+    assert trend.values == {"winding": 75, "speed": 3.5}
+    assert trend.extremes() == {"winding": (70, 135), "speed": (3, 4)}
+    assert (trend.state, trend.health, trend.lowest_health) == ("running", 60, 30)
+    assert (trend.running_share, trend.judged_share) == (0.25, 0.125)
+
+
+def test_running_with_a_doubt_or_no_model_is_not_judged():
+    trend = trend_of({"state": "running", "health": 99, "doubt": "?"}, {"state": "running"})
+    assert (trend.running_share, trend.judged_share) == (1, 0)
+
+
+def test_any_number_of_values_fits_a_packet_and_the_overall_levels_stay():
+    channels = [f"{'ö' * 98}{i}" for i in range(64)]
+    levels = {f"{c}.{level}": -1.2345e-30 for c in channels for level in ("rms", "velocity_mm_s")}
+    lines = {f"{c}.envelope bearing {i} outer race": 1.0 for c in channels for i in range(64)}
+    trend = trend_of({"state": "running", "values": lines | levels})
+    assert set(levels) < set(trend.values)
+    assert trend.left_out == len(lines | levels) - len(trend.values) > 0
