@@ -11,6 +11,7 @@ from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
 from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.diagnosis.tracking import track
 from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.speed import working_rpm
 
 __all__ = ["Diagnosis", "Finding", "Stretch", "diagnose", "wanted_seconds"]
 
@@ -21,7 +22,7 @@ BASELINE_SPEED_RANGE = 0.15
 
 def wanted_seconds(machine: Machine, rpm: float | None) -> float:
     """How much unbroken signal a diagnosis needs to resolve the slowest shaft's lines."""
-    rpm = rpm or machine.rpm
+    rpm = working_rpm(machine, rpm)
     if not rpm:
         return SHORTEST_WANTED
     slowest = min(machine.shaft_orders().values())
@@ -46,7 +47,7 @@ def diagnose(
     diagnosis.curves = [] if curves else None
     tracked = _track_all(machine, stretches, rate)
     if not tracked:
-        known = machine.rpm or any(s.rpm or s.turns is not None for s in stretches)
+        known = machine.speed_span() or any(s.rpm or s.turns is not None for s in stretches)
         diagnosis.limits.append(
             "No part was examined: the signal is too short, or the machine is not running steadily."
             if known

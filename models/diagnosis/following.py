@@ -12,12 +12,14 @@ from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.speed import (
     FLOOR_BINS,
+    HANN_LOBE_BINS,
+    MESH_HARMONICS,
     NOMINAL_TOLERANCE,
+    SHAFT_HARMONICS,
     VISIBLE,
     SpeedSearch,
-    extend_line,
-    speed_lines,
 )
+from gearwarden.models.measure.tacho import extend_line
 
 STEADY_TURNS = 32  # in each spectrum from which a steady speed is read
 FRAME_TURNS = 12  # in each spectrum from which a changing speed is read
@@ -31,12 +33,33 @@ SHAFT_LOCK_ORDERS = 0.1  # a shaft harmonic wanders less, and needs the noise ke
 LOCK_HEIGHT = 2.5
 
 
+def exact_meshes(machine: Machine) -> list[float]:
+    """The orders of the meshes that no belt parts from the input shaft."""
+    meshes = (line for line in machine.lines() if line.kind == "mesh")
+    return [line.order for line in meshes if line.order and not line.tolerance]
+
+
+def speed_lines(machine: Machine, turns: float, bins: int) -> tuple[Float64s, int]:
+    """The orders that show the speed in a spectrum of `turns` turns, and how many are meshes.
+
+    Mesh lines come first. Lines that the spectrum cannot hold or tell apart are left out.
+    """
+    fundamentals = exact_meshes(machine)
+    meshes = [k * order for k in range(1, MESH_HARMONICS + 1) for order in fundamentals]
+    meshes = [order for order in meshes if 2 * HANN_LOBE_BINS <= order * turns < bins - 3]
+    shafts = range(1, SHAFT_HARMONICS + 1) if turns >= HANN_LOBE_BINS else ()
+    orders = list(dict.fromkeys(meshes))[:12]
+    count = len(orders)
+    orders += [k for k in shafts if k * turns < bins - 3 and k not in orders]
+    return np.array(orders, np.float64), count
+
+
 def steady_rpm(
     machine: Machine, samples: Float32s, rate: float, nominal: float, tolerance: float
 ) -> float | None:
     segment = fast_length_within(min(samples.shape[1], STEADY_TURNS * 60 * rate / nominal))
     psd = welch(samples, rate, segment)
-    return SpeedSearch(machine, rate / segment, psd.shape[1], tolerance).refine(psd, nominal)
+    return SpeedSearch(machine, rate / segment, psd.shape[1]).follow(psd, nominal, tolerance)
 
 
 def sharpness(machine: Machine, tracked: Tracked, nominal: float) -> float:
@@ -108,7 +131,7 @@ def lock(machine: Machine, rough: Tracked, angles: Float64s, scale: float = 1.0)
     turns, bins = scale * rough.turns, rough.spectrum.shape[1]
     orders, meshes = speed_lines(machine, turns, bins)
     # Higher mesh harmonics would wander out of the band.
-    orders = np.delete(orders, np.s_[len(machine.gear_pairs) : meshes])
+    orders = np.delete(orders, np.s_[len(exact_meshes(machine)) : meshes])
     half = max(3, int((LOCK_ORDERS if meshes else SHAFT_LOCK_ORDERS) * turns))
     orders = orders[(half + 1 < orders * turns) & (orders * turns < bins - half - 1)]
     if not len(orders):

@@ -7,16 +7,19 @@ import numpy as np
 from gearwarden.kernels.envelope import fast_length, fast_length_within, low_passed
 from gearwarden.kernels.orders import resample_by_angle
 from gearwarden.models.arrays import Float32s, Float64s
-from gearwarden.models.diagnosis.following import GEARED_RANGE, follow, lock, sharpness, steady_rpm
+from gearwarden.models.diagnosis.following import (
+    exact_meshes,
+    follow,
+    lock,
+    sharpness,
+    speed_lines,
+    steady_rpm,
+)
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.measure.speed import (
-    NOMINAL_TOLERANCE,
-    SHAFT_HARMONICS,
-    extend_line,
-    speed_lines,
-)
+from gearwarden.models.measure.speed import SHAFT_HARMONICS, measure_speed, search_span, working_rpm
+from gearwarden.models.measure.tacho import extend_line
 
 FEWEST_SAMPLES = 128
 FEWEST_TURNS = 2
@@ -36,10 +39,10 @@ def track(machine: Machine, stretch: Stretch, rate: float) -> Tracked | None:
     samples[~np.isfinite(means[:, 0])] = 0  # such a channel is a sensor fault, not evidence
     if stretch.turns is not None:
         return _from_sensor(machine, samples, rate, stretch.turns)
-    rpm = stretch.rpm or machine.rpm
+    rpm = working_rpm(machine, stretch.rpm)
     if not rpm or not FEWEST_TURNS <= count / rate * rpm / 60 <= count / 4:
         return None
-    return _from_spectrum(machine, samples, rate, rpm)
+    return _from_spectrum(machine, samples, rate, rpm, stretch.rpm)
 
 
 def _from_sensor(
@@ -63,19 +66,24 @@ def _from_sensor(
     return _resampled(samples, rate, locked, "sensor", locked=True)
 
 
-def _from_spectrum(machine: Machine, samples: Float32s, rate: float, nominal: float) -> Tracked:
+def _from_spectrum(
+    machine: Machine, samples: Float32s, rate: float, nominal: float, stated: float | None
+) -> Tracked:
     count = fast_length_within(samples.shape[1])
     steady = Tracked(samples[:, :count], 60 * rate / nominal, nominal, "nominal")
     # The lines that tell the speed lie low, so the search runs at a fraction of the rate.
     orders, _ = speed_lines(machine, steady.turns, count // 2)
-    needed = 2.8 * GEARED_RANGE[1] * orders.max(initial=SHAFT_HARMONICS) * steady.turns
+    fastest = (search_span(machine, stated) or (nominal, nominal))[1]
+    needed = 2.2 * max(fastest / nominal, 1.7) * orders.max(initial=SHAFT_HARMONICS) * steady.turns
     low_count = min(count, fast_length(max(FEWEST_SAMPLES, int(needed))))
     low, low_rate = low_passed(steady.spectrum, low_count), rate * low_count / count
 
-    rpm = steady_rpm(machine, low, low_rate, nominal, NOMINAL_TOLERANCE)
-    best = Tracked(low, 60 * low_rate / (rpm or nominal), rpm or nominal, "spectrum")
+    speed = measure_speed(machine, low, low_rate, stated)
+    rpm = speed.rpm if speed else None
+    nominal = rpm or nominal
+    best = Tracked(low, 60 * low_rate / nominal, nominal, "spectrum")
     turns, locked = None, False
-    if rpm and machine.gear_pairs:
+    if rpm and exact_meshes(machine):
         turns = lock(machine, best, np.arange(low_count) / best.per_turn)
         locked = turns is not None
     paths = follow(machine, low, low_rate, nominal)

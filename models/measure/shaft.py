@@ -4,7 +4,7 @@ import numpy as np
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.measure.speed import tacho_pulses, turns_from_pulses, turns_from_rpm
+from gearwarden.models.measure.tacho import tacho_pulses, turns_from_pulses, turns_from_rpm
 from gearwarden.models.measure.windows import Window
 
 

@@ -1,11 +1,22 @@
-"""Shaft speed and angle: from tacho pulses, from an rpm channel, or from the spectrum."""
+"""The input shaft's speed, read from the lines in a vibration spectrum.
+
+Each speed that puts the machine's lines on peaks is a comb. A machine shows several: its true
+speed, multiples of that, a damaged bearing's rate, the supply. The shaft drives all the others, so
+it is the slowest comb that is well attested, unless the stated speed has a comb of its own.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from gearwarden.kernels.orders import rising_edges
-from gearwarden.kernels.tones import fit_comb, prominence
-from gearwarden.models.arrays import Float64s, Floats
-from gearwarden.models.machine.description import Machine
+from gearwarden.kernels.combs import find_peaks, match_combs
+from gearwarden.kernels.envelope import fast_length_within
+from gearwarden.kernels.spectrum import welch
+from gearwarden.kernels.tones import prominence
+from gearwarden.models.arrays import Float32s, Float64s, Floats
+from gearwarden.models.machine.lines import Line
+from gearwarden.models.machine.machine import Machine
 
 # A nameplate may be 3% off, and load moves an induction motor by another 1.5%.
 NOMINAL_TOLERANCE = 0.045
@@ -16,128 +27,228 @@ MESH_HARMONICS = 3
 VISIBLE = 3.0
 TALL = 6.0
 MAINS_HZ = (50.0, 60.0)
+MAINS_DRIFT = 0.002
 FLOOR_BINS = 48
 HANN_LOBE_BINS = 4
-# Successive pulse intervals of a turning shaft differ by less; those of noise, by about half.
-IRREGULAR = 0.2
+SEARCH_TURNS = 48  # in each spectrum from which a steady speed is read
+
+# A peak's worth is the logarithm of its height over the first of these, up to the second.
+_FAINT, _CERTAIN = 2.0, 20.0
+# Scores are sums of weighted worths. A shaft line alone, 15 times its floor, scores 3.
+_ATTESTED = 3.0
+_SUSPECTED = 1.2
+_UNEXPECTED = 0.7  # what a speed that nobody stated needs more, and from a second line
+_STATED_LEAD = 3.0  # with which the stated speed starts against its rivals
+_CLEAR_LEAD = 1.0
+_NEAR = 0.1  # so far from the stated speed is still what was meant
+_SLOWEST, _FASTEST = 0.2, 3.0  # times a nominal speed
+_HIGHEST_CONSEQUENCE = 12.5  # times the shaft's speed
+_CAGE = 0.35, 0.45  # turns of any bearing's cage for one of its shaft
+_TO_VELOCITY: dict[str | None, int] = {"velocity": 0, "length": 1}  # powers of the frequency
+_MOST_COMBS = 48
+_MOST_MESHES = 4
 
 
-def tacho_pulses(x: Floats) -> Float64s:
-    """The rising edges, in samples. There are none where the channel holds only noise."""
-    low, high = float(x.min()), float(x.max())
-    span = high - low
-    edges = rising_edges(np.ascontiguousarray(x), low + 0.3 * span, high - 0.3 * span)
-    intervals = np.diff(edges)
-    if len(intervals) > 1 and np.median(np.abs(np.diff(np.log(intervals)))) > IRREGULAR:
-        return edges[:0]
-    return edges
+class Speed(NamedTuple):
+    rpm: float
+    confidence: float  # from 0.5, barely confirmed, to 1
 
 
-def turns_from_pulses(pulses: Float64s, pulses_per_rev: int, samples: int) -> Float64s | None:
-    """The shaft's angle at each sample, or None without two pulses.
+class _Comb(NamedTuple):
+    hz: float
+    score: float
+    stated: bool
+    margin: float  # by which it is attested; under zero it can only cast doubt on faster combs
+    exact: bool  # it stands on a line that no belt's slip can move
+    parts: float  # the worth of its mesh and blade lines, and those of other shafts
+    motion: Float64s | None  # the log of each channel's velocity at the shaft's line, if any
 
-    A missed or doubled pulse is put right from the intervals around it.
-    """
-    if len(pulses) < 2:
+
+def search_span(machine: Machine, stated: float | None) -> tuple[float, float] | None:
+    """The lowest and highest rpm worth trying."""
+    if machine.rpm_range:
+        low, high = machine.rpm_range
+        return min(low, stated or low) * (1 - _NEAR), max(high, stated or high) * (1 + _NEAR)
+    stated = stated or machine.rpm
+    return (_SLOWEST * stated, _FASTEST * stated) if stated else None
+
+
+def working_rpm(machine: Machine, stated: float | None = None) -> float | None:
+    """The speed by which to size things before the true one is known."""
+    span = machine.speed_span()
+    return stated or (span and math.sqrt(span[0] * span[1]))
+
+
+def mains_frequencies(machine: Machine) -> tuple[float, ...]:
+    supply = machine.motor and machine.motor.supply_hz
+    return (supply,) if supply in MAINS_HZ else MAINS_HZ
+
+
+def measure_speed(
+    machine: Machine, samples: Float32s, rate: float, stated: float | None = None
+) -> Speed | None:
+    """`SpeedSearch.find` on a second or more of steady signal (waveform channels, samples)."""
+    if not (rpm := working_rpm(machine, stated)) or samples.shape[1] < 2 * FLOOR_BINS:
         return None
-    intervals = np.diff(pulses)
-    neighbours = np.lib.stride_tricks.sliding_window_view(np.pad(intervals, 3, "reflect"), 7)
-    steps = intervals / np.median(neighbours, axis=1)
-    flawless = np.abs(steps - 1).max() <= 0.3
-    numbers = np.arange(len(pulses), dtype=np.float64) if flawless else _count_pulses(steps)
-    counts, first = np.unique(numbers, return_index=True)
-    pulses = pulses[first]
-    # Uneven marks and the timing of edges add error, so one mark a turn is better than all.
-    whole = counts % pulses_per_rev == 0
-    if whole.sum() > 2:
-        counts, pulses = counts[whole], pulses[whole]
-    if len(pulses) < 2:
-        return None
-    return extend_line(np.arange(samples, dtype=np.float64), pulses, counts / pulses_per_rev)
-
-
-def _count_pulses(steps: Float64s) -> Float64s:
-    """The number of each pulse; a stray one repeats the number before it."""
-    counts, since = [0], 0.0
-    for step in steps.tolist():
-        since += step
-        whole = round(since)
-        fits = whole > 0 and abs(since - whole) <= 0.3 * whole
-        counts.append(counts[-1] + whole * fits)
-        since *= not fits
-    return np.array(counts, np.float64)
-
-
-def turns_from_rpm(rpm: Floats, rate: float) -> Float64s:
-    """The shaft's angle at each sample of a speed channel, whichever way it turns."""
-    return np.cumsum(np.abs(rpm), dtype=np.float64) / (60 * rate)
-
-
-def extend_line(at: Float64s, places: Floats, values: Floats) -> Float64s:
-    """Straight lines through the points, the first and last carried on to the ends of `at`."""
-    first, last = min(at[0], places[0]) - 1, max(at[-1], places[-1]) + 1
-    before = values[0] + (first - places[0]) * (values[1] - values[0]) / (places[1] - places[0])
-    after = values[-1] + (last - places[-1]) * (values[-1] - values[-2]) / (places[-1] - places[-2])
-    return np.interp(at, np.r_[first, places, last], np.r_[before, values, after])
-
-
-def speed_lines(machine: Machine, turns: float, bins: int) -> tuple[Float64s, int]:
-    """The orders that show the speed in a spectrum of `turns` turns, and how many are meshes.
-
-    Mesh lines come first. Lines that the spectrum cannot hold or tell apart are left out.
-    """
-    fundamentals = [machine.mesh_order(pair) for pair in machine.gear_pairs]
-    meshes = [k * order for k in range(1, MESH_HARMONICS + 1) for order in fundamentals]
-    meshes = [order for order in meshes if 2 * HANN_LOBE_BINS <= order * turns < bins - 3]
-    shafts = range(1, SHAFT_HARMONICS + 1) if turns >= HANN_LOBE_BINS else ()
-    orders = list(dict.fromkeys(meshes))[:12]
-    count = len(orders)
-    orders += [k for k in shafts if k * turns < bins - 3 and k not in orders]
-    return np.array(orders, np.float64), count
+    wanted = max(SEARCH_TURNS * 60 * rate / rpm, 2 * FLOOR_BINS)
+    segment = fast_length_within(min(samples.shape[1], wanted))
+    psd = welch(samples, rate, segment)
+    return SpeedSearch(machine, rate / segment, psd.shape[1]).find(psd, stated)
 
 
 class SpeedSearch:
-    """Finds the speed near a nominal one, from the mesh lines and the shaft's harmonics."""
+    """Reads Hann-window spectra (waveform channels, bins). None means "not confirmed".
 
-    def __init__(
-        self, machine: Machine, bin_hz: float, bins: int, tolerance: float = NOMINAL_TOLERANCE
-    ) -> None:
-        self._machine, self._bin_hz, self._bins, self._tolerance = machine, bin_hz, bins, tolerance
-        self._nominal_rpm = 0.0
+    A shaft's own harmonics count only if they lie 3.5 bins apart or more.
+    """
 
-    def refine(self, psd: Floats, nominal_rpm: float) -> float | None:
-        """The speed in rpm, or None where the spectra (channels, bins) do not show it."""
-        if nominal_rpm != self._nominal_rpm:
-            self._prepare(nominal_rpm)
-        if not len(self._orders):
+    def __init__(self, machine: Machine, bin_hz: float, bins: int) -> None:
+        self._machine, self._bin_hz, self._bins = machine, bin_hz, bins
+        forcing = machine.lines()
+        self._named_orders = [
+            (0.99 * line.span_hz(60)[0], 1.01 * line.span_hz(60)[1])
+            for line in forcing
+            if line.order and line.order != 1 and line.kind != "mesh"
+        ]
+        channels = [machine.channels[i] for i in machine.indices("waveform")]
+        # Any other quantity, such as a microphone's, is taken to follow acceleration.
+        self._to_velocity = np.array([_TO_VELOCITY.get(c.quantity, -1) for c in channels])
+        table = sorted(_witnesses(forcing))
+        self._shaft_line = [row.order for row in table].index(1)
+        self._lines = np.array([row[:4] for row in table]).T.copy()
+        self._firm = np.array([row.firm for row in table], np.float64)
+        self._exact = self._firm * (self._lines[3] == 0)
+        self._own = np.array([row.own for row in table])
+        self._mains = mains_frequencies(machine)
+
+    def follow(
+        self, psd: Floats, last_rpm: float, tolerance: float = NOMINAL_TOLERANCE
+    ) -> float | None:
+        """The speed, if it is still within `tolerance` of the last one. Cheap."""
+        low, high = last_rpm * (1 - tolerance), last_rpm * (1 + tolerance)
+        speeds, scores, worths = self._match(psd, low, high, 2)
+        for k, score in enumerate(scores.tolist()):
+            hz = self._bin_hz * float(speeds[k])
+            if score >= _ATTESTED and worths[k] @ self._exact and not self._hums(hz, worths[k]):
+                return 60 * hz
+        return None
+
+    refine = follow
+
+    def find(self, psd: Floats, stated: float | None = None) -> Speed | None:
+        """The speed anywhere in the machine's range, or far around its nominal speed.
+
+        `stated` is the speed expected, if that is not the nominal one.
+        """
+        if not (span := search_span(self._machine, stated)):
             return None
-        ratios = prominence(np.sqrt(psd[:, : self._top], dtype=np.float32), FLOOR_BINS)
-        speed = fit_comb(ratios, self._orders, self._speeds, self._heights)
-        rpm = 60 * self._bin_hz * speed
-        inside = abs(rpm / nominal_rpm - 1) <= self._tolerance
-        return rpm if inside and self._convincing(self._heights.tolist(), rpm) else None
+        combs = self._combs(psd, span, stated or self._machine.rpm)
+        rivals = [
+            comb
+            for comb in combs
+            if comb.margin >= 0 and not any(self._drives(shaft, comb) for shaft in combs)
+        ]
+        if not rivals:
+            return None
+        # The machine next door shakes this machine's sensors less than its own shaft does.
+        faintness = [math.log(max(_moves_more(one, comb) for one in rivals)) for comb in rivals]
+        merits = [
+            comb.score + _STATED_LEAD * comb.stated - min(faint, _STATED_LEAD)
+            for comb, faint in zip(rivals, faintness, strict=True)
+        ]
+        best = rivals[merits.index(max(merits))]
+        first, second, *_ = sorted([*merits, -math.inf], reverse=True)
+        margin = min(first - second - _CLEAR_LEAD, best.margin)
+        if margin < 0 or not best.exact:
+            return None
+        return Speed(60 * best.hz, 1 / (1 + math.exp(-margin)))
 
-    def _prepare(self, nominal_rpm: float) -> None:
-        turns = nominal_rpm / 60 / self._bin_hz
-        self._orders, self._meshes = speed_lines(self._machine, turns, self._bins)
-        highest = turns * self._orders.max(initial=0)
-        steps = int(2 * self._tolerance * highest) + 2  # half a bin each, at the highest line
-        self._speeds = turns * (1 + self._tolerance * np.linspace(-1, 1, 2 * steps + 1))
-        self._top = int(highest * (1 + self._tolerance)) + FLOOR_BINS
-        self._heights = np.zeros(len(self._orders))
-        self._nominal_rpm = nominal_rpm
+    def _match(
+        self, psd: Floats, low_rpm: float, high_rpm: float, most: int
+    ) -> tuple[Float64s, Float64s, Float64s]:
+        low, high = low_rpm / 60 / self._bin_hz, high_rpm / 60 / self._bin_hz
+        top = int(min(high * self._lines[0, -1], self._bins)) + FLOOR_BINS
+        peaks = find_peaks(prominence(np.sqrt(psd[:, :top], dtype=np.float32), FLOOR_BINS), _FAINT)
+        peaks[1] = np.log(np.minimum(peaks[1], _CERTAIN) / _FAINT)
+        return match_combs(peaks, self._lines, low, high, most)
 
-    def _convincing(self, heights: list[float], rpm: float) -> bool:
-        if max(heights[: self._meshes], default=0) >= TALL:
-            return True
-        seen = {
-            order
-            for order, height in zip(self._orders.tolist(), heights, strict=True)
-            if height >= VISIBLE
-        }
-        mains = any(abs(rpm / 60 - hz) < 0.002 * hz for hz in MAINS_HZ)
-        if {1.0, 2.0} <= seen and max(heights) >= TALL and not mains:
-            return True
-        # Harmonics of the mains or of a bearing line can fall on every second or third order,
-        # but not on two neighbours; a bearing line's sidebands can, but not on the lowest.
-        return len(seen) >= 3 and min(seen) <= 2 and any(order + 1 in seen for order in seen)
+    def _combs(self, psd: Floats, span: tuple[float, float], stated: float | None) -> list[_Comb]:
+        # A shaft that is slower than the span must be seen too, lest its harmonic pass for it.
+        speeds, scores, worths = self._match(psd, span[0] / 2, span[1], _MOST_COMBS)
+        combs = []
+        for k in np.flatnonzero((scores >= _SUSPECTED) & (worths @ self._firm > 0)).tolist():
+            hz, score, row = self._bin_hz * float(speeds[k]), float(scores[k]), worths[k]
+            off = abs(60 * hz / stated - 1) if stated else math.inf
+            margin = score - _ATTESTED
+            if off > NOMINAL_TOLERANCE:
+                margin = min(margin, float(row.sum() - row.max())) - _UNEXPECTED
+            if 60 * hz < span[0] or self._hums(hz, row):
+                margin = -1.0
+            motion = None
+            if row[self._shaft_line]:
+                powers = psd[:, round(speeds[k])].astype(np.float64) + 1e-300
+                motion = np.log(powers) / 2 + self._to_velocity * math.log(hz)
+            exact, parts = bool(row @ self._exact), float(row @ ~self._own)
+            combs.append(_Comb(hz, score, off <= _NEAR, margin, exact, parts, motion))
+        return combs
+
+    def _hums(self, hz: float, worths: Float64s) -> bool:
+        """An induction motor slips, so a comb that keeps step with the mains is the mains."""
+        in_step = any(
+            abs(hz - mains * round(hz / mains)) < MAINS_DRIFT * hz for mains in self._mains
+        )
+        return in_step and worths @ (self._exact * ~self._own) < _ATTESTED
+
+    def _drives(self, shaft: _Comb, other: _Comb) -> bool:
+        """Whether the other comb is only a consequence of a shaft at this one's speed."""
+        ratio = other.hz / shaft.hz
+        if 2 * shaft.parts < other.parts or shaft is other:
+            return False
+        named = any(low <= ratio <= high for low, high in self._named_orders)
+        if ratio < 1.9:
+            return named and shaft.margin >= 0 and not other.stated
+        if shaft.motion is None or ratio > _HIGHEST_CONSEQUENCE:
+            return False
+        harmonic = abs(ratio / round(ratio) - 1) <= 0.004
+        if other.stated:
+            # A rub makes a slower comb too, but moves the machine less than its shaft does.
+            return (harmonic or named) and _moves_more(shaft, other) >= 0.7
+        if not named and _CAGE[0] <= 1 / ratio <= _CAGE[1]:
+            return False
+        return _moves_more(shaft, other) >= (0.1 if harmonic or named else 0.5)
+
+
+def _moves_more(comb: _Comb, other: _Comb) -> float:
+    """The velocity at one comb's shaft line over that at the other's."""
+    if comb.motion is None or other.motion is None:
+        return 1.0
+    return float(np.exp((comb.motion - other.motion).mean()))
+
+
+class _Witness(NamedTuple):
+    """A line that tells the speed."""
+
+    order: float
+    weight: float
+    number: int  # which harmonic it is
+    loose: float  # the share by which it may be off
+    firm: bool  # a comb must stand on one such line
+    own: bool  # a harmonic of the input shaft
+
+
+def _witnesses(forcing: list[Line]) -> list[_Witness]:
+    meshes = [line for line in forcing if line.kind == "mesh"][:_MOST_MESHES]
+    series = [(line, [2.5, 1.5, 1.0]) for line in meshes]
+    series += [(line, [1.5, 0.7]) for line in forcing if line.kind == "blade"]
+    series += [(line, [1.5, 1.0, 0.7]) for line in forcing if line.kind == "shaft" and line.below]
+    found = {
+        float(k): _Witness(k, 1 / math.sqrt(k - 1) if k > 1 else 1.5, k, 0.0, k == 1, True)
+        for k in range(1, SHAFT_HARMONICS + 1)
+    }
+    for line, weights in series:
+        low, high = line.span_hz(60)
+        for k, weight in enumerate(weights, 1):
+            order, firm = round(k * (low + high) / 2, 9), k == 1 or line.kind == "mesh"
+            if order not in found or found[order].weight < weight:
+                found[order] = _Witness(order, weight, k, (high - low) / (high + low), firm, False)
+    return list(found.values())

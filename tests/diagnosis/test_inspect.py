@@ -58,10 +58,12 @@ def test_text_json_and_plots_name_the_part(inspect, tmp_path):
     assert (finding["fault"], finding["part"]) == ("inner_race", "motor")
 
 
-def test_rpm_replaces_the_nominal_speed(inspect, tmp_path):
+def test_the_true_speed_is_found_whatever_was_stated(inspect, tmp_path):
     recording = record(tmp_path / "r.wav", motor(), Fault("outer_race"), speed=2)
-    assert not inspect(recording, "--json")["findings"]
-    assert inspect(recording, "--json", "--rpm", 2900)["findings"][0]["fault"] == "outer_race"
+    for options in (), ("--rpm", 2900), ("--rpm", 4800):
+        found = inspect(recording, "--json", *options)
+        assert found["rpm"] == pytest.approx(2960, rel=0.005)
+        assert [finding["fault"] for finding in found["findings"]] == ["outer_race"]
     assert "--rpm must be" in inspect(recording, "--rpm", "nan", status=2)
     unknown = inspect(recording, machine=MOTOR.replace("rpm = 1480", ""))
     assert "No diagnosis could be made" in unknown

@@ -7,8 +7,8 @@ from gearwarden.kernels.spectrum import welch
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracking import track
 from gearwarden.models.machine.description import Channel, Iso, Machine
-from gearwarden.models.measure.speed import (
-    SpeedSearch,
+from gearwarden.models.measure.speed import SpeedSearch
+from gearwarden.models.measure.tacho import (
     tacho_pulses,
     turns_from_pulses,
     turns_from_rpm,
@@ -54,12 +54,12 @@ def test_a_nominal_speed_three_percent_off_is_refined(machine, segment):
     psd = welch(simulated_stretch(machine).samples, RATE, segment)
     search = SpeedSearch(machine, RATE / segment, psd.shape[1])
     for nominal in (1480, 1570):
-        assert search.refine(psd, nominal) == pytest.approx(1.03 * 1480, rel=0.003)
+        assert search.follow(psd, nominal) == pytest.approx(1.03 * 1480, rel=0.003)
 
 
 def test_noise_shows_no_speed():
     search = SpeedSearch(gearbox(), RATE / 2048, 1025)
-    assert not any(search.refine(welch(x, RATE, 2048), 1480) for x in noise(200, 2, 4096))
+    assert not any(search.follow(welch(x, RATE, 2048), 1480) for x in noise(200, 2, 4096))
 
 
 def test_a_ramp_is_followed_with_no_tacho():

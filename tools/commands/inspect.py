@@ -15,7 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "recording", type=Path, metavar="RECORDING", help="a file, or a folder of snapshots"
     )
     parser.add_argument(
-        "--rpm", type=float, metavar="N", help="the input shaft's speed, to within about 3%%"
+        "--rpm", type=float, metavar="N", help="about how fast the input shaft turned"
+    )
+    parser.add_argument(
+        "--verbose", action="store_true", help="show the figures of sound gears too"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument(
@@ -36,7 +39,8 @@ def run(args: argparse.Namespace) -> int:
         inspect_recording,
         recording_rate,
     )
-    from gearwarden.tools.reports.inspection import describe, write_plots
+    from gearwarden.tools.analysis.inspection_text import describe
+    from gearwarden.tools.reports.inspection import write_plots
 
     if args.plots:
         check_output(args.plots, filter(None, [args.machine, args.recording, args.baseline]))
@@ -44,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     if args.rpm is not None:
         if not 0.1 <= args.rpm <= 1e6:
             raise InputError(f"--rpm must be from 0.1 to 1,000,000, not {args.rpm:g}")
-        machine = msgspec.structs.replace(machine, rpm=args.rpm)
+        machine = msgspec.structs.replace(machine, rpm=args.rpm, rpm_range=None)
     rate = recording_rate(machine, args.recording)
     baseline = healthy_metrics(machine, args.baseline, rate) if args.baseline else None
     inspection, part = inspect_recording(machine, args.recording, rate, baseline)
@@ -54,5 +58,5 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(msgspec.json.encode(inspection).decode())
     else:
-        print(*describe(machine, inspection), sep="\n")
+        print(*describe(machine, inspection, args.verbose), sep="\n")
     return 0
