@@ -27,7 +27,7 @@ def list_recordings(paths: Iterable[Path | str]) -> list[Path]:
     recordings = []
     for path in map(Path, paths):
         if path.is_dir():
-            found = _in_folder(path, MAX_DEPTH)
+            found = recordings_in(path)
             if not found:
                 raise InputError(f"{path}: holds no recordings")
             recordings += found
@@ -38,20 +38,20 @@ def list_recordings(paths: Iterable[Path | str]) -> list[Path]:
     return recordings
 
 
-def _in_folder(folder: Path, depth: int) -> list[Path]:
+def recordings_in(folder: Path, depth: int = MAX_DEPTH, quietly: bool = False) -> list[Path]:
     with os.scandir(folder) as scan:
         entries = [entry for entry in scan if not entry.name.startswith((".", "~$", "__MACOSX"))]
     entries.sort(key=lambda entry: _natural(entry.name))
     files = [Path(entry.path) for entry in entries if not entry.is_dir()]
     shapes = Counter(_without_digits(file) for file in files)
-    found = [file for file in files if _is_recording(file, shapes[_without_digits(file)] > 2)]
+    found = [file for file in files if is_recording(file, shapes[_without_digits(file)] > 2)]
     found = _without_other_series(_without_companions(found))
     # A subfolder beside recordings is usually something else, such as "faulty" or "old".
     if not found and depth:
         inner = (Path(entry.path) for entry in entries if entry.is_dir(follow_symlinks=False))
-        return [file for subfolder in inner for file in _in_folder(subfolder, depth - 1)]
+        return [file for sub in inner for file in recordings_in(sub, depth - 1, quietly)]
     taken = {file.name for file in found}
-    if left := [entry.name for entry in entries if entry.name not in taken]:
+    if not quietly and (left := [entry.name for entry in entries if entry.name not in taken]):
         _log.info("%s: left out %s", folder, listing(left, 5))
     return found
 
@@ -92,7 +92,7 @@ def _unnamed_width(file: Path) -> int | None:
     return None
 
 
-def _is_recording(file: Path, is_in_series: bool) -> bool:
+def is_recording(file: Path, is_in_series: bool = False) -> bool:
     suffix = file.suffix.lower()
     if suffix == ".gz":
         return READER_OF_SUFFIX.get(Path(file.stem).suffix.lower()) == "text.open_text"
