@@ -7,7 +7,6 @@ from pathlib import Path
 from gearwarden.agent.host.files import atomically
 from gearwarden.models.errors import InputError
 
-
 # Our own results are tables too. One that starts with these may be written again.
 _RESULT_MARKS = (b"recording,time,seconds,", b",kte,kte_low,", b"\nsimulated-")
 
