@@ -8,12 +8,16 @@ from gearwarden.firmware_bridge.config import (
     Mcc172,
     ModbusRtu,
     ModbusTcp,
+    Mqtt,
     NiDaqmx,
+    OpcUa,
     SerialBinary,
     SerialText,
     SourceConfig,
+    Spi,
 )
 from gearwarden.firmware_bridge.source import Source, StreamInfo
+from gearwarden.firmware_bridge.timed_source import TimedSource
 
 
 def make_source(
@@ -26,6 +30,13 @@ def make_source(
 ) -> Source:
     """A closed source of these channels. SourceError says where the settings cannot give them."""
     stream = StreamInfo(None if telemetry else sample_rate, tuple(names), tuple(units))
+    source = _driver(config, stream, telemetry)
+    if isinstance(config, SerialText | Iio | Spi) and config.measure_rate and not telemetry:
+        return TimedSource(source)
+    return source
+
+
+def _driver(config: SourceConfig, stream: StreamInfo, telemetry: bool) -> Source:
     match config:
         case SerialText():
             from gearwarden.firmware_bridge.drivers.serial_stream import TextSource
@@ -55,3 +66,15 @@ def make_source(
             from gearwarden.firmware_bridge.drivers.modbus import ModbusSource
 
             return ModbusSource(config, stream, telemetry)
+        case Spi():
+            from gearwarden.firmware_bridge.drivers.spi import SpiSource
+
+            return SpiSource(config, stream, telemetry)
+        case Mqtt():
+            from gearwarden.firmware_bridge.drivers.mqtt import MqttSource
+
+            return MqttSource(config, stream, telemetry)
+        case OpcUa():
+            from gearwarden.firmware_bridge.drivers.opcua import OpcUaSource
+
+            return OpcUaSource(config, stream, telemetry)

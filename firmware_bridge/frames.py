@@ -41,7 +41,7 @@ class WireChannel:
 
 
 @dataclass(frozen=True)
-class Description:
+class StreamDescription:
     """What a stream says about itself."""
 
     sample_rate: float
@@ -62,7 +62,7 @@ class Description:
         )
 
     @classmethod
-    def unpack(cls, payload: bytes) -> "Description":
+    def unpack(cls, payload: bytes) -> "StreamDescription":
         try:
             clock, divider, code, count = _STREAM.unpack_from(payload)
             rest, channels = payload[_STREAM.size :], []
@@ -82,6 +82,9 @@ class Description:
         return cls(clock / divider, tuple(channels), encodings[0])
 
 
+Description = StreamDescription
+
+
 def frame(kind: int, tag: int, counter: int, payload: bytes) -> bytes:
     head = _HEADER.pack(wire.SYNC_0, wire.SYNC_1, VERSION, kind, len(payload), tag, counter)
     body = head + struct.pack("<H", zlib.crc32(head) & 0xFFFF) + payload
@@ -91,7 +94,7 @@ def frame(kind: int, tag: int, counter: int, payload: bytes) -> bytes:
 class FrameEncoder:
     """Values to bytes, as firmware sends them: with a description for each second of signal."""
 
-    def __init__(self, description: Description, frame_bytes: int = 2048) -> None:
+    def __init__(self, description: StreamDescription, frame_bytes: int = 2048) -> None:
         self.description = description
         self.counter = 0  # of the next sample; add to it to leave a gap
         self._payload = description.pack()
@@ -132,7 +135,7 @@ class FrameDecoder:
     """
 
     def __init__(self, stream: StreamInfo | None = None, columns: Sequence[str | int] = ()) -> None:
-        self.description: Description | None = None
+        self.description: StreamDescription | None = None
         self.problem = ""  # why the latest bytes gave no samples
         self._stream, self._columns = stream, columns
         self._tail = b""
@@ -159,7 +162,7 @@ class FrameDecoder:
                 self.problem = f"the firmware speaks protocol {version}, not {VERSION}"
             elif kind == DESCRIPTION and tag != self._tag:
                 blocks += self._unpack(array, spans)
-                self._adopt(Description.unpack(data[start : start + length]), tag)
+                self._adopt(StreamDescription.unpack(data[start : start + length]), tag)
             elif kind == SAMPLES and (tag != self._tag or length % self._row_bytes):
                 self.problem = "frames arrive, but no description that fits them"
             elif kind == SAMPLES and length:
@@ -174,7 +177,7 @@ class FrameDecoder:
                 self._expected = (counter + rows) % COUNTER_RANGE
         return blocks + self._unpack(array, spans)
 
-    def _adopt(self, description: Description, tag: int) -> None:
+    def _adopt(self, description: StreamDescription, tag: int) -> None:
         channels = description.channels
         picks = list(range(len(channels)))
         scales, offsets = np.ones(len(picks)), np.zeros(len(picks))

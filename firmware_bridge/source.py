@@ -28,6 +28,7 @@ class Block:
     sample_rate: float | None  # as the device runs, which may not be as it was asked to
     gap: bool = False  # these samples do not follow on from the last ones
     lost: int = 0  # how many are missing before them, where that is known
+    time: float | None = None  # Unix seconds, of the first sample, if that was not just now
 
 
 class SourceError(Exception):
@@ -46,6 +47,8 @@ class Source(ABC):
         self.place = place  # names the device in messages
         self.telemetry = telemetry  # rows that come at their own pace, with no rate
         self.usual_wait = 0.0  # seconds without a sample that the driver itself causes
+        # Each channel's largest value either way, where the device tells it; known once open.
+        self.full_scale: Samples | None = None
 
     @abstractmethod
     def open(self) -> None:
@@ -66,6 +69,22 @@ class Source(ABC):
     def absent_part(self) -> str:
         """Says which sensors do not answer, where the others still do."""
         return ""
+
+    def part_may_come(self) -> bool:
+        """Whether all that is absent may only be slower than the rest."""
+        return False
+
+    def is_holding_back(self) -> bool:
+        """Whether samples have come that `read` has not given yet."""
+        return False
+
+    def require_telemetry(self, protocol: str) -> None:
+        if not self.telemetry:
+            raise SourceError(
+                f'{protocol} gives no waveforms; set kind = "telemetry" in the machine file, or '
+                "make it a [[monitor.slow_source]] beside the waveform's source",
+                retry=False,
+            )
 
     def stated_rate(self) -> float:
         """For devices that must be told a rate, or tell none."""

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Literal
 
+from gearwarden.firmware_bridge.row_interval import RowInterval
 from gearwarden.firmware_bridge.source import Block, Source, SourceError, StreamInfo
 
 log = logging.getLogger(__name__)
@@ -25,8 +26,6 @@ SILENCE_SECONDS = 10.0
 CHATTER, CHATTER_SECONDS, STEADY_SECONDS = 4, 600.0, 30.0
 GAPS_SECONDS = 30.0
 PAUSE_SECONDS = 2.0  # a longer pause in a waveform is a gap, whatever the source says
-FIRST_ROW_SECONDS = 900.0  # telemetry may be this slow, until its own pace is known
-MISSED_ROWS = 5
 RETRY_SECONDS, HOPELESS_RETRY_SECONDS = 0.5, 10.0
 RATE_SECONDS = 4.0
 RATE_RAISE, RATE_CLEAR = 0.05, 0.03  # MEMS clocks are off by a percent or two
@@ -73,7 +72,7 @@ class Supervisor:
         self._window_samples = 1
         self._since_gap = 0
         self._last_block = self._last_window = self._last_complete = self._opened = clock()
-        self._pace: float | None = None  # seconds between telemetry rows
+        self._row_interval = RowInterval(source.usual_wait)
         self._flowing_since: float | None = None
         self._silences: deque[float] = deque(maxlen=CHATTER)
         self._span_start: float | None = None
@@ -122,10 +121,12 @@ class Supervisor:
             if block:
                 yield from self._accept(block, now)
                 continue
+            if self.source.is_holding_back():
+                continue
             quiet = now - self._last_block
             if self._info and (rate := self._info.sample_rate) and quiet > PAUSE_SECONDS + 3 / rate:
                 self._gap, self._span_start = True, None
-            patience = self._patience()
+            patience = self.patience()
             if quiet >= patience:
                 words = f"No samples from {self.source.place} for {quiet:.0f} s"
                 yield from self._fall_silent(self._explain(words))
@@ -134,14 +135,14 @@ class Supervisor:
                     self.last_error = None
                     return
 
-    def _patience(self) -> float:
+    def patience(self) -> float:
+        """Seconds without a sample that make a silence, and a slow value stale."""
         if self._silence:
             return self._silence
         if not self.source.telemetry:
             rate = (self._info or self.source.stream).sample_rate or 1.0
             return max(SILENCE_SECONDS, 10 / rate) + self.source.usual_wait
-        pace = self.source.usual_wait or self._pace
-        return max(3 * SILENCE_SECONDS, MISSED_ROWS * pace) if pace else FIRST_ROW_SECONDS
+        return self._row_interval.stale_after()
 
     def _accept(self, block: Block, now: float) -> Iterator[StreamInfo | Block | Notice]:
         if self.last_error:
@@ -152,11 +153,7 @@ class Supervisor:
             self._info = replace(self.source.stream, sample_rate=block.sample_rate)
             yield self._info
         elif not block.sample_rate:
-            # The longest recent interval, so that rows sent in bursts are not taken for a hang.
-            interval = now - self._last_block
-            if self._gap:  # perhaps an outage, which must not teach too much patience
-                interval = min(interval, FIRST_ROW_SECONDS / MISSED_ROWS)
-            self._pace = max(interval, 0.99 * (self._pace or 0.0))
+            self._row_interval.note(now - self._last_block, after_outage=self._gap)
         if self._flowing_since is None:
             self._flowing_since = self._last_window = now
         self._last_block = now
@@ -195,11 +192,11 @@ class Supervisor:
         if not (absent := self.source.absent_part()):
             self._last_complete = now
             yield from self._clear(PARTIAL)
-        elif now - self._last_complete >= self._patience():
+        elif now - self._last_complete >= self.patience() and not self.source.part_may_come():
             yield from self._raise(PARTIAL, "warning", f"{self.source.place}: {absent}.")
 
     def _judge_rate(self, count: int, stated: float, now: float) -> Iterator[Notice]:
-        if self._span_start is None:
+        if self._span_start is None or self.source.is_holding_back():
             self._span_start, self._span_samples = now, 0
             return
         self._span_samples += count

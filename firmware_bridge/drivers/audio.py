@@ -68,6 +68,7 @@ class AudioSource(BufferedSource):
             self.calibrate(
                 for_each_channel("unit", config.unit, names),
                 for_each_channel("full_scale", config.full_scale, names),
+                largest=1.0,
             )
         self._input: Any = None
 
@@ -128,7 +129,7 @@ class AudioSource(BufferedSource):
     def _calibrate_from_name(self, name: str) -> None:
         if (match := DIGIDUCER.search(name)) and max(self._inputs) < 2:
             gains = [2**23 / int(match[1 + channel]) for channel in self._inputs]
-            self.calibrate(["m/s^2"] * len(gains), gains)
+            self.calibrate(["m/s^2"] * len(gains), gains, largest=1.0)
         elif any(self.stream.units):
             raise SourceError(
                 f"{self.place} tells no calibration; set `full_scale` and `unit`", retry=False

@@ -2,6 +2,7 @@
 
 import time
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,6 +26,8 @@ class BufferedSource(Source):
         super().__init__(stream, place, telemetry)
         self.rate = self.stated_rate()  # a driver replaces it with the real one
         self.gap = False  # a driver sets it when samples were lost before those it gives next
+        # Where a driver leaves what it cannot give in one piece: (after a gap, numbers).
+        self.backlog: deque[tuple[bool, Samples]] = deque()
         self._unsettled = 0
         self._emptied = 0.0
         self._scales, self._offsets = np.ones(len(stream.names)), np.zeros(len(stream.names))
@@ -35,18 +38,26 @@ class BufferedSource(Source):
 
     @abstractmethod
     def take(self) -> Samples | None:
-        """The (samples, channels) that are ready, without waiting."""
+        """The (samples, channels) that are ready, without waiting; or add to `backlog`."""
 
     @abstractmethod
     def failures(self) -> tuple[type[Exception], ...]:
         """What the vendor's library raises when the device fails."""
 
-    def calibrate(self, units: Sequence[str], gains: Sequence[float] | float = 1.0) -> None:
-        """Say that the numbers from `take`, times `gains`, are in `units`."""
+    def calibrate(
+        self,
+        units: Sequence[str],
+        gains: Sequence[float] | float = 1.0,
+        *,
+        largest: Sequence[float] | float,
+    ) -> None:
+        """The numbers from `take` clip at `largest`. Times `gains`, they are in `units`."""
         scales, self._offsets = unit_factors(units, self.stream.units, self.stream.names)
         self._scales = scales * gains
+        self.full_scale = np.abs(self._scales * largest)
 
     def open(self) -> None:
+        self.backlog.clear()
         try:
             self.start()
         except self.failures() as error:
@@ -55,13 +66,9 @@ class BufferedSource(Source):
         self._emptied, self.gap = time.monotonic(), False
 
     def read(self, wanted: int = 1) -> Block | None:
-        due = self._emptied + min((wanted + self._unsettled) / self.rate, READ_SECONDS)
-        time.sleep(max(due - time.monotonic(), SHORTEST_WAIT))
-        self._emptied = time.monotonic()
-        try:
-            numbers = self.take()
-        except self.failures() as error:
-            raise self._failure(error) from error
+        numbers = None if self.backlog else self._take_when_due(wanted)
+        if self.backlog:
+            self.gap, numbers = self.backlog.popleft()
         if numbers is None:
             return None
         settled = numbers[self._unsettled :]
@@ -72,6 +79,15 @@ class BufferedSource(Source):
         block = Block(samples, self.rate, self.gap)
         self.gap = False
         return block
+
+    def _take_when_due(self, wanted: int) -> Samples | None:
+        due = self._emptied + min((wanted + self._unsettled) / self.rate, READ_SECONDS)
+        time.sleep(max(due - time.monotonic(), SHORTEST_WAIT))
+        self._emptied = time.monotonic()
+        try:
+            return self.take()
+        except self.failures() as error:
+            raise self._failure(error) from error
 
     def _failure(self, error: Exception) -> SourceError:
         return SourceError(f"{self.place}: {' '.join(str(error).split())}")

@@ -3,7 +3,6 @@
 import math
 import os
 import re
-from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from gearwarden.firmware_bridge.channels import pick_columns, require_one_each
 from gearwarden.firmware_bridge.config import Iio
 from gearwarden.firmware_bridge.drivers.buffered import BUFFER_SECONDS, BufferedSource
-from gearwarden.firmware_bridge.source import Block, Samples, SourceError, StreamInfo
+from gearwarden.firmware_bridge.source import SourceError, StreamInfo
+from gearwarden.kernels.units import STANDARD_GRAVITY
 
 # The unit of (raw + offset) × scale for each kind of channel, and a factor to reach it.
 UNITS = {
@@ -26,6 +26,10 @@ UNITS = {
 }
 TIMESTAMP = "timestamp"
 TIMESTAMP_JITTER = 0.005  # seconds; a sample is stamped when its interrupt is served
+# The sensor's own FIFO is emptied when this full. The smallest hold 32, and need room to go on
+# filling while the interrupt is served.
+MOST_WATERMARK = 16
+RANGE_ROUNDING = 1.05  # "16 g" is 15.98 g or 16.4 g once it is worked out from a scale
 _TYPE = re.compile(r"([bl])e:([suf])(\d+)/(8|16|32|64)(?:X1)?(?:>>(\d+))?")
 
 
@@ -45,6 +49,9 @@ class _Element:
     bits: int
     shift: int
     position: int = 0
+
+    def largest(self) -> float:
+        return math.inf if self.dtype.kind == "f" else 2.0 ** (self.bits - self.signed)
 
     def decode(self, records: NDArray[np.uint8]) -> NDArray[np.generic]:
         stored = records[:, self.position : self.position + self.dtype.itemsize]
@@ -70,7 +77,6 @@ class IioSource(BufferedSource):
         self._record_bytes = self._capacity = 0
         self._tail = b""
         self._last_stamp: int | None = None
-        self._pieces: deque[tuple[bool, Samples]] = deque()
         self._overflowed = False
 
     def failures(self) -> tuple[type[Exception], ...]:
@@ -90,6 +96,7 @@ class IioSource(BufferedSource):
             enabled = name in names or name == TIMESTAMP
             (_scan(folder) / f"in_{name}_en").write_text(str(int(enabled)))
         self._lay_out(names, TIMESTAMP in offered)
+        self._set_range(names)
         self._read_calibration(names)
         self._set_rate(names[0])
         self._set_trigger()
@@ -98,21 +105,9 @@ class IioSource(BufferedSource):
         self._capacity = 2 ** math.ceil(math.log2(max(BUFFER_SECONDS * self.rate, 2)))
         (buffer / "length").write_text(str(self._capacity))
         if (buffer / "watermark").exists():
-            (buffer / "watermark").write_text(str(math.ceil(self.rate / 100)))
+            (buffer / "watermark").write_text(str(min(math.ceil(self.rate / 100), MOST_WATERMARK)))
         self._tail, self._last_stamp, self._overflowed = b"", None, False
-        self._pieces.clear()
         (buffer / "enable").write_text("1")
-
-    def read(self, wanted: int = 1) -> Block | None:
-        return super().read(0 if self._pieces else wanted)
-
-    def take(self) -> Samples | None:
-        if not self._pieces:
-            self._empty_buffer()
-        if not self._pieces:
-            return None
-        self.gap, samples = self._pieces.popleft()
-        return samples
 
     def close(self) -> None:
         if self._fd is not None:
@@ -121,7 +116,7 @@ class IioSource(BufferedSource):
             os.close(self._fd)
         self._fd = None
 
-    def _empty_buffer(self) -> None:
+    def take(self) -> None:
         assert self._fd is not None
         try:
             data = self._tail + os.read(self._fd, self._capacity * self._record_bytes)
@@ -143,7 +138,7 @@ class IioSource(BufferedSource):
             gaps |= np.abs(steps) > 1.5 / self.rate + TIMESTAMP_JITTER
             self._last_stamp = int(stamps[-1])
         starts = np.flatnonzero(gaps[1:]) + 1
-        self._pieces.extend(
+        self.backlog.extend(
             zip(gaps[[0, *starts]].tolist(), np.split(samples, starts), strict=True)
         )
 
@@ -195,6 +190,39 @@ class IioSource(BufferedSource):
         self._picked = [elements[name] for name in names]
         self._clock = elements[TIMESTAMP] if stamped else None
 
+    def _set_range(self, names: list[str]) -> None:
+        """IIO sets a range by its scale. Many drivers start at 2 g, of which gravity takes 1."""
+        wanted = self._config.range
+        axes = [pair for pair in zip(names, self._picked, strict=True) if _kind(pair[0]) == "accel"]
+        if wanted and not axes:
+            raise SourceError(f"{self.place}: `range` is for acceleration", retry=False)
+        for name, element in axes:
+            setting, choices = (
+                self._attribute(name, "scale"),
+                self._attribute(name, "scale_available"),
+            )
+            now = setting.read_text().strip() if setting else "0"
+            listed = choices.read_text() if choices else now
+            scales = [now] if "[" in listed else listed.split()  # brackets hold a span of values
+            ranges = {
+                scale: float(scale) * element.largest() / STANDARD_GRAVITY for scale in scales
+            }
+            fitting = [
+                scale
+                for scale, g in ranges.items()
+                if not wanted or 1 / RANGE_ROUNDING < g / wanted < RANGE_ROUNDING
+            ]
+            if not fitting:
+                offered = ", ".join(f"{g:.3g}" for g in sorted(ranges.values()))
+                raise SourceError(f"{self.place}: `range` can be {offered}, not {wanted:g}", False)
+            chosen = max(fitting, key=float)
+            if setting and float(chosen) != float(now):
+                try:
+                    setting.write_text(chosen)
+                except PermissionError:
+                    if wanted:  # else it runs as it is, and `doctor` tells of little headroom
+                        raise
+
     def _read_calibration(self, names: list[str]) -> None:
         units, gains, self._raw_offsets = [], [], []
         for name in names:
@@ -203,7 +231,9 @@ class IioSource(BufferedSource):
             units.append(unit)
             gains.append(factor * float(scale.read_text()) if scale else 1.0)
             self._raw_offsets.append(float(offset.read_text()) if offset else 0.0)
-        self.calibrate(units, gains)
+        offsets = zip(self._picked, self._raw_offsets, strict=True)
+        largest = [each.largest() + (0 if each.signed else offset) for each, offset in offsets]
+        self.calibrate(units, gains, largest=largest)
 
     def _set_rate(self, name: str) -> None:
         self.rate = self.stated_rate()

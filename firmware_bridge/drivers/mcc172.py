@@ -1,7 +1,9 @@
 """The MCC 172 IEPE HAT, through daqhats."""
 
+import os
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import daqhats
@@ -13,6 +15,8 @@ from gearwarden.firmware_bridge.source import Samples, SourceError, StreamInfo
 
 SYNC_SECONDS = 3.0  # 128 samples at the lowest rate take 0.64 s
 ALL_READY = -1
+INPUT_MILLIVOLTS = 5000
+LOCK_FILE = Path("/tmp/.mcc_spi_lockfile")
 
 
 def list_devices() -> list[str]:
@@ -39,7 +43,8 @@ class Mcc172Source(BufferedSource):
             "sensitivity", config.sensitivity, names
         )
         self._iepe: list[bool] = for_each_channel("iepe", config.iepe, names)
-        self.calibrate(for_each_channel("unit", config.unit, names))
+        largest = [INPUT_MILLIVOLTS / sensitivity for sensitivity in self._sensitivities]
+        self.calibrate(for_each_channel("unit", config.unit, names), largest=largest)
         self.usual_wait = config.settle
         self._board: Any = None
 
@@ -50,6 +55,7 @@ class Mcc172Source(BufferedSource):
         # Asked first because, without its C library, the constructor raises a bare Exception.
         if self._address not in _addresses():
             raise SourceError(f"{self.place}: not found; is it fitted, and libdaqhats installed?")
+        self._require_lock_file()
         self._board = board = daqhats.mcc172(self._address)
         for channel, iepe, sensitivity in zip(
             self._inputs, self._iepe, self._sensitivities, strict=True
@@ -82,6 +88,21 @@ class Mcc172Source(BufferedSource):
             with suppress(daqhats.HatError):
                 self._end_scan()
         self._board = None
+
+    def _require_lock_file(self) -> None:
+        """libdaqhats opens it like this and ignores a failure; every later call then times out.
+
+        Debian refuses O_CREAT on another user's file in /tmp, unless that user is root.
+        """
+        try:
+            if LOCK_FILE.exists():
+                os.close(os.open(LOCK_FILE, os.O_CREAT | os.O_WRONLY | os.O_NOFOLLOW))
+        except OSError as error:
+            raise SourceError(
+                f"{self.place}: this user cannot open {LOCK_FILE} ({error.strerror}); run "
+                f"`sudo chown root {LOCK_FILE}`, and start again",
+                retry=False,
+            ) from error
 
     def _start_scan(self) -> None:
         mask = sum(1 << channel for channel in self._inputs)

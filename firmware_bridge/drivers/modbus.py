@@ -42,10 +42,7 @@ class _Sensor:
 class ModbusSource(Source):
     def __init__(self, config: ModbusRtu | ModbusTcp, stream: StreamInfo, telemetry: bool) -> None:
         super().__init__(stream, place_of(config), telemetry)
-        if not telemetry:
-            raise SourceError(
-                'Modbus gives no waveforms; set kind = "telemetry" in the machine file', False
-            )
+        self.require_telemetry("Modbus")
         self._config = config
         self.usual_wait = config.interval
         maps = [_register_map(sensor) for sensor in config.sensors]

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 from pymodbus.client import ModbusSerialClient, ModbusTcpClient
 from pymodbus.exceptions import ConnectionException, ModbusException
+from pymodbus.framer import FramerRTU
 
 from gearwarden.firmware_bridge.config import ModbusRtu, ModbusTcp
 from gearwarden.firmware_bridge.drivers.serial_port import open_port
@@ -26,6 +27,22 @@ def place_of(config: ModbusRtu | ModbusTcp) -> str:
     return config.port if isinstance(config, ModbusRtu) else f"{config.host}:{config.port}"
 
 
+def find_reply(request: bytes, received: bytes) -> bytes:
+    """The whole RTU reply to a read request, wherever it lies among the bytes; or nothing.
+
+    Many RS-485 adapters echo the request, and a line that is switched over often adds a zero.
+    """
+    device, function, count = request[0], request[1], int.from_bytes(request[4:6])
+    reply, exception = bytes([device, function, 2 * count]), bytes([device, function | 0x80])
+    for head, length in ((reply, 5 + 2 * count), (exception, 5)):
+        start = -1
+        while (start := received.find(head, start + 1)) >= 0:
+            frame = received[start : start + length]
+            if len(frame) == length and FramerRTU.check_CRC(frame[:-2], int.from_bytes(frame[-2:])):
+                return frame
+    return b""
+
+
 class Bus:
     _open: ClassVar[dict[str, "Bus"]] = {}
     _open_lock = threading.Lock()
@@ -33,6 +50,7 @@ class Bus:
     def __init__(self, config: ModbusRtu | ModbusTcp, key: str) -> None:
         self._config, self._key = config, key
         self._users = 0
+        self._request = self._unusable = b""
         self._lock = threading.Lock()
         self._client: ModbusSerialClient | ModbusTcpClient
         # No retries: by default one dead sensor would hold the line for twelve seconds.
@@ -44,6 +62,7 @@ class Bus:
                 stopbits=config.stop_bits,
                 timeout=config.timeout,
                 retries=0,
+                trace_packet=self._sift,
             )
         else:
             self._client = ModbusTcpClient(
@@ -90,9 +109,18 @@ class Bus:
                 client.close()  # type: ignore[no-untyped-call]
                 raise SourceError(f"{place_of(self._config)}: disconnected") from error
             except ModbusException as error:
-                raise NoReplyError("does not answer") from error
+                garbled = "answers with garbled bytes; check `baud`, `parity` and the wiring"
+                raise NoReplyError(garbled if self._unusable else "does not answer") from error
         if reply.isError():
             raise NoReplyError(f"answers address {address} with exception {reply.exception_code}")
         if len(reply.registers) != count:
             raise NoReplyError(f"sends {len(reply.registers)} registers when asked for {count}")
         return list(reply.registers)
+
+    def _sift(self, sending: bool, data: bytes) -> bytes:
+        """pymodbus shows us all that has come so far, and parses what we give back."""
+        if sending:
+            self._request, self._unusable = data, b""
+            return data
+        self._unusable = data.replace(self._request, b"").strip(b"\0\xff")
+        return find_reply(self._request, data)

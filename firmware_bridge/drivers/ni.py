@@ -42,7 +42,11 @@ class NiSource(BufferedSource):
             1.0 if iepe else 1000 / sensitivity
             for iepe, sensitivity in zip(self._iepe, self._sensitivities, strict=True)
         ]
-        self.calibrate(for_each_channel("unit", config.unit, names), gains)
+        largest = [
+            1000 * config.volts / sensitivity / gain
+            for sensitivity, gain in zip(self._sensitivities, gains, strict=True)
+        ]
+        self.calibrate(for_each_channel("unit", config.unit, names), gains, largest=largest)
         self.usual_wait = config.settle
         self._task: Any = None
         self._reader: Any = None

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tomli_w
 
-from gearwarden.agent.monitoring.acquisition import Piece
+from gearwarden.agent.monitoring.acquisition import TimedBlock
 from gearwarden.firmware_bridge import supervisor
 from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.source import StreamInfo
@@ -40,17 +40,17 @@ def _patient_with_a_player_that_is_held_up(monkeypatch):
 @pytest.fixture
 def listen_by_the_stream(monkeypatch):
     """Doctor's seconds pass only as samples arrive, so it hears as much on any computer."""
-    take, pieces, began = listening.Listener.take, [], time.monotonic()
+    take, blocks, began = listening.Listener.take, [], time.monotonic()
 
     def note(listener, item):
         take(listener, item)
-        if isinstance(item, Piece):
-            pieces.append(item)
+        if isinstance(item, TimedBlock):
+            blocks.append(item)
 
     def seconds():
         assert time.monotonic() < began + DEADLINE, "too few samples came"
-        ends = [piece.time + len(piece.samples) / 1000 for piece in pieces] or [0]
-        return min(ends[-1] - ends[0], sum(len(piece.samples) for piece in pieces) / 1000)
+        ends = [block.time + len(block.samples) / 1000 for block in blocks] or [0]
+        return min(ends[-1] - ends[0], sum(len(block.samples) for block in blocks) / 1000)
 
     monkeypatch.setattr(listening.Listener, "take", note)
     monkeypatch.setattr(listening, "time", SimpleNamespace(monotonic=seconds))
@@ -146,7 +146,7 @@ def test_snapshots_are_spaced_by_the_count_of_samples(tmp_path):
     files = _Waveforms(tmp_path, machine, Plan(0.9, 0.3, every=10))
     files.stream = StreamInfo(1000.0, ("x", "y"), ("g", "g"))
     for block in np.array_split(NOISE, 77):
-        files.write(Piece(block, 1.8e9, False))
+        files.write(TimedBlock(block, 1.8e9, False))
     expected = [NOISE[start : start + 300] for start in (0, 10_000, 20_000)]
     np.testing.assert_allclose(read(tmp_path, machine), expected, rtol=1e-6)
     paths = list_recordings([tmp_path])

@@ -85,7 +85,7 @@ class OldIioRig(IioRig):
 def test_iio_reads_the_older_layout_with_padding_and_sign(make_rig):
     rig = make_rig(OldIioRig)
     rig.plug()
-    with closing(source_from(rig.table, ("a", "b", "c"), "g")) as source:
+    with closing(source_from(rig.table | {"measure_rate": False}, ("a", "b", "c"), "g")) as source:
         source.open()
         record = struct.pack("<3H2xq", 0x1FFC, 8, 0xE00C, 10**9)
         os.write(rig.fifo, record + record[:5])
@@ -117,7 +117,9 @@ def test_a_line_that_was_under_way_at_opening_is_dropped(make_rig, monkeypatch):
     ("bytes_a_second", "blamed"), [(11_500, True), (3000, False), (90_000, False)]
 )
 def test_the_baud_rate_is_blamed_only_when_the_line_is_full(monkeypatch, bytes_a_second, blamed):
-    source = source_from({"type": "serial-text", "port": "p", "baud": 115_200})
+    source = source_from(
+        {"type": "serial-text", "port": "p", "baud": 115_200, "measure_rate": False}
+    )
     monkeypatch.setattr(serial_stream, "time", SimpleNamespace(monotonic=count(1).__next__))
     monkeypatch.setattr(SerialPort, "read", lambda *_: b"1.5,2.125\n" * (bytes_a_second // 10))
     for _ in range(5):

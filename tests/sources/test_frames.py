@@ -10,9 +10,9 @@ from gearwarden.firmware_bridge.frames import (
     DESCRIPTION,
     SAMPLES,
     SIZES,
-    Description,
     FrameDecoder,
     FrameEncoder,
+    StreamDescription,
     WireChannel,
     frame,
 )
@@ -20,7 +20,7 @@ from gearwarden.firmware_bridge.source import SourceError, StreamInfo
 from support import ROOT
 
 quick = settings(deadline=None, derandomize=True, max_examples=150, database=None)
-RAMP = Description(100.0, (WireChannel("n", ""), WireChannel("minus", "")), "int32")
+RAMP = StreamDescription(100.0, (WireChannel("n", ""), WireChannel("minus", "")), "int32")
 
 
 def ramp(encoder, count):
@@ -48,7 +48,7 @@ def test_round_trip_however_the_bytes_are_cut(encoding, channels, rows, piece, r
     counts = np.random.default_rng(counter).integers(-top, top, (rows, channels))
     counts[0, 0], counts[-1, -1] = -top, top - 1
     wires = tuple(WireChannel(f"µ{i}", "g", 0.5, 3.0) for i in range(channels))
-    encoder = FrameEncoder(Description(rate, wires, encoding), frame_bytes=100)
+    encoder = FrameEncoder(StreamDescription(rate, wires, encoding), frame_bytes=100)
     encoder.counter = counter
     blocks = decode(encoder.encode(counts * 0.5 + 3), piece)
     assert not any(block.gap for block in blocks)
@@ -127,7 +127,7 @@ def test_a_restart_is_a_gap_of_unknown_size_and_a_wrap_is_none():
 
 def test_samples_are_never_read_with_another_firmwares_description():
     other = FrameEncoder(
-        Description(50.0, (WireChannel("n", "", 2), WireChannel("m", "")), "int32")
+        StreamDescription(50.0, (WireChannel("n", "", 2), WireChannel("m", "")), "int32")
     )
     ramp(other, 10)  # its description is missed
     data = ramp(FrameEncoder(RAMP), 10) + ramp(other, 40) + ramp(other, 4)
@@ -144,7 +144,7 @@ def test_samples_are_never_read_with_another_firmwares_description():
      (("x", "y"), "Nm", "cannot be converted")],
 )  # fmt: skip
 def test_channels_that_do_not_fit_are_refused(names, unit, words):
-    encoder = FrameEncoder(Description(1.0, (WireChannel("x", "g"), WireChannel("y", "g"))))
+    encoder = FrameEncoder(StreamDescription(1.0, (WireChannel("x", "g"), WireChannel("y", "g"))))
     with pytest.raises(SourceError, match=words):
         FrameDecoder(StreamInfo(None, names, (unit,) * len(names))).feed(ramp(encoder, 1))
 

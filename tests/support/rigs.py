@@ -18,7 +18,7 @@ import pytest
 
 from gearwarden.firmware_bridge.config import SourceConfig
 from gearwarden.firmware_bridge.factory import make_source
-from gearwarden.firmware_bridge.frames import Description, FrameEncoder, WireChannel
+from gearwarden.firmware_bridge.frames import FrameEncoder, StreamDescription, WireChannel
 from support.broker import DEADLINE, free_port
 
 G = 9.80665
@@ -121,7 +121,7 @@ class FrameRig(TextRig):
 
     def deliver(self, rows):
         channels = tuple(WireChannel(name, "g", 0.25) for name in ("y", "spare", "x"))
-        encoder = FrameEncoder(Description(self.rate, channels, "int24"), frame_bytes=90)
+        encoder = FrameEncoder(StreamDescription(self.rate, channels, "int24"), frame_bytes=90)
         encoder.counter = int(rows[0, 0])
         self.pty.write(encoder.encode(rows[:, [1, 0, 0]]))
 
@@ -145,7 +145,8 @@ class IioRig(Rig):
     def files(self):
         files = {
             "name": "adxl355",
-            "in_accel_scale": G / 4,
+            "in_accel_scale": G / 16,
+            "in_accel_scale_available": f"{G / 16} {G / 8} {G / 4}",
             "in_accel_y_offset": 100,
             "in_accel_sampling_frequency": "4040.000000",
             "in_accel_sampling_frequency_available": "4040.000000 1010.000000 505.000000",

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gearwarden.firmware_bridge.frames import Description, FrameEncoder, WireChannel
+from gearwarden.firmware_bridge.frames import FrameEncoder, StreamDescription, WireChannel
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.benchmarks import workload
@@ -48,7 +48,7 @@ def sensor_frames(machine_file: Path, seconds: int, schedule: Schedule | None) -
     samples = simulator.read(seconds)
     step = float(abs(samples).max()) / 30_000
     channels = tuple(WireChannel(channel.name, channel.unit, step) for channel in machine.channels)
-    encoder = FrameEncoder(Description(simulator.rate, channels))
+    encoder = FrameEncoder(StreamDescription(simulator.rate, channels))
     return [encoder.encode(part) for part in np.array_split(samples, seconds * FRAMES_A_SECOND)]
 
 

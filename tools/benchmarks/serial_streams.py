@@ -16,7 +16,12 @@ import numpy as np
 
 from gearwarden.firmware_bridge.config import SerialBinary, SerialText, SourceConfig
 from gearwarden.firmware_bridge.factory import make_source
-from gearwarden.firmware_bridge.frames import Description, FrameDecoder, FrameEncoder, WireChannel
+from gearwarden.firmware_bridge.frames import (
+    FrameDecoder,
+    FrameEncoder,
+    StreamDescription,
+    WireChannel,
+)
 from gearwarden.firmware_bridge.lines import LineDecoder
 from gearwarden.firmware_bridge.source import Block, StreamInfo
 from gearwarden.firmware_bridge.supervisor import Supervisor
@@ -28,7 +33,9 @@ PACKETS_A_SECOND = 1000
 
 def main() -> None:
     signal = np.random.default_rng(0).normal(size=(48_000, len(NAMES)))
-    encoder = FrameEncoder(Description(48_000, tuple(WireChannel(n, "g", 1e-3) for n in NAMES)))
+    encoder = FrameEncoder(
+        StreamDescription(48_000, tuple(WireChannel(n, "g", 1e-3) for n in NAMES))
+    )
     frames = [encoder.encode(signal) for _ in range(SECONDS)]
     text = "".join(f"{a:.4f},{b:.4f},{c:.4f},{d:.4f}\n" for a, b, c, d in signal[:12_800]).encode()
 

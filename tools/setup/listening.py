@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 from msgspec.structs import replace
 
-from gearwarden.agent.monitoring.acquisition import Acquisition, Item, Piece
+from gearwarden.agent.monitoring.acquisition import Acquisition, Item, TimedBlock
 from gearwarden.firmware_bridge.config import SerialText, SourceConfig
 from gearwarden.firmware_bridge.source import StreamInfo
 from gearwarden.firmware_bridge.supervisor import RATE_RAISE
@@ -52,7 +52,7 @@ class Listener:
                 self._pipeline = Pipeline(self._machine, self._model, self._rate, origin="doctor")
             except InputError as error:
                 self._misfit = str(error)
-        elif isinstance(item, Piece):
+        elif isinstance(item, TimedBlock):
             if not self._arrivals:
                 self._origin = np.nan_to_num(item.samples[0].astype(np.float64), posinf=0, neginf=0)
             count = len(item.samples)

@@ -1,6 +1,7 @@
 """A source's samples into files: a new file after each gap, so that none hides one."""
 
 import logging
+import math
 import time
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
-from gearwarden.agent.monitoring.acquisition import Acquisition, Piece
+from gearwarden.agent.monitoring.acquisition import Acquisition, TimedBlock
 from gearwarden.agent.protocol.waveform_file import TelemetryWriter, WaveformWriter
 from gearwarden.firmware_bridge.config import SourceConfig
 from gearwarden.firmware_bridge.source import StreamInfo
@@ -20,6 +21,8 @@ from gearwarden.tools.progress import progress
 from gearwarden.tools.setup.listening import last_items
 
 log = logging.getLogger(__name__)
+
+STEPS_A_SECOND = 10  # of slow values, that a file has room for; if more come, it ends early
 
 
 @dataclass(frozen=True)
@@ -47,8 +50,8 @@ def record(machine: Machine, source: SourceConfig, folder: Path, plan: Plan) -> 
                 match acquisition.get(timeout=0.5):
                     case StreamInfo() as stream:
                         files.stream = stream
-                    case Piece() as piece:
-                        files.write(piece)
+                    case TimedBlock() as block:
+                        files.write(block)
                     case Notice(alarm, severity, message) if severity:
                         if alarm == SILENCE and not files.stream:
                             raise InputError(message)
@@ -86,21 +89,21 @@ class _Waveforms:
     def seconds(self) -> float:
         return self._closed_seconds + (self._writer.samples / self._rate if self._writer else 0)
 
-    def write(self, piece: Piece) -> None:
+    def write(self, block: TimedBlock) -> None:
         assert self.stream and self.stream.sample_rate
-        if piece.gap:
+        if block.gap:
             self.close()
         # Time follows the count of samples, so that one file begins where the last one ended.
-        if self._next_time is None or (piece.gap and piece.time > self._next_time):
-            self._next_time = piece.time
+        if self._next_time is None or (block.gap and block.time > self._next_time):
+            self._next_time = block.time
         self._rate = rate = self.stream.sample_rate
-        plan, samples = self._plan, piece.samples
+        plan, samples = self._plan, block.samples
         while len(samples) and self.seconds < plan.seconds:
             if self._skip:
                 used = min(self._skip, len(samples))
                 self._skip -= used
             else:
-                writer = self._writer or self._open(self.stream, self._next_time)
+                writer = self._writer or self._open(self.stream, self._next_time, block.held)
                 wanted = min(plan.file_seconds, plan.seconds - self._closed_seconds) * rate
                 size = max(round(wanted), window_length(self._machine, rate))
                 room = min(size - writer.samples, writer.room())
@@ -125,9 +128,12 @@ class _Waveforms:
         if self._plan.seconds - self._closed_seconds < self.count / self._rate:  # only rounding
             self._closed_seconds = max(self._closed_seconds, self._plan.seconds)
 
-    def _open(self, stream: StreamInfo, start: float) -> WaveformWriter:
+    def _open(self, stream: StreamInfo, start: float, held: tuple[int, ...]) -> WaveformWriter:
         path = _new_path(self._folder, start, ".wav")
-        self._writer = WaveformWriter(path, stream.names, stream.units, self._rate, start)
+        steps = math.ceil(STEPS_A_SECOND * min(self._plan.file_seconds, self._plan.seconds)) + 64
+        self._writer = WaveformWriter(
+            path, stream.names, stream.units, self._rate, start, held=held, most_steps=steps
+        )
         return self._writer
 
 
@@ -143,13 +149,13 @@ class _Rows:
     def seconds(self) -> float:
         return 0.0 if self._began is None else time.monotonic() - self._began
 
-    def write(self, piece: Piece) -> None:
+    def write(self, block: TimedBlock) -> None:
         assert self.stream
         if not self._writer:
-            path = _new_path(self._folder, piece.time, ".csv")
+            path = _new_path(self._folder, block.time, ".csv")
             self._writer = TelemetryWriter(path, self.stream.names, self.stream.units)
             self.count, self._began = 1, time.monotonic()
-        self._writer.write(piece.samples, piece.time)
+        self._writer.write(block.samples, block.time)
 
     def close(self) -> None:
         if self._writer:
