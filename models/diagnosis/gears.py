@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
+from gearwarden.models.diagnosis.examination import Examination
 from gearwarden.models.diagnosis.gear_metrics import shaft_average, shaft_metrics, wheel_metrics
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
-from gearwarden.models.diagnosis.tracked import Tracked, median
+from gearwarden.models.diagnosis.tracked import median
 from gearwarden.models.machine.description import GearPair, Machine
 from gearwarden.models.measure.speed import TALL
 
@@ -21,7 +22,6 @@ CLEARLY = 2.0  # the factor by which one wheel's figure must beat another's
 MESH_HARMONICS = 5
 WEAR_RISE_DB = 6.0
 WEAR_SHAPE_DB = 3.0  # load lifts all the harmonics alike; wear lifts the higher ones more
-UNLOCKED_SLACK = 0.003
 
 LOCAL_ADVICE = "Look at the teeth for a crack, spall or break, and at the oil for debris."
 WEAR_ADVICE = "Check the contact pattern, backlash and oil, and look at the flanks for wear."
@@ -56,13 +56,13 @@ def wheels(machine: Machine) -> list[Wheel]:
     ]
 
 
-def examine_gears(
-    machine: Machine, stretches: list[Tracked], baseline: Mapping[str, float], diagnosis: Diagnosis
-) -> None:
+def examine_gears(examination: Examination, struck: set[str]) -> None:
+    """Blows in step with the shafts `struck` are known to come from elsewhere."""
+    machine, baseline, diagnosis = examination.machine, examination.baseline, examination.diagnosis
     if not machine.gear_pairs:
         return
-    names = [machine.channels[i].name for i in machine.indices("waveform")]
-    figures = _measure(machine, [s for s in stretches if s.locked], names, diagnosis)
+    names = [channel.name for channel in examination.channels]
+    figures = _measure(examination, names)
     for wheel, values in figures.items():
         for channel, name in enumerate(names):
             diagnosis.metrics |= {
@@ -73,26 +73,48 @@ def examine_gears(
                 diagnosis.metrics[wheel.metric(name, "na4_star")] = fourth / healthy**2
     if not baseline:
         diagnosis.limits.append("Wear of all the teeth alike shows only against a baseline.")
-    chipped = _name_local(figures, machine.shaft_orders(), names, diagnosis)
+    suspects = {
+        wheel: values
+        for wheel, values in figures.items()
+        if wheel.shaft not in struck and not _is_pistons(examination, wheel, values["peak"])
+    }
+    chipped = struck | _name_local(suspects, machine.shaft_orders(), names, diagnosis)
     for pair in machine.gear_pairs:
-        finding = _judge_wear(machine, pair, stretches, figures, names, baseline, diagnosis)
+        if examination.shafts[pair.name].below:
+            continue
+        finding = _judge_wear(examination, pair, figures, names)
         # One bad tooth adds to the mesh harmonics of its own shaft too.
         if finding and not chipped & {pair.name, machine.driving_shaft(pair)}:
             diagnosis.findings.append(finding)
 
 
-def _measure(
-    machine: Machine, locked: list[Tracked], names: list[str], diagnosis: Diagnosis
-) -> Figures:
+def _is_pistons(examination: Examination, wheel: Wheel, peaks: Float64s) -> bool:
+    """Valves close at the same angle in every turn too, so there only a new blow counts."""
+    names = (channel.name for channel in examination.channels)
+    healthy = [examination.baseline.get(wheel.metric(name, "peak"), math.inf) for name in names]
+    return examination.machine.reciprocating and bool((peaks < CLEARLY * np.array(healthy)).all())
+
+
+def _measure(examination: Examination, names: list[str]) -> Figures:
+    machine, diagnosis = examination.machine, examination.diagnosis
+    every = zip(examination.stretches, examination.orders, strict=True)
+    locked = [(stretch, orders) for stretch, orders in every if stretch.locked]
     if not locked:
         diagnosis.limits.append(
             "Single teeth were not examined: that needs a tacho, or a clear mesh line to follow."
         )
         return {}
     figures: Figures = {}
-    for shaft, order in machine.shaft_orders().items():
+    for shaft in examination.shafts:
         carried = [wheel for wheel in wheels(machine) if wheel.shaft == shaft]
-        usable = [s for s in locked if s.turns * order >= FEWEST_TURNS and s.per_turn >= 16 * order]
+        if not carried or examination.shafts[shaft].below:
+            continue
+        usable = [
+            (stretch, orders[shaft])
+            for stretch, orders in locked
+            if stretch.turns * orders[shaft] >= FEWEST_TURNS
+            and stretch.per_turn >= 16 * orders[shaft]
+        ]
         if not usable:
             diagnosis.limits.append(
                 f"The teeth on shaft {shaft} were not examined: that needs {FEWEST_TURNS} of its "
@@ -100,7 +122,7 @@ def _measure(
             )
             continue
         rows: dict[Wheel, list[dict[str, Float64s]]] = {wheel: [] for wheel in carried}
-        for stretch in usable:
+        for stretch, order in usable:
             average = shaft_average(stretch, order, [wheel.teeth for wheel in carried])
             shared = shaft_metrics(average)
             for wheel in carried:
@@ -146,14 +168,15 @@ def _name_local(
     values, key = figures[fits[0]], f"gear_local:{fits[0].name}"
     part = " or ".join(wheel.name for wheel in fits)
     which = " or the ".join(f"{wheel.name} ({wheel.teeth} teeth)" for wheel in fits)
-    message = (
-        f"Local tooth damage on the {which}: a blow at the same angle in every turn, "
-        f"on channel {names[channel]}. FM4 is {values['fm4'][channel]:.1f} and M6A "
-        f"{values['m6a'][channel]:.0f}, where sound teeth give about 3 and 15."
+    message = f"Local tooth damage on the {which}."
+    evidence = (
+        f"A blow at the same angle in every turn, on {names[channel]}. FM4 is "
+        f"{values['fm4'][channel]:.1f} and M6A {values['m6a'][channel]:.0f}, where sound teeth "
+        "give about 3 and 15."
     )
     strength = diagnosis.strengths[key]
     diagnosis.findings.append(
-        Finding("gear_local", part, names[channel], strength, message, LOCAL_ADVICE, key)
+        Finding("gear_local", part, names[channel], strength, message, LOCAL_ADVICE, key, evidence)
     )
     return {wheel.shaft for wheel in fits}
 
@@ -174,20 +197,16 @@ def _modulating(wheels: list[Wheel], figures: Figures) -> list[Wheel]:
 
 
 def _judge_wear(
-    machine: Machine,
-    pair: GearPair,
-    stretches: list[Tracked],
-    figures: Figures,
-    names: list[str],
-    baseline: Mapping[str, float],
-    diagnosis: Diagnosis,
+    examination: Examination, pair: GearPair, figures: Figures, names: list[str]
 ) -> Finding | None:
     """Sound gearboxes differ so much in harmonics and sidebands that only a rise tells wear."""
-    orders = machine.mesh_order(pair) * np.arange(1.0, MESH_HARMONICS + 1)
-    lines = [s.lines(orders, 0.0 if s.locked else UNLOCKED_SLACK) for s in stretches]
-    rms, ratios = median(lines)
+    baseline, diagnosis = examination.baseline, examination.diagnosis
+    multiples = pair.teeth[1] * np.arange(1.0, MESH_HARMONICS + 1)
+    orders = examination.shafts[pair.name].order * multiples
+    rms, ratios = examination.measure(pair.name, multiples)
     # A harmonic that another pair's mesh shares cannot be laid at this pair's door.
-    others = np.array([machine.mesh_order(p) for p in machine.gear_pairs if p is not pair])
+    meshes = (line for line in examination.lines if line.kind == "mesh")
+    others = np.array([line.order for line in meshes if line.part != pair.name])
     multiples = orders[:, None] / others
     shared = (np.abs(multiples - np.rint(multiples)) < 1e-3) & (multiples < MESH_HARMONICS + 0.5)
     own = ~shared.any(axis=1)
@@ -211,14 +230,15 @@ def _judge_wear(
     if 2 * len(worn) <= np.count_nonzero(tallest >= TALL):
         return None
     rise, mesh_rise, channel = max(worn)
-    message = (
-        f"Distributed wear of the teeth of {pair.name}: the mesh harmonics on {names[channel]} "
-        f"are {rise:.0f} dB above the baseline and the mesh line {mesh_rise:+.0f} dB, with no "
-        f"single bad tooth.{_uneven_wheel(pair, figures, names, baseline)}"
+    message = f"Distributed wear of the teeth of {pair.name}."
+    evidence = (
+        f"The mesh harmonics on {names[channel]} are {rise:.0f} dB above the baseline and the mesh "
+        f"line {mesh_rise:+.0f} dB, with no single bad tooth."
+        f"{_uneven_wheel(pair, figures, names, baseline)}"
     )
     strength = diagnosis.strengths[key]
     return Finding(
-        "gear_distributed", pair.name, names[channel], strength, message, WEAR_ADVICE, key
+        "gear_distributed", pair.name, names[channel], strength, message, WEAR_ADVICE, key, evidence
     )
 
 

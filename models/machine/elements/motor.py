@@ -8,6 +8,7 @@ from gearwarden.models.machine.lines import INPUT_SHAFT, Line, PartFault, Shafts
 from gearwarden.models.toml_file import Settings
 
 MOTOR = "motor"
+TWICE_SUPPLY = "twice supply"
 MAINS_TOLERANCE = 0.004  # 0.2 Hz in 50
 MAX_SLIP = 0.08  # of a small motor at full load
 
@@ -28,7 +29,7 @@ class Motor(Settings, frozen=True):
     def lines(self, shafts: Shafts) -> list[Line]:
         """The supply, and twice it, at which the magnetic pull on the stator beats."""
         lines = []
-        for name, times in (("supply", 1), ("twice supply", 2)):
+        for name, times in (("supply", 1), (TWICE_SUPPLY, 2)):
             if self.inverter and self.poles:
                 # The field runs ahead of the rotor by the slip.
                 order, above = times * self.poles / 2, MAX_SLIP / (1 - MAX_SLIP)

@@ -1,0 +1,221 @@
+"""Names a damaged tooth in a planetary stage, from the rate at which it is struck.
+
+Planets come and go past the sensor, so a sound stage swells at their passing, and has sidebands
+there. That is also the rate of a ring's tooth, which is therefore known only by its sharp blows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gearwarden.models.arrays import Float32s, Float64s
+from gearwarden.models.diagnosis.examination import Examination
+from gearwarden.models.diagnosis.gears import LOCAL_ADVICE
+from gearwarden.models.diagnosis.modulation import USABLE, modulation_spectrum, without_tones
+from gearwarden.models.diagnosis.tracked import Tracked, median
+from gearwarden.models.machine.description import Planetary
+from gearwarden.models.measure.speed import TALL, VISIBLE
+
+FEWEST_CARRIER_TURNS = 4
+# A smooth swell has few harmonics, and blows have many. These are the ones that must show.
+BLOW_HARMONICS = {"sun": np.arange(1.0, 7), "planet": np.arange(1.0, 7), "ring": np.arange(3.0, 11)}
+BLOW_DEPTH = 0.03
+BLOW_BANDS = ((0.08, 0.25), (0.15, 0.45), (0.3, 0.7), (0.5, 1.0))  # shares of the usable spectrum
+# The share by which the mesh swings at a tooth's rate: with no baseline, and beyond the baseline's.
+SWING, SWING_GROWN = 0.25, 0.1
+SPEED_ERROR = 0.004
+CLEARLY = 1.5
+
+
+class _Envelope(NamedTuple):
+    row: int
+    depths: Float32s
+    heights: Float32s
+    carrier_turns: float
+    of_mesh: bool  # else of a band in which blows would ring
+
+    def at(self, multiples: Float64s) -> tuple[Float64s, Float64s]:
+        """Depths and heights at these multiples of the carrier's speed; 0 out of range."""
+        bins = np.rint(multiples * self.carrier_turns).astype(np.int64)
+        inside = (bins > 2) & (bins < len(self.depths) - 1)
+        bins = bins * inside
+        return self.depths[bins] * inside, self.heights[bins] * inside
+
+
+class _Sign(NamedTuple):
+    """Evidence against one wheel; it is named from an `excess` of 1."""
+
+    excess: float = 0.0
+    depth: float = 0.0
+    row: int = 0
+    blows: bool = False
+
+
+def examine_planetaries(examination: Examination) -> set[str]:
+    """Returns the shafts with which a damaged tooth's blows keep step."""
+    struck: set[str] = set()
+    for stage in examination.machine.planetaries:
+        carrier = stage.carrier(examination.shafts)
+        if not examination.follows(carrier.name):
+            continue
+        if carrier.order * examination.turns < FEWEST_CARRIER_TURNS:
+            examination.diagnosis.limits.append(
+                f"The teeth of {stage.name} were not examined: that needs "
+                f"{FEWEST_CARRIER_TURNS} turns of its carrier without a break."
+            )
+        elif _examine_stage(examination, stage, carrier.name):
+            struck |= {stage.name, examination.machine.driving_shaft(stage)}
+    return struck
+
+
+def _examine_stage(examination: Examination, stage: Planetary, carrier: str) -> bool:
+    rates = stage.tooth_rates()
+    for harmonic in (1, 2, 3):
+        for sideband in range(-stage.planets, stage.planets + 1):
+            order = examination.shafts[carrier].order
+            examination.explain(order * (harmonic * stage.ring + sideband))
+    envelopes = [
+        _envelopes(examination, stage, stretch, orders[carrier])
+        for stretch, orders in zip(examination.stretches, examination.orders, strict=True)
+    ]
+    shafts = [
+        shaft.order / examination.shafts[carrier].order for shaft in examination.shafts.values()
+    ]
+    signs = {}
+    for wheel in rates:
+        each = sorted(_blows(own, wheel, rates[wheel], shafts) for own in envelopes)
+        signs[wheel] = each[(len(each) - 1) // 2]
+    if all(sign.excess < 1 for sign in signs.values()):
+        swings = {
+            wheel: _swing(examination, stage, wheel, envelopes) for wheel in ("sun", "planet")
+        }
+        signs |= {wheel: max(signs[wheel], swing) for wheel, swing in swings.items()}
+    for wheel, sign in signs.items():
+        examination.note_strength("gear_local", f"{stage.name} {wheel}", 2 * sign.excess)
+
+    suspects = [wheel for wheel, sign in signs.items() if sign.excess >= 1]
+    if not suspects:
+        return False
+    # A slow rate's harmonics may hold a fast one's, but never the other way round.
+    deepest = max(signs[wheel].depth for wheel in suspects)
+    suspects = [wheel for wheel in suspects if CLEARLY * signs[wheel].depth >= deepest]
+    wheel = min(suspects, key=lambda wheel: rates[wheel] * (2 if wheel == "planet" else 1))
+    sign, hz = signs[wheel], rates[wheel] * examination.shafts[carrier].order * examination.rpm / 60
+    what = "Sharp blows" if sign.blows else f"The mesh swings by {sign.depth:.0%}"
+    examination.name(
+        "gear_local",
+        f"{stage.name} {wheel}",
+        sign.row,
+        f"A damaged tooth on {'a' if wheel == 'planet' else 'the'} {wheel} of {stage.name}.",
+        LOCAL_ADVICE,
+        f"{what} on {examination.channels[sign.row].name}, in step with the {hz:.2f} Hz at which "
+        "such a tooth meshes.",
+    )
+    return True
+
+
+def _envelopes(
+    examination: Examination, stage: Planetary, stretch: Tracked, carrier: float
+) -> list[_Envelope]:
+    turns, top = carrier * stretch.turns, int(USABLE * stretch.spectrum.shape[1])
+    rates = stage.tooth_rates()
+    highest = max(rates["sun"] * 7, rates["planet"] * 13, rates["ring"] * 11)
+    lines, mesh, found = int(highest * turns) + 2, stage.ring * turns, []
+    for row in examination.rows:
+        for low, high in BLOW_BANDS:
+            band = without_tones(stretch, row, int(low * top), int(high * top))
+            found.append(_Envelope(row, *modulation_spectrum(band, lines), turns, False))
+        for harmonic in (1, 2):
+            first, last = int((harmonic - 0.5) * mesh), int((harmonic + 0.5) * mesh)
+            if last <= top and stretch.ratios[row, first:last].max() >= TALL:
+                band = stretch.spectrum[row, first:last].copy()
+                _remove_other_lines(examination, stage, stretch, band, first)
+                found.append(_Envelope(row, *modulation_spectrum(band, lines), turns, True))
+    return found
+
+
+def _remove_other_lines(
+    examination: Examination,
+    stage: Planetary,
+    stretch: Tracked,
+    band: NDArray[np.complex64],
+    first: int,
+) -> None:
+    """Another part's tone would beat with the mesh, as if that swung."""
+    for line in examination.lines:
+        if line.kind in ("mesh", "blade", "user") and line.part != stage.name:
+            for multiple in (1, 2, 3):
+                place = multiple * line.hz(stretch.rpm) * 60 / stretch.rpm * stretch.turns
+                reach = 3 + SPEED_ERROR * place
+                band[max(0, int(place - reach) - first) : max(0, int(place + reach) - first)] = 0
+
+
+def _blows(envelopes: list[_Envelope], wheel: str, rate: float, shafts: list[float]) -> _Sign:
+    """`rate` and `shafts` are in turns of the carrier."""
+    best = _Sign()
+    # A planet's tooth strikes with both flanks, or mainly with its damaged one.
+    for multiples in [BLOW_HARMONICS[wheel] * rate * k for k in (1, 2)[: 1 + (wheel == "planet")]]:
+        for envelope in envelopes:
+            if envelope.of_mesh and wheel == "ring":
+                continue  # the sidebands of passing planets beat at these very rates
+            steps = int(2 * SPEED_ERROR * multiples[-1] * envelope.carrier_turns) + 1
+            factors = 1 + SPEED_ERROR * np.linspace(-1, 1, 2 * steps + 1)
+            depths, heights = envelope.at(np.multiply.outer(factors, multiples))
+            fit = int(np.log(heights.clip(1)).sum(axis=1).argmax())
+            # All but one of the harmonics must stand out.
+            depth, height = np.sort(depths[fit])[1], np.sort(heights[fit])[1]
+            excess = float(min(depth / BLOW_DEPTH, height / VISIBLE))
+            if excess >= 1:
+                excess = float(depth / BLOW_DEPTH)
+                typical = float(np.median(depths[fit]))
+                spacing = float(multiples[1] - multiples[0])
+                if _is_a_shafts(envelope, spacing, factors[fit], typical, shafts):
+                    continue
+            best = max(best, _Sign(excess, float(depth), envelope.row, True))
+    return best
+
+
+def _is_a_shafts(
+    envelope: _Envelope, rate: float, factor: float, depth: float, shafts: list[float]
+) -> bool:
+    """Blows once in each turn of some shaft hold every rate that is a multiple of its speed."""
+    for shaft in shafts:
+        times = round(rate / shaft)
+        if times and abs(rate / shaft / times - 1) < SPEED_ERROR:
+            between = np.array([k for k in range(1, 6 * times) if k % times], np.float64)
+            if (
+                between.size
+                and np.median(envelope.at(factor * shaft * between)[0]) > depth / CLEARLY
+            ):
+                return True
+    return False
+
+
+def _swing(
+    examination: Examination, stage: Planetary, wheel: str, envelopes: list[list[_Envelope]]
+) -> _Sign:
+    """A soft or worn tooth need not strike: it makes the mesh swing once at each meeting."""
+    rate, best = stage.tooth_rates()[wheel], _Sign()
+    passing = rate / stage.planets
+    turns = stage.carrier(examination.shafts).order * examination.turns
+    for row in examination.rows:
+        each = []
+        for own in envelopes:
+            mesh = next((one for one in own if one.of_mesh and one.row == row), None)
+            if mesh is None:
+                return best
+            near = rate + np.arange(-1, 2) / mesh.carrier_turns
+            depths, heights = mesh.at(near)
+            each.append((depths.max(), heights.max()))
+        depth, height = median(each).tolist()
+        key = f"{stage.name}.{examination.channels[row].name}.{wheel}_swing"
+        examination.diagnosis.metrics[key] = depth
+        if key in examination.baseline:
+            excess = depth / (SWING_GROWN + 2 * examination.baseline[key])
+        else:
+            # At a low multiple of the planets' passing, a sound stage swings as much.
+            usual = round(passing) <= 3 and abs(rate - round(rate)) * turns < 3
+            excess = 0.0 if usual else depth / SWING
+        best = max(best, _Sign(excess * (height >= TALL), depth, row))
+    return best

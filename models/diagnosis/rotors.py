@@ -1,0 +1,178 @@
+"""Names what the flow does to a pump or a fan: a high vane pass, and cavitation."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from gearwarden.models.arrays import Float64s
+from gearwarden.models.diagnosis.examination import Examination
+from gearwarden.models.diagnosis.modulation import (
+    USABLE,
+    band_power,
+    modulation_spectrum,
+    without_tones,
+)
+from gearwarden.models.diagnosis.tracked import Tracked, median
+from gearwarden.models.machine.description import Rotor
+from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, TALL
+from gearwarden.models.measure.velocity import velocity_gains
+
+PASS_HARMONICS = np.arange(1.0, 4)
+# Looseness lifts a shaft's harmonics alike, so the vanes' must stand above those beside it. With
+# two vanes it is also misalignment's own line, and must stand all but alone.
+OVER_NEIGHBOURS, OVER_NEIGHBOURS_OF_TWO = 1.5, 6.0
+PASS_ADVICE = {
+    "pump": "Check that the pump runs near its duty point: valves, flow and suction. Then look "
+    "for a blocked or worn impeller, and at the gap to the cutwater.",
+    "fan": "Check dampers, filters and the inlet for a restriction, and that the fan runs near its "
+    "duty point. Then look for damaged or fouled blades.",
+}
+
+HISS_HZ = 1000.0  # bubbles are heard above this, or above a quarter of a lower sample rate
+LEAST_RATE = 2000.0
+HISS_FRAMES = 9  # the middle one in loudness is taken, so that a knock does not count
+HISS_GROWN = 2.5  # times the baseline, which is more than flow and load do
+HISS_LOUD = 10.0  # m/s² RMS, where there is no baseline
+RHYTHM_ORDERS = 30
+RHYTHM_DEPTH = 0.05
+CAVITATION_ADVICE = (
+    "Check the suction: level, strainer, valves and air leaks. Check that the flow is near the "
+    "duty point. If those are sound, a dry bearing can hiss alike: grease it and measure again."
+)
+
+
+def examine_vane_pass(examination: Examination) -> None:
+    for rotor in examination.machine.rotors:
+        # A single vane passes at the shaft's own speed, where it cannot be told from unbalance.
+        if rotor.blades and rotor.blades > 1 and examination.follows(rotor.shaft):
+            _examine_pass(examination, rotor, rotor.blades)
+
+
+def _examine_pass(examination: Examination, rotor: Rotor, blades: int) -> None:
+    shaft, passing = examination.shafts[rotor.shaft].order, blades * PASS_HARMONICS
+    for multiple in range(1, 6):
+        examination.explain(shaft * blades * multiple)
+    multiples = np.r_[passing, passing - 1, passing + 1]
+    rms, heights = examination.measure(rotor.shaft, multiples)
+    labels = [f"vanes_{k:.0f}x{side}" for side in ("", "-1", "+1") for k in PASS_HARMONICS]
+    own = (np.arange(multiples.size) < passing.size) * 1.0
+    margin = OVER_NEIGHBOURS_OF_TWO if blades == 2 else OVER_NEIGHBOURS
+    high, doubtful = [], []
+    for every in examination.sizes(rotor.name, labels, shaft * multiples, rms, heights):
+        sizes = every.only(own)
+        examination.note_sizes("vane_pass", rotor.name, sizes)
+        tallest = int(sizes.excess.argmax())
+        if examination.is_large(sizes) and heights[sizes.row, tallest] >= TALL:
+            beside = every.excess[tallest + passing.size :: passing.size].max()
+            (high if sizes.excess[tallest] >= margin * beside else doubtful).append(sizes)
+    hz = shaft * blades * examination.rpm / 60
+    if high:
+        worst = max(high, key=examination.rank)
+        message = f"High {rotor.passing} on {rotor.kind} {rotor.name}: the flow is disturbed."
+        evidence = f"{examination.in_words(worst)}, at {hz:.1f} Hz and its harmonics."
+        advice = PASS_ADVICE[rotor.kind]
+        examination.name("vane_pass", rotor.name, worst.row, message, advice, evidence)
+    elif doubtful and blades == 2:
+        examination.diagnosis.unclear.append(
+            f"{examination.in_words(max(doubtful, key=examination.rank))}, at {hz:.1f} Hz. That is "
+            f"both the {rotor.passing} of {rotor.name} and the line of misalignment."
+        )
+
+
+class _Hiss(NamedTuple):
+    row: int
+    level: float  # m/s² RMS if the channel's unit is one of motion
+    healthy: float
+    excess: float  # over the level at which it is named
+
+
+def examine_cavitation(examination: Examination) -> None:
+    """Random noise at high frequencies, in which no part's rhythm shows. It needs no speed."""
+    pumps = [rotor for rotor in examination.machine.rotors if rotor.kind == "pump"]
+    if not pumps:
+        return
+    if examination.stretches[0].per_turn * examination.rpm / 60 < LEAST_RATE:
+        examination.diagnosis.limits.append(
+            f"Cavitation was not looked for: that needs {LEAST_RATE:.0f} samples a second."
+        )
+        return
+    pump = pumps[0]
+    worst = max((_hiss(examination, row) for row in examination.rows), key=lambda one: one.excess)
+    examination.note_strength("cavitation", pump.name, HISS_GROWN * worst.excess)
+    if worst.excess < 1 or _has_other_cause(examination, worst):
+        return
+    channel = examination.channels[worst.row].name
+    level = (
+        f"{worst.level:.1f} m/s² RMS of random" if examination.is_motion(worst.row) else "Random"
+    )
+    evidence = f"{level} noise at high frequencies on {channel}"
+    if worst.healthy:
+        evidence += f", {20 * math.log10(worst.level / worst.healthy):.0f} dB over the baseline"
+    evidence += ", with no rhythm of a bearing or a gear in it."
+    message = f"Cavitation in pump {' or '.join(one.name for one in pumps)}."
+    examination.name("cavitation", pump.name, worst.row, message, CAVITATION_ADVICE, evidence)
+
+
+def _hiss_bins(stretch: Tracked) -> tuple[int, int]:
+    bins, bin_hz = stretch.spectrum.shape[1], stretch.rpm / 60 / stretch.turns
+    return int(min(HISS_HZ / bin_hz, bins / 2)), int(USABLE * bins)
+
+
+def _hiss(examination: Examination, row: int) -> _Hiss:
+    channel, levels = examination.channels[row], []
+    for stretch in examination.stretches:
+        first, last = _hiss_bins(stretch)
+        band = without_tones(stretch, row, first, last)
+        if examination.is_motion(row):
+            hz = np.arange(first, last) * (stretch.rpm / 60 / stretch.turns)
+            band *= (velocity_gains(channel.unit, hz) * (1e-3 * math.tau) * hz).astype(np.float32)
+        frames = np.array_split(band_power(band), HISS_FRAMES)
+        levels.append(math.sqrt(np.median([frame.mean() for frame in frames])))
+    level, key = float(median(levels)), f"{channel.name}.hiss"
+    examination.diagnosis.metrics[key] = level
+    # The noise of a flow grows with about the square of its speed.
+    faster = max(1, examination.rpm / examination.baseline.get("rpm", math.inf))
+    healthy = examination.baseline.get(key, 0.0) * faster**2
+    if healthy:
+        return _Hiss(row, level, healthy, level / healthy / HISS_GROWN)
+    return _Hiss(row, level, 0.0, level / HISS_LOUD * examination.is_motion(row))
+
+
+def _has_other_cause(examination: Examination, hiss: _Hiss) -> bool:
+    """Blows and rubbing lift the noise too, and so does a change of the sensor's gain."""
+    quiet = ("unbalance", "misalignment", "vane_pass", "electrical", "belt")
+    if any(finding.fault not in quiet for finding in examination.diagnosis.findings):
+        return True
+    key = f"input.{examination.channels[hiss.row].name}.1x"
+    before, now = examination.baseline.get(key), examination.diagnosis.metrics.get(key)
+    if before and now and hiss.healthy and now / before > 0.7 * hiss.level / hiss.healthy:
+        return True
+    rhythms = [_has_rhythm(examination, stretch, hiss.row) for stretch in examination.stretches]
+    return 2 * sum(rhythms) >= len(rhythms)
+
+
+def _has_rhythm(examination: Examination, stretch: Tracked, row: int) -> bool:
+    """Bubbles may come with the passing vanes or the turning shaft, but at no other rate."""
+    first, last = _hiss_bins(stretch)
+    lines = min(int(RHYTHM_ORDERS * stretch.turns), (last - first) // 4)
+    orders = np.arange(lines) / stretch.turns
+    slack = 0.003 if examination.speed_known else NOMINAL_TOLERANCE
+    foreign = orders > 0.3
+    for allowed in _flow_orders(examination):
+        foreign &= np.abs(orders - allowed) > 3 / stretch.turns + slack * allowed
+    for start, stop in ((first, last), (first, (first + last) // 2), ((first + last) // 2, last)):
+        depths, heights = modulation_spectrum(without_tones(stretch, row, start, stop), lines)
+        if (foreign & (heights >= TALL) & (depths >= RHYTHM_DEPTH)).any():
+            return True
+    return False
+
+
+def _flow_orders(examination: Examination) -> Float64s:
+    multiples = np.arange(1.0, 5)
+    return np.concatenate(
+        [
+            examination.shafts[rotor.shaft].order * np.r_[1, 2, (rotor.blades or 1) * multiples]
+            for rotor in examination.machine.rotors
+        ]
+    )
