@@ -65,7 +65,7 @@ def _exact_orders(lines: list[Line], rpm: float) -> Float64s:
         for line in lines
         if not line.fault and (line.fixed_hz or not line.tolerance)
     ]
-    return np.multiply.outer(np.array(exact), harmonics).ravel()
+    return np.outer(np.array(exact), harmonics).ravel()
 
 
 def wanted_seconds(machine: Machine, rpm: float) -> float:

@@ -97,7 +97,7 @@ class Examination:
         rms: Float64s,
         heights: Float64s | None = None,
     ) -> list[Sizes]:
-        """Lines as velocities beside the baseline's. They are noted as metrics, for the next one."""
+        """Lines as velocities beside the baseline's. They are also noted as metrics."""
         found = []
         for row in self.rows:
             channel = self.channels[row]

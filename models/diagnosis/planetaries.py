@@ -35,7 +35,7 @@ class _Envelope(NamedTuple):
     carrier_turns: float
     of_mesh: bool  # else of a band in which blows would ring
 
-    def at(self, multiples: Float64s) -> tuple[Float64s, Float64s]:
+    def at(self, multiples: Float64s) -> tuple[Float32s, Float32s]:
         """Depths and heights at these multiples of the carrier's speed; 0 out of range."""
         bins = np.rint(multiples * self.carrier_turns).astype(np.int64)
         inside = (bins > 2) & (bins < len(self.depths) - 1)

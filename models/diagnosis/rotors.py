@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.diagnosis.examination import Examination
+from gearwarden.models.diagnosis.examination import Examination, Sizes
 from gearwarden.models.diagnosis.modulation import (
     USABLE,
     band_power,
@@ -56,9 +56,10 @@ def _examine_pass(examination: Examination, rotor: Rotor, blades: int) -> None:
     multiples = np.r_[passing, passing - 1, passing + 1]
     rms, heights = examination.measure(rotor.shaft, multiples)
     labels = [f"vanes_{k:.0f}x{side}" for side in ("", "-1", "+1") for k in PASS_HARMONICS]
-    own = (np.arange(multiples.size) < passing.size) * 1.0
+    own = (np.arange(multiples.size) < passing.size).astype(np.float64)
     margin = OVER_NEIGHBOURS_OF_TWO if blades == 2 else OVER_NEIGHBOURS
-    high, doubtful = [], []
+    high: list[Sizes] = []
+    doubtful: list[Sizes] = []
     for every in examination.sizes(rotor.name, labels, shaft * multiples, rms, heights):
         sizes = every.only(own)
         examination.note_sizes("vane_pass", rotor.name, sizes)
