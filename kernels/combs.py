@@ -5,17 +5,21 @@ import numpy as np
 from gearwarden.kernels.jit import inline_kernel, kernel
 from gearwarden.kernels.signals import Float32s, Float64s
 
-# A peak's place is known to a part of a bin, which shrinks as it stands clearer of the noise.
+# A peak's worth is the logarithm of its height over the first of these, up to the second.
+FAINT, _CERTAIN = 2.0, 20.0
+# Its place is known to a part of a bin, which shrinks as it stands clearer of the noise.
 _TALL_SLACK, _FAINT_SLACK = 0.07, 0.45
 _WANDER = 0.0015  # of the speed
 _WIDEST_SLACK = 0.03  # of a line's place, or any slow comb would find peaks
+# Bearing and supply lines lie this near a shaft's harmonics, and may be taken for them.
+_IMPOSTOR = 0.003
 _FEWEST_BINS = 3.5  # between harmonics, for a Hann window to part them
 _SAME_SPEED = 0.025
 
 
 @kernel
-def find_peaks(ratios: Float32s, least: float) -> Float64s:
-    """(2, peaks): the place and height of each peak from `least` up, in the RMS of the rows."""
+def find_peaks(ratios: Float32s) -> Float64s:
+    """(2, peaks): the place and height of each peak from FAINT up, in the RMS of the rows."""
     rows, bins = ratios.shape
     powers = np.zeros(bins, np.float32)
     for row in ratios:
@@ -24,7 +28,7 @@ def find_peaks(ratios: Float32s, least: float) -> Float64s:
     peaks, count = np.empty((2, bins // 2 + 1)), 0
     for i in range(2, bins - 1):
         top = powers[i]
-        if top >= least * least * rows and powers[i - 1] < top >= powers[i + 1] and top < np.inf:
+        if top >= FAINT * FAINT * rows and powers[i - 1] < top >= powers[i + 1] and top < np.inf:
             # The top of a Hann peak is close to a parabola in the logarithm.
             left = np.log(top / (powers[i - 1] + 1e-20))
             right = np.log(top / (powers[i + 1] + 1e-20))
@@ -40,8 +44,8 @@ def match_combs(
 ) -> tuple[Float64s, Float64s, Float64s]:
     """The best distinct speeds from `low` to `high`, of those that put a line on a peak.
 
-    The rows of `peaks` hold places (lowest first) and worths: the logarithm of a height. Those of
-    `lines` hold orders (lowest first), weights, harmonic numbers, and the shares by which each
+    `peaks` is as from `find_peaks`. The rows of `lines`
+    hold orders (lowest first), weights, harmonic numbers, and the shares by which each
     line may be off.
 
     Returns up to `most` speeds, best first, their scores, and each one's weighted worth at each
@@ -89,13 +93,14 @@ def _match(peaks: Float64s, lines: Float64s, speed: float, worths: Float64s) -> 
         worths[k] = 0
         if miss > _TALL_SLACK + _FAINT_SLACK + _WANDER * place or place < number * _FEWEST_BINS:
             continue
-        slack = _TALL_SLACK + _FAINT_SLACK * np.exp(-peaks[1, peak]) + _WANDER * place
-        worth = peaks[1, peak] * max(1 - (miss / min(slack, _WIDEST_SLACK * place)) ** 4, 0.0)
-        worths[k] = weight * worth
+        blur = _TALL_SLACK + _FAINT_SLACK * FAINT / peaks[1, peak]
+        fit = max(1 - (miss / min(blur + _WANDER * place, _WIDEST_SLACK * place)) ** 4, 0.0)
+        worths[k] = weight * fit * np.log(min(peaks[1, peak], _CERTAIN) / FAINT)
         total += worths[k]
         odd += worths[k] * (number % 2 != 0)
         no_third += worths[k] * (number % 3 != 0)
         if loose == 0:
-            moment += worth * worth * order * peaks[0, peak]
-            inertia += (worth * order) ** 2
+            error = blur / 2 / place + _IMPOSTOR * (number > 1)
+            moment += worths[k] / error**2 * peaks[0, peak] / order
+            inertia += worths[k] / error**2
     return moment / inertia if inertia > 0 else speed, min(total, 3 * odd, 3 * no_third)

@@ -11,6 +11,7 @@ _CLIP = np.float32(2)
 _PASSES = 4
 # Speed is read from lines of at least this amplitude over the floor.
 _LINE = 2.0
+_FAMILY_STEPS = 12  # in a bin, so that a fourth harmonic moves by a third of one
 
 
 @kernel
@@ -204,3 +205,37 @@ def best_family(ratios: Float32s, low: float, high: float, heights: Float64s) ->
             inside = 0 <= place < ratios.shape[1] - 1
             heights[row, harmonic - 1] = _between(ratios[row], place) if inside else 1.0
     return places
+
+
+@kernel
+def list_families(ratios: Float32s, low: float, high: float, least: float, count: int) -> Float64s:
+    """Take each peak from `low` to `high` that reaches `least` as the first of `count` harmonics.
+
+    Returns a line for each: its row, the place at which the harmonics' product is highest, and
+    their ratios. Those beyond the spectrum have a ratio of 1.
+    """
+    rows, bins = ratios.shape
+    first, last = max(1, int(low)), min(bins - 2, int(high) + 1)
+    families, found = np.empty((rows * max(0, last - first + 2) // 2 + rows, 2 + count)), 0
+    for row in range(rows):
+        values = ratios[row]
+        for top in range(first, last + 1):
+            if values[top] < least or not values[top - 1] < values[top] >= values[top + 1]:
+                continue
+            best, place = -1.0, float(top)
+            for step in range(-_FAMILY_STEPS, _FAMILY_STEPS + 1):
+                trial, product = top + step / _FAMILY_STEPS, 1.0
+                for harmonic in range(1, count + 1):
+                    product *= _height(values, harmonic * trial)
+                if product > best:
+                    best, place = product, trial
+            families[found, 0], families[found, 1] = row, place
+            for harmonic in range(1, count + 1):
+                families[found, 1 + harmonic] = _height(values, harmonic * place)
+            found += 1
+    return families[:found]
+
+
+@inline_kernel
+def _height(values: Float32s, place: float) -> float:
+    return max(_between(values, place), 1.0) if 0 <= place < len(values) - 1 else 1.0

@@ -1,132 +1,75 @@
 """Names the damaged part of a rolling bearing from the rate of its impacts.
 
 A sound bearing also shows its ball-pass rate, as a gentle swell of its noise. A defect strikes,
-and so modulates deeply at several harmonics. Only that is named.
+and so modulates deeply at several harmonics. Only that is named. The deepest family is explained
+first, with its sidebands, and only then what is left.
 """
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gearwarden.models.arrays import Float32s
-from gearwarden.models.diagnosis.envelopes import (
-    POINTS_PER_BIN,
-    EnvelopeSpectra,
-    envelope_spectra,
-)
+from gearwarden.kernels.combs import find_peaks
+from gearwarden.models.diagnosis import bearing_words as words
+from gearwarden.models.diagnosis.bursts import ROUGH, find_bursts, roughness
+from gearwarden.models.diagnosis.defects import RACES, Defect, defects_of
+from gearwarden.models.diagnosis.envelopes import EnvelopeSpectra, envelope_spectra
 from gearwarden.models.diagnosis.families import (
     COMB_HARMONICS,
-    COMB_LINES,
+    HARMONICS,
+    SAME_LINE_BINS,
     Family,
-    deeper_stranger,
-    erase,
-    find_family,
-    harmonics_of,
-    shaft_comb,
-    stands_out,
+    erase_harmonics,
+    find_families,
+    strength_near,
 )
-from gearwarden.models.diagnosis.results import BearingPart, Curve, Diagnosis, Finding
+from gearwarden.models.diagnosis.impacts import LOCKED_DOUBT, STEADY_DOUBT, OtherSources
+from gearwarden.models.diagnosis.results import Diagnosis, Fault, Finding, strength_key
 from gearwarden.models.diagnosis.tracked import Tracked
-from gearwarden.models.machine.description import Bearing, Machine
-from gearwarden.models.measure.speed import MAINS_HZ, NOMINAL_TOLERANCE
+from gearwarden.models.machine.elements.bearing import SLIP_TOLERANCE
+from gearwarden.models.machine.lines import INPUT_SHAFT
+from gearwarden.models.machine.machine import Machine
+from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, VISIBLE, mains_frequencies
 
-HARMONICS = 4
-# How many harmonics to look at, and how many must stand out. An element spins so erratically
-# that its higher ones smear.
-LINES = {
-    "outer_race": (HARMONICS, 3),
-    "inner_race": (HARMONICS, 3),
-    "rolling_element": (HARMONICS, 2),
-    "cage": (COMB_HARMONICS, COMB_LINES),
-}
 LEAST_DEPTH = 0.14
+UNLISTED_DEPTH = 0.2  # with no geometry to vouch for the rate
+# Deep damage may skid, and a thrust load changes the contact angle.
+GROSS_DEPTH, GROSS_TOLERANCE = 0.3, 0.04
 GROWN_DB = 6.0
-CAGE_PREFERENCE = 1.1
-SIDEBAND_SHARE = 0.8
-SLIP_TOLERANCE = 0.025  # slip and an uncertain contact angle
+# The races of nearly all bearings strike within these orders of their shaft.
+SLOWEST_RACE, FASTEST_RACE = 2.2, 13.0
+ALIKE = 0.9  # a sideband this nearly as deep as its line could be the line
 ODDS = 10.0  # by which one name must beat another
 LOUDER = 1.5  # by which a bearing's own sensor must beat another's
-MAINS_MULTIPLES = (2, 4, 6)  # magnetic forces and rectifiers
+SIDEBANDS = np.arange(-4, 5)
 MOST_FINDINGS = 3
-
-RACES = ("outer_race", "inner_race")
-WORDS: dict[BearingPart, str] = {
-    "outer_race": "outer race",
-    "inner_race": "inner race",
-    "rolling_element": "rolling element",
-    "cage": "cage",
-}
-ADVICE = "Check the lubricant for debris and plan to replace the bearing."
-CAGE_ADVICE = "A cage can fail without further warning: inspect the bearing soon."
-
-
-def defect_rates(bearing: Bearing) -> dict[BearingPart, float]:
-    """The impacts that each fault makes in one turn of the bearing's shaft."""
-    orders = bearing.defect_orders()
-    return dict(zip(WORDS, (orders.bpfo, orders.bpfi, 2 * orders.bsf, orders.ftf), strict=True))
+UNLISTED = "unknown"  # the part, where the machine file has no bearing that fits
+UNLISTED_KEY = strength_key("bearing", UNLISTED)
 
 
 @dataclass(frozen=True)
 class _Suspect:
-    bearing: Bearing
-    fault: BearingPart
-    shaft: float  # its order
-    spectra: EnvelopeSpectra
     family: Family
+    fits: list[Defect]  # likeliest first; empty if the rate is that of no listed bearing
 
-    @property
-    def key(self) -> str:
-        return f"{self.fault}:{self.bearing.name}"
 
-    @property
-    def prefix(self) -> str:
-        return f"{self.bearing.name}.{self.fault}"
-
-    @property
-    def input_order(self) -> float:
-        return self.family.order * self.shaft
-
-    @property
-    def depth(self) -> float:
-        """A damaged element strikes only while its axis lets the defect touch the races."""
-        in_bursts = self.fault == "rolling_element" and self.shows_cage
-        return self.family.depth * float(
-            self.spectra.burstiness[self.family.row] if in_bursts else 1
-        )
-
-    @property
-    def shows_cage(self) -> bool:
-        """Whether the spectra are fine enough to part sidebands at the cage's spacing."""
-        return len(harmonics_of(self.bearing.defect_orders().ftf, self.spectra)) > 0
-
-    @property
-    def offset(self) -> float:
-        return self.family.order / defect_rates(self.bearing)[self.fault] - 1
-
-    @property
-    def bin_orders(self) -> float:
-        """The resolution, in orders of the input shaft."""
-        return POINTS_PER_BIN * self.spectra.step * self.shaft
-
-    def claiming(self, other: "_Suspect") -> "_Suspect":
-        """This part, as the cause of the other's lines."""
-        family = self.family if self.family.significant else other.family
-        row = other.family.row if self.spectra is other.spectra else self.family.row
-        row = self.family.row if self.family.significant else row
-        return replace(self, family=replace(family, order=other.input_order / self.shaft, row=row))
-
-    @property
-    def title(self) -> str:
-        return f"{WORDS[self.fault]} of bearing {self.bearing.name}"
+def bearing_keys(machine: Machine) -> list[str]:
+    """The entries of `Diagnosis.strengths` that this examiner fills."""
+    return [UNLISTED_KEY, *(defect.key for defect in defects_of(machine, {}))]
 
 
 def examine_bearings(
-    machine: Machine, stretches: list[Tracked], baseline: Mapping[str, float], diagnosis: Diagnosis
+    machine: Machine,
+    stretches: list[Tracked],
+    slips: Mapping[str, float],
+    baseline: Mapping[str, float],
+    diagnosis: Diagnosis,
 ) -> None:
-    if machine.bearings:
-        _Examination(machine, stretches, baseline, diagnosis).run()
+    """`slips` holds those of the belts that have been measured."""
+    _Examination(machine, stretches, slips, baseline, diagnosis).run()
 
 
 class _Examination:
@@ -134,258 +77,294 @@ class _Examination:
         self,
         machine: Machine,
         stretches: list[Tracked],
+        slips: Mapping[str, float],
         baseline: Mapping[str, float],
         diagnosis: Diagnosis,
     ) -> None:
         self._machine, self._stretches, self._diagnosis = machine, stretches, diagnosis
         self._baseline = baseline
-        self._shafts = machine.shaft_orders()
         self._names = [machine.channels[i].name for i in machine.indices("waveform")]
-        self._hz = float(np.mean([stretch.rpm for stretch in stretches])) / 60
-        self._measured = diagnosis.speed_from != "nominal"
-        self._locked = all(stretch.locked for stretch in stretches)
-        self._tolerance = SLIP_TOLERANCE if self._measured else NOMINAL_TOLERANCE
-        tops: dict[float, float] = {}
+        self._hz = sum(stretch.rpm for stretch in stretches) / len(stretches) / 60
+        self._confirmed = diagnosis.rpm is not None
+        self._doubt = LOCKED_DOUBT if all(s.locked for s in stretches) else STEADY_DOUBT
+        self._lines, self._shafts = machine.lines(slips), machine.shafts(slips)
+        self._others = self._other_sources(self._doubt if self._confirmed else None)
+        self._defects = defects_of(machine, slips)
+        # Those whose rates are not all known.
+        self._vague = [
+            bearing
+            for bearing in machine.bearings
+            if not bearing.defect_rates().keys() >= set(RACES)
+        ]
+        tops = {} if machine.bearings else {1.0: 3.1 * FASTEST_RACE}
         for bearing in machine.bearings:
-            top = (HARMONICS + 0.3) * max(defect_rates(bearing).values())
-            shaft = self._shafts[bearing.shaft]
+            top = (HARMONICS + 0.3) * max(bearing.defect_rates().values(), default=0)
+            top = max(top, 3.1 * FASTEST_RACE * (bearing in self._vague))
+            shaft = self._shafts[bearing.shaft].order
             tops[shaft] = max(top, tops.get(shaft, 0))
         self._spectra = envelope_spectra(stretches, tops)
 
+    def _other_sources(self, doubt: float | None) -> OtherSources:
+        return OtherSources(self._lines, mains_frequencies(self._machine), self._hz, doubt)
+
     def run(self) -> None:
-        plotting = self._diagnosis.curves is not None
-        untouched = {k: spectra.ratios.copy() for k, spectra in self._spectra.items() if plotting}
-        self._erase_synchronous()
         suspects = self._suspects()
-        self._record(suspects)
+        named = self._explain(suspects)
         if self._diagnosis.curves is not None:
-            self._diagnosis.curves += self._curves(suspects, untouched)
-
-        explained: list[_Suspect] = []
-        for _ in range(MOST_FINDINGS):
-            found = [s for s in suspects if s.family.significant and _is_news(s, explained)]
-            deep = [
-                suspect
-                for suspect in found
-                if suspect.depth >= self._least_depth(suspect) and not _outshone(suspect, found)
-            ]
-            if found and not deep and not explained:
-                faint = max(found, key=lambda suspect: suspect.family.strength)
-                self._diagnosis.unclear.append(
-                    f"There are faint lines at the rate of the {faint.title}. Sound bearings "
-                    "show such lines too: watch whether they grow."
-                )
-            if not deep:
-                return
-            best = max(deep, key=_rank)
-            self._name(best, suspects)
-            self._erase_explained(best)
-            explained.append(best)
-            suspects = self._suspects()
-
-    def _least_depth(self, suspect: _Suspect) -> float:
-        """Half will do for lines that sound bearings lack, or that this one lacked when sound."""
-        healthy = self._baseline.get(f"{suspect.prefix}.strength_db", math.inf)
-        grown = suspect.family.strength >= healthy + GROWN_DB
-        foreign = suspect.fault == "rolling_element" and suspect.shows_cage
-        return LEAST_DEPTH / 2 if grown or foreign else LEAST_DEPTH
-
-    def _erase_synchronous(self) -> None:
-        """Gears and loose parts strike in step with a shaft, which a bearing never does."""
-        meshes = [self._machine.mesh_order(pair) for pair in self._machine.gear_pairs]
-        doubt = None if self._locked else self._tolerance
-        for own, spectra in self._spectra.items():
-            orders = [mesh / own for mesh in meshes if self._measured]
-            combs = (shaft_comb(spectra, shaft / own, doubt) for shaft in self._shafts.values())
-            for order in orders + [comb for comb in combs if comb]:
-                erase(spectra, harmonics_of(order, spectra), 5e-4 if self._locked else 1.5e-3)
+            self._plot(named)
+        # Any train of impacts makes the envelope rough, whatever its source.
+        struck = named or any(suspect.family.depth >= UNLISTED_DEPTH for suspect in suspects[:1])
+        rough = [] if struck else self._examine_bursts()
+        self._record_strengths(suspects)
+        for suspect in named:
+            self._name(suspect)
+        for finding in rough:
+            self._add(finding)
 
     def _suspects(self) -> list[_Suspect]:
-        suspects = []
-        for bearing in self._machine.bearings:
-            shaft = self._shafts[bearing.shaft]
-            spectra = self._spectra[shaft]
-            near = [i for i, name in enumerate(self._names) if name in bearing.channels]
-            rows = np.flatnonzero(np.isin(spectra.channels, near or spectra.channels))
-            for fault, rate in defect_rates(bearing).items():
-                # An element's own spin is at half its rate of impacts.
-                divisors = (3, 4) if fault == "rolling_element" else (2, 3, 4)
-                if family := find_family(
-                    spectra, rate, self._tolerance, *LINES[fault], rows, divisors
-                ):
-                    suspects.append(_Suspect(bearing, fault, shaft, spectra, family))
-        return suspects
+        """Every family that a bearing could make, deepest first."""
+        families = []
+        for spectra in self._spectra.values():
+            own = [d for d in self._defects if d.shaft.order == spectra.shaft]
+            slowest = min((0.95 * d.rate for d in own if d.fault != "cage"), default=math.inf)
+            families += find_families(spectra, min(slowest, SLOWEST_RACE), math.inf)
+            for rate in {defect.rate for defect in own if defect.fault == "cage"}:
+                families += find_families(spectra, 0.94 * rate, 1.06 * rate, COMB_HARMONICS)
+        families.sort(key=lambda family: -family.depth)
+        return [_Suspect(family, self._fitting(family)) for family in families]
 
-    def _record(self, suspects: list[_Suspect]) -> None:
-        for suspect in suspects:
-            self._diagnosis.strengths[suspect.key] = suspect.family.strength
-            self._diagnosis.metrics[f"{suspect.prefix}.strength_db"] = suspect.family.strength
-            self._diagnosis.metrics[f"{suspect.prefix}.depth"] = suspect.depth
-        for bearing in self._machine.bearings:
-            seen = {suspect.fault for suspect in suspects if suspect.bearing is bearing}
-            if missing := [words for fault, words in WORDS.items() if fault not in seen]:
-                self._diagnosis.limits.append(
-                    f"Bearing {bearing.name}: the signal is too short, or its sample rate too "
-                    f"low, to examine the {', '.join(missing)}."
-                )
-
-    def _name(self, best: _Suspect, suspects: list[_Suspect]) -> None:
-        hz = best.input_order * self._hz
-        seen = f"impacts at {hz:.4g} Hz"
-        doubt = 0.002 * hz + best.bin_orders * self._hz / 8
-        if any(abs(hz - k * mains) <= doubt for mains in MAINS_HZ for k in MAINS_MULTIPLES):
-            self._diagnosis.unclear.append(
-                f"There are {seen}, which fits the {best.title} but is also a multiple of the "
-                "mains frequency. If they end the moment that power is cut, they are electrical."
-            )
-            return
-        if shaft := self._in_step_with(best):
-            self._diagnosis.unclear.append(
-                f"There are {seen}, which fits the {best.title}. But they keep step with shaft "
-                f"{shaft}, as those of vanes or a coupling do, while a bearing slips."
-            )
-            return
-        if order := deeper_stranger(best.spectra, best.family):
-            self._diagnosis.unclear.append(
-                f"There are impacts at {order * best.shaft * self._hz:.4g} Hz, which is the rate "
-                "of no part in the machine file. Check that every bearing is in it, and the speed."
-            )
-            return
-        fits = self._explanations(best, suspects)
-        if len({suspect.fault for suspect in fits}) > 1:
-            self._diagnosis.unclear.append(
-                f"There are {seen}, as from a damaged bearing. They fit the "
-                + " and the ".join(suspect.title for suspect in fits)
-                + " alike. A longer recording or a measured speed may tell which."
-            )
-            return
-        best = max(fits, key=lambda suspect: suspect.family.strength)
-        part = " or ".join(suspect.bearing.name for suspect in fits)
-        family, channel = best.family, self._names[best.spectra.channels[best.family.row]]
-        low, high = best.spectra.bands[family.row] * self._hz
-        message = (
-            f"Damage to {'a' if best.fault == 'rolling_element' else 'the'} {WORDS[best.fault]} "
-            f"of bearing {part}: {seen} ({family.order:.3f} per turn, {best.offset:+.1%} from "
-            f"the geometry), {family.lines} harmonics, {family.strength:.0f} dB above the noise, "
-            f"on channel {channel} at {low:.0f}-{high:.0f} Hz."
-        )
-        advice = CAGE_ADVICE if best.fault == "cage" else ADVICE
-        self._diagnosis.findings.append(
-            Finding(best.fault, part, channel, family.strength, message, advice, best.key)
-        )
-
-    def _in_step_with(self, suspect: _Suspect) -> str | None:
-        if not self._measured:
-            return None
-        for name, shaft in self._shafts.items():
-            multiple = round(suspect.input_order / shaft)
-            doubt = (
-                3e-4 if self._locked else 2.5e-3
-            ) * suspect.input_order + suspect.bin_orders / 16
-            # Some high harmonic of a slow shaft lies near any rate.
-            plausible = shaft == suspect.shaft or multiple <= HARMONICS
-            if plausible and abs(suspect.input_order - multiple * shaft) <= doubt:
-                return name
-        return None
-
-    def _explanations(self, best: _Suspect, suspects: list[_Suspect]) -> list[_Suspect]:
-        """The suspects that claim the same lines, less those that other evidence rules out."""
-        # A rival need not have passed by itself, unless it has its own sensor to show the lines.
+    def _fitting(self, family: Family) -> list[Defect]:
+        tolerance = GROSS_TOLERANCE if family.depth >= GROSS_DEPTH else SLIP_TOLERANCE
+        tolerance = tolerance if self._confirmed else NOMINAL_TOLERANCE
+        reach = tolerance + family.bin_orders / 10 / family.order
         fits = [
-            suspect.claiming(best)
-            for suspect in suspects
-            if suspect.family.significant or suspect.bearing.channels in ((), best.bearing.channels)
+            defect
+            for defect in self._defects
+            if abs(defect.offset(family.order)) <= reach
+            and family.lines >= defect.fewest_lines
+            and self._rows(defect, family.spectra)[family.rows].any()
+            and not any(family.is_part_of_comb(every) for every in defect.divisors)
         ]
         # Offsets from the geometry are taken as normal, with the tolerance as 2.5 deviations.
-        misfits = [(2.5 * suspect.offset / self._tolerance) ** 2 / 2 for suspect in fits]
-        likely = min(misfits) + np.log(ODDS)
-        fits = [suspect for suspect, misfit in zip(fits, misfits, strict=True) if misfit <= likely]
-        if len({suspect.fault for suspect in fits}) > 1:
-            fits = [suspect for suspect in fits if _has_sidebands(suspect)] or fits
-        if len(fits) > 1 and all(suspect.bearing.channels for suspect in fits):
-            levels = [self._loudness(suspect, best) for suspect in fits]
-            fits = [
-                s for s, level in zip(fits, levels, strict=True) if level * LOUDER >= max(levels)
-            ]
-        return fits
+        misfits = {d: (2.5 * d.offset(family.order) / tolerance) ** 2 / 2 for d in fits}
+        likely = min(misfits.values(), default=0) + math.log(ODDS)
+        return sorted((d for d in fits if misfits[d] <= likely), key=misfits.__getitem__)
 
-    def _loudness(self, suspect: _Suspect, best: _Suspect) -> float:
-        """The size of the impacts at the suspect's sensor, in the band where they are clearest."""
-        stretch = self._stretches[-1]
-        low, high = np.rint(best.spectra.bands[best.family.row] * stretch.turns).astype(int)
-        band = stretch.amplitudes[suspect.spectra.channels[suspect.family.row], low:high]
-        return float(np.median(band) * np.sqrt(suspect.depth))
+    def _rows(self, defect: Defect, spectra: EnvelopeSpectra) -> NDArray[np.bool]:
+        """Those of the channels that watch the defect's bearing."""
+        near = np.array([name in defect.bearing.channels for name in self._names])
+        return np.asarray((near | ~near.any())[spectra.channels])
 
-    def _erase_explained(self, best: _Suspect) -> None:
-        spacings = np.array([1, best.bearing.defect_orders().ftf]) * best.shaft
-        sidebands = np.outer(np.arange(-4, 5), spacings).ravel() * (best.fault != "cage")
-        # Each spin of an element strikes two different races, which adds the half harmonics.
-        order = best.input_order / (2 if best.fault == "rolling_element" else 1)
-        for own, spectra in self._spectra.items():
-            centres = np.r_[0, harmonics_of(order / own, spectra)]
-            erase(spectra, np.unique(centres[:, None] + sidebands / own), 2e-3)
-
-    def _curves(self, suspects: list[_Suspect], ratios: dict[float, Float32s]) -> list[Curve]:
-        curves = []
-        for bearing in self._machine.bearings:
-            if not (own := [suspect for suspect in suspects if suspect.bearing is bearing]):
+    def _explain(self, suspects: list[_Suspect]) -> list[_Suspect]:
+        """The families that are damage, and not a consequence of something deeper."""
+        named: list[_Suspect] = []
+        strangers: list[Family] = []
+        for suspect in suspects:
+            family, fits = suspect.family, suspect.fits
+            if family.depth < LEAST_DEPTH / 2 or len(named) == MOST_FINDINGS:
+                break
+            if any(self._flanks(family, deeper, 1) for deeper in strangers):
                 continue
-            best = max(own, key=lambda s: (s.family.significant, s.family.strength))
-            row, hz = best.family.row, best.shaft * self._hz
-            low, high = best.spectra.bands[row] * self._hz
-            curves.append(
-                Curve(
-                    f"Envelope spectrum for bearing {bearing.name}: "
-                    f"{self._names[best.spectra.channels[row]]}, {low:.0f}-{high:.0f} Hz",
-                    "Hz",
-                    "dB above the noise",
-                    best.spectra.step * hz,
-                    (10 * np.log10(ratios[best.shaft][row].clip(0.3))).tolist(),
-                    {
-                        WORDS[fault]: [k * rate * hz for k in range(1, HARMONICS + 1)]
-                        for fault, rate in defect_rates(bearing).items()
-                    },
-                )
-            )
-        return curves
+            if not all(self._is_news(suspect, earlier) for earlier in named):
+                continue
+            deep = family.depth >= self._least_depth(suspect)
+            if source := self._others.of(family, fits[0] if fits else None):
+                if source.kind == "comb":
+                    continue
+                if deep and fits and not (named or strangers):
+                    hz = family.order * self._hz
+                    self._diagnosis.unclear.append(words.other_source(fits[0], hz, source))
+                strangers.append(family)
+            elif deep and (fits or self._may_be_unlisted(suspect, suspects)):
+                named.append(self._with_rivals(suspect, suspects))
+        return named
 
+    def _least_depth(self, suspect: _Suspect) -> float:
+        """Half will do for lines that this bearing lacked when it was sound."""
+        if not suspect.fits:
+            return UNLISTED_DEPTH
+        healthy = self._baseline.get(suspect.fits[0].metric("strength_db"), math.inf)
+        return LEAST_DEPTH / (2 if suspect.family.strength >= healthy + GROWN_DB else 1)
 
-def _rank(suspect: _Suspect) -> float:
-    """A line is deeper than its sidebands. A cage's many harmonics hold other families, though."""
-    depth = math.sqrt(suspect.family.depth * suspect.family.first_depth)
-    return depth * (CAGE_PREFERENCE if suspect.fault == "cage" else 1.0)
-
-
-def _outshone(suspect: _Suspect, found: list[_Suspect]) -> bool:
-    """A family much lower than another in the same spectra may be only its sidebands."""
-    rivals = [other.family.strength for other in found if other.shaft == suspect.shaft]
-    return suspect.fault not in RACES and (suspect.family.strength < SIDEBAND_SHARE * max(rivals))
-
-
-def _is_news(suspect: _Suspect, explained: list[_Suspect]) -> bool:
-    """What a strong family leaves behind must not pass for a second fault."""
-    return all(
-        suspect.family.depth >= max(earlier.family.depth / 2, LEAST_DEPTH)
-        and not _is_multiple(suspect.input_order, earlier.input_order / 2)
-        # Any damage modulates at the cage's rate, and sidebands at that spacing lie everywhere.
-        and (
-            suspect.shaft != earlier.shaft
-            or (suspect.fault in RACES and suspect.key != earlier.key)
+    def _may_be_unlisted(self, suspect: _Suspect, suspects: list[_Suspect]) -> bool:
+        family = suspect.family
+        return (
+            family.lines >= 3
+            and family.order >= SLOWEST_RACE * family.spectra.shaft
+            and not any(family.is_part_of_comb(every) for every in (2, 3, 4))
+            and not any(other.fits for other in self._twins(family, suspects))
+            and not any(other.fits and _is_kin(family, other.family) for other in suspects)
         )
-        for earlier in explained
-    )
+
+    def _twins(self, family: Family, suspects: list[_Suspect]) -> list[_Suspect]:
+        """Its sidebands that are so deep that one of them may be the true rate."""
+        return [
+            other
+            for other in suspects
+            if other.family is not family
+            and other.family.depth >= ALIKE * family.depth
+            and self._flanks(other.family, family, 1)
+        ]
+
+    def _with_rivals(self, suspect: _Suspect, suspects: list[_Suspect]) -> _Suspect:
+        """The defects that claim these lines, less those that other evidence rules out."""
+        family, fits = suspect.family, suspect.fits
+        if len({defect.fault for defect in fits}) > 1:
+            fits = [defect for defect in fits if family.has_sidebands(defect.spacing)] or fits
+        if len(fits) > 1 and all(defect.bearing.channels for defect in fits):
+            levels = [self._loudness(defect, family) for defect in fits]
+            least = max(levels) / LOUDER
+            fits = [defect for defect, level in zip(fits, levels, strict=True) if level >= least]
+        rivals = [
+            d for other in self._twins(family, suspects) for d in other.fits if d.fault in RACES
+        ]
+        return _Suspect(family, list(dict.fromkeys([*fits, *rivals])))
+
+    def _loudness(self, defect: Defect, family: Family) -> float:
+        """The level at the bearing's sensors, in the band where the impacts are deepest."""
+        stretch = self._stretches[-1]
+        low, high = np.rint(family.spectra.bands[family.row] * stretch.turns).astype(int)
+        channels = np.unique(family.spectra.channels[self._rows(defect, family.spectra)])
+        return float(np.median(stretch.amplitudes[channels, low:high], axis=1).max())
+
+    def _flanks(self, family: Family, deeper: Family, harmonics: int) -> bool:
+        """Whether it is one of a deeper family's first harmonics, or a sideband of one."""
+        centres = deeper.order * np.arange(1, harmonics + 1)
+        places = centres[:, None] + SIDEBANDS * deeper.spectra.shaft
+        reach = SAME_LINE_BINS * max(family.bin_orders, deeper.bin_orders) + 2e-3 * family.order
+        return bool(np.abs(np.abs(places) - family.order).min() <= reach)
+
+    def _is_news(self, suspect: _Suspect, earlier: _Suspect) -> bool:
+        """What a strong family leaves behind must not pass for a second fault."""
+        family, first = suspect.family, earlier.family
+        if not (suspect.fits and earlier.fits) or family.depth < max(first.depth / 2, LEAST_DEPTH):
+            return False
+        # Each spin of an element strikes two different races, which adds the half harmonics.
+        halves = family.order / (first.order / 2)
+        if self._flanks(family, first, HARMONICS) or abs(halves - round(halves)) <= 0.02 * halves:
+            return False
+        defect, before = suspect.fits[0], earlier.fits[0]
+        if defect.shaft != before.shaft:
+            return True
+        # Any damage modulates at the cage's rate, and sidebands at that spacing lie everywhere.
+        # And the races' rates add up to a whole number, so each is a far sideband of the other.
+        both_races = defect.fault in RACES and before.fault in RACES and defect != before
+        return both_races and family.depth >= 0.75 * first.depth
+
+    def _examine_bursts(self) -> list[Finding]:
+        stretch = max(self._stretches, key=lambda stretch: stretch.turns)
+        humps, swells = [], []
+        for defect in self._defects:
+            spectra = self._spectra[defect.shaft.order]
+            if defect.fault != "rolling_element":
+                continue
+            rough = roughness(spectra, self._rows(defect, spectra))
+            if rough.factor < ROUGH:
+                continue
+            cage = defect.bearing.defect_rates().get("cage")
+            bursts = find_bursts(stretch, spectra, rough.rows, defect.rate, cage)
+            if bursts.hump and not self._others.lists(bursts.order * defect.shaft.order):
+                humps.append((defect, rough))
+            elif bursts.swell and not self._others.lists((cage or 0) * defect.shaft.order):
+                swells.append((defect, rough))
+        if not (found := humps or swells):
+            return []
+        defect, rough = max(found, key=lambda pair: pair[1].factor)
+        fault: Fault = "rolling_element" if humps and self._is_sure(defect) else "bearing"
+        part = " or ".join(one.bearing.name for one, _ in found)
+        channel = self._names[self._spectra[defect.shaft.order].channels[rough.rows[0]]]
+        strength = 10 * math.log10(rough.factor)
+        seen = words.bursts(defect.order * self._hz if humps else None, strength, channel)
+        message, advice = words.damage(fault, part), words.advice(fault)
+        return [Finding(fault, part, channel, strength, message, advice, defect.key, seen)]
+
+    def _is_sure(self, defect: Defect) -> bool:
+        """Whether the speed of its shaft is known."""
+        return self._diagnosis.rpm is not None and not defect.shaft.below
+
+    def _record_strengths(self, suspects: list[_Suspect]) -> None:
+        """Of every defect, named or not, less the lines of what strikes in step with a shaft."""
+        strengths, metrics = self._diagnosis.strengths, self._diagnosis.metrics
+        for suspect in suspects:
+            family = suspect.family
+            source = None if suspect.fits else self._others.of(family, None)
+            if not (suspect.fits or source):
+                strengths[UNLISTED_KEY] = max(strengths[UNLISTED_KEY], family.strength)
+            elif source and source.order:
+                for spectra in self._spectra.values():
+                    erase_harmonics(spectra, source.order / spectra.shaft, self._doubt)
+        missing: dict[str, list[Defect]] = {}
+        tolerance = SLIP_TOLERANCE if self._confirmed else NOMINAL_TOLERANCE
+        for defect in self._defects:
+            spectra = self._spectra[defect.shaft.order]
+            rows, wider = self._rows(defect, spectra), tolerance + defect.shaft.below
+            if not (found := strength_near(spectra, defect.rate, wider, defect.harmonics, rows)):
+                missing.setdefault(defect.bearing.name, []).append(defect)
+                continue
+            own = [suspect.family for suspect in suspects if defect in suspect.fits]
+            strength = max([found[0], *(family.strength for family in own)])
+            strengths[defect.key] = metrics[defect.metric("strength_db")] = strength
+            metrics[defect.metric("depth")] = own[0].depth if own else 0.0
+        self._diagnosis.limits += map(words.not_examined, missing.values())
+
+    def _name(self, suspect: _Suspect) -> None:
+        family, fits = suspect.family, suspect.fits
+        order = family.order
+        if fits and not self._confirmed and (share := self._corroborated(suspect)):
+            order /= share
+            self._diagnosis.rpm, self._diagnosis.speed_from = 60 * self._hz * share, "spectrum"
+        fault: Fault = "bearing"
+        if len({defect.fault for defect in fits}) == 1 and self._is_sure(fits[0]):
+            fault = fits[0].fault
+        # With the speed in doubt, any rate may be that of a listed bearing.
+        unplaced = self._vague if self._confirmed else self._machine.bearings
+        bearings = [defect.bearing for defect in fits] or unplaced
+        part = " or ".join(dict.fromkeys(bearing.name for bearing in bearings)) or UNLISTED
+        key, channel = fits[0].key if fits else UNLISTED_KEY, self._names[family.channel]
+        seen = words.impacts(family, self._hz, channel)
+        if fault == "bearing":
+            seen += " " + words.why_unplaced(fits, self._confirmed, part == UNLISTED)
+        else:
+            seen += " " + words.fit(fits[0], order)
+        strength = max(family.strength, self._diagnosis.strengths[key])
+        message = words.damage(fault, None if part == UNLISTED else part)
+        self._add(Finding(fault, part, channel, strength, message, words.advice(fault), key, seen))
+
+    def _add(self, finding: Finding) -> None:
+        strengths = self._diagnosis.strengths
+        strengths[finding.key] = max(strengths[finding.key], finding.strength)
+        self._diagnosis.findings.append(finding)
+
+    def _corroborated(self, suspect: _Suspect) -> float | None:
+        """The speed as a share of the stated one, if a faint shaft line and the impacts agree.
+
+        Neither would do alone. Together with the stated speed they are three witnesses.
+        """
+        stretch, family = max(self._stretches, key=lambda stretch: stretch.turns), suspect.family
+        if not self._machine.rpm or stretch.turns < 1 / NOMINAL_TOLERANCE:
+            return None
+        places, heights = find_peaks(stretch.ratios[:, : round(2 * stretch.turns)].copy())
+        heights *= np.abs(places / stretch.turns - 1) <= NOMINAL_TOLERANCE
+        if heights.max(initial=0) < VISIBLE:
+            return None
+        share = float(places[heights.argmax()] / stretch.turns)
+        order = family.order / share
+        in_step = abs(order - round(order)) <= 2 * STEADY_DOUBT * order
+        fitting = all(abs(defect.offset(order)) <= SLIP_TOLERANCE for defect in suspect.fits)
+        return share if fitting and not in_step else None
+
+    def _plot(self, named: list[_Suspect]) -> None:
+        assert self._diagnosis.curves is not None
+        for bearing in self._machine.bearings or [None]:
+            own = [defect for defect in self._defects if defect.bearing is bearing]
+            spectra = self._spectra[self._shafts[bearing.shaft if bearing else INPUT_SHAFT].order]
+            rows = [s.family.row for s in named if s.family.spectra is spectra]
+            row = rows[0] if rows else int(np.log(spectra.ratios.clip(3)).sum(axis=1).argmax())
+            name = self._names[spectra.channels[row]]
+            self._diagnosis.curves.append(words.curve(bearing, own, spectra, row, name, self._hz))
 
 
-def _is_multiple(order: float, base: float) -> bool:
-    multiple = round(order / base)
-    return multiple <= 2 * COMB_HARMONICS and abs(order - multiple * base) <= 0.02 * order
-
-
-def _has_sidebands(suspect: _Suspect) -> bool:
-    """A moving defect passes through the load zone, with the shaft or with the cage."""
-    spacings = {"inner_race": 1.0, "rolling_element": suspect.bearing.defect_orders().ftf}
-    spacing = spacings.get(suspect.fault, 0.0)
-    if not len(harmonics_of(spacing, suspect.spectra)):
-        return False
-    orders = suspect.family.order + spacing * np.array([-1.0, 1.0])
-    return stands_out(suspect.spectra, suspect.family.row, orders)
+def _is_kin(family: Family, other: Family) -> bool:
+    """Whether it is half of a family that is about as deep, or a multiple of it."""
+    halves = 2 * family.order / other.order
+    return other.depth >= 0.7 * family.depth and abs(halves - round(halves)) <= 0.005 * halves

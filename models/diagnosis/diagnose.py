@@ -4,8 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gearwarden.models.diagnosis.bearings import WORDS, examine_bearings
-from gearwarden.models.diagnosis.elements import element_keys, examine_elements
+from gearwarden.models.diagnosis import elements
+from gearwarden.models.diagnosis.bearings import bearing_keys, examine_bearings
+from gearwarden.models.diagnosis.belts import belt_slips
 from gearwarden.models.diagnosis.envelopes import SEGMENT_TURNS
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
 from gearwarden.models.diagnosis.tracked import Tracked
@@ -27,7 +28,7 @@ def wanted_seconds(machine: Machine, rpm: float | None) -> float:
         return SHORTEST_WANTED
     slowest = min(machine.shaft_orders().values())
     seconds = SEGMENT_TURNS * max(2, 0.75 / slowest) * 60 / rpm
-    return min(max(seconds, SHORTEST_WANTED), LONGEST_WANTED)
+    return min(max(seconds, elements.wanted_seconds(machine, rpm), SHORTEST_WANTED), LONGEST_WANTED)
 
 
 def diagnose(
@@ -43,7 +44,9 @@ def diagnose(
     `baseline` holds the `metrics` of the healthy machine. NA4* and distributed gear wear need
     it, and it lets faults of the rotor be named while they are still small.
     """
-    diagnosis = Diagnosis(strengths=dict.fromkeys(_candidates(machine), 0.0))
+    diagnosis = Diagnosis(
+        strengths=dict.fromkeys([*bearing_keys(machine), *elements.element_keys(machine)], 0.0)
+    )
     diagnosis.curves = [] if curves else None
     tracked = _track_all(machine, stretches, rate)
     if not tracked:
@@ -61,8 +64,9 @@ def diagnose(
     if abs(baseline.get("rpm", rpm) / rpm - 1) > BASELINE_SPEED_RANGE:
         diagnosis.limits.append(f"The baseline was not used: it is of {baseline['rpm']:.0f} rpm.")
         baseline = {}
-    examine_bearings(machine, tracked, baseline, diagnosis)
-    examine_elements(machine, tracked, baseline, diagnosis)
+    slips = belt_slips(machine, tracked) if diagnosis.rpm else {}
+    examine_bearings(machine, tracked, slips, baseline, diagnosis)
+    elements.examine_elements(machine, tracked, baseline, diagnosis)
     diagnosis.findings.sort(key=lambda finding: -finding.strength)
     return diagnosis
 
@@ -74,10 +78,3 @@ def _track_all(machine: Machine, stretches: list[Stretch], rate: float) -> list[
     if 2 * len(measured) > len(tracked):
         return measured
     return [stretch for stretch in tracked if stretch.speed_from == "nominal"]
-
-
-def _candidates(machine: Machine) -> list[str]:
-    return [
-        *(f"{fault}:{bearing.name}" for bearing in machine.bearings for fault in WORDS),
-        *element_keys(machine),
-    ]

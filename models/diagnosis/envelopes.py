@@ -37,6 +37,12 @@ class EnvelopeSpectra:
     averages: float  # how many independent spectra the mean is worth
     channels: NDArray[np.int64]
     bands: Float64s  # each row's edges, in orders of the input shaft
+    shaft: float  # its order
+
+    @property
+    def bin_orders(self) -> float:
+        """The resolution."""
+        return POINTS_PER_BIN * self.step
 
 
 def envelope_spectra(
@@ -59,7 +65,7 @@ def envelope_spectra(
         bins[:, 1] = np.maximum(bins[:, 1], bins[:, 0] + 1)
         lines = max(total.points(stretch.turns) for total in sums.values()) // 2 + 1
         for channel, spectrum in enumerate(stretch.spectrum):
-            envelopes = band_envelopes(_whitened(spectrum, stretch.turns), bins, lines)
+            envelopes = band_envelopes(whitened(spectrum, stretch.turns), bins, lines)
             for total in sums.values():
                 total.add(channel, envelopes, stretch.turns)
     return {shaft: total.spectra() for shaft, total in sums.items()}
@@ -80,7 +86,7 @@ def _bank(width: float, lowest_top: float, highest_top: float) -> Float64s:
     )
 
 
-def _whitened(spectrum: NDArray[np.complex64], turns: float) -> NDArray[np.complex64]:
+def whitened(spectrum: NDArray[np.complex64], turns: float) -> NDArray[np.complex64]:
     amplitudes = np.abs(spectrum)
     ratios = prominence(amplitudes[None], max(FLOOR_BINS, int(2 * turns)))[0]
     gains = np.minimum(ratios, TONE_LIMIT, out=ratios)
@@ -135,4 +141,5 @@ class _Sum:
             min(self._averages, MOST_AVERAGES),
             np.repeat(np.arange(channels), bands),
             np.tile(self._bands, (channels, 1)),
+            self._shaft,
         )

@@ -34,9 +34,9 @@ LOCK_HEIGHT = 2.5
 
 
 def exact_meshes(machine: Machine) -> list[float]:
-    """The orders of the meshes that no belt parts from the input shaft."""
-    meshes = (line for line in machine.lines() if line.kind == "mesh")
-    return [line.order for line in meshes if line.order and not line.tolerance]
+    """The orders of the meshes of gear pairs that no belt parts from the input shaft."""
+    shafts = machine.shafts()
+    return [machine.mesh_order(pair) for pair in machine.gear_pairs if not shafts[pair.name].below]
 
 
 def speed_lines(machine: Machine, turns: float, bins: int) -> tuple[Float64s, int]:

@@ -39,7 +39,7 @@ class Stretch(NamedTuple):
 
 
 class Finding(Struct, frozen=True):
-    fault: Fault | str
+    fault: Fault
     part: str
     channel: str
     strength: float  # dB

@@ -18,13 +18,20 @@ from gearwarden.models.diagnosis.following import (
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.measure.speed import SHAFT_HARMONICS, measure_speed, search_span, working_rpm
+from gearwarden.models.measure.speed import (
+    SHAFT_HARMONICS,
+    VISIBLE,
+    measure_speed,
+    search_span,
+    working_rpm,
+)
 from gearwarden.models.measure.tacho import extend_line
 
 FEWEST_SAMPLES = 128
 FEWEST_TURNS = 2
 RPM_CHANNEL_TOLERANCE = 0.015
 SHARPER = 0.3  # by which a changing speed must beat a steady one
+KEPT = 0.8
 WIDEST_SWING = 3.0  # of the speed within a stretch; more is a start or a stop
 
 
@@ -93,8 +100,10 @@ def _from_spectrum(
     for path in paths:
         refined = lock(machine, _resampled(low, low_rate, path, "spectrum"), path - path[0])
         angles = path if refined is None else refined
-        score = sharpness(machine, _resampled(low, low_rate, angles, "spectrum"), nominal)
-        if score > bar:
+        followed = _resampled(low, low_rate, angles, "spectrum")
+        score = sharpness(machine, followed, nominal)
+        # A path that loses the shaft's own line has followed a bearing's.
+        if score > bar and (not rpm or _shaft_height(followed) >= KEPT * _shaft_height(best)):
             turns, locked, bar = angles, refined is not None, score
     if turns is None:
         return steady.at_speed(rpm) if rpm else steady
@@ -104,6 +113,10 @@ def _from_spectrum(
     turns = extend_line(places, knots * (count / low_count), turns[knots])
     del steady  # its spectrum is as large as the signal
     return _resampled(samples[:, :count], rate, turns, "spectrum", locked)
+
+
+def _shaft_height(tracked: Tracked) -> float:
+    return max(float(tracked.lines(np.ones(1))[1].max()), VISIBLE)
 
 
 def _resampled(

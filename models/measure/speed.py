@@ -32,11 +32,10 @@ FLOOR_BINS = 48
 HANN_LOBE_BINS = 4
 SEARCH_TURNS = 48  # in each spectrum from which a steady speed is read
 
-# A peak's worth is the logarithm of its height over the first of these, up to the second.
-_FAINT, _CERTAIN = 2.0, 20.0
 # Scores are sums of weighted worths. A shaft line alone, 15 times its floor, scores 3.
 _ATTESTED = 3.0
 _SUSPECTED = 1.2
+_FAINT_SHAFT = 0.6
 _UNEXPECTED = 0.7  # what a speed that nobody stated needs more, and from a second line
 _STATED_LEAD = 3.0  # with which the stated speed starts against its rivals
 _CLEAR_LEAD = 1.0
@@ -57,7 +56,7 @@ class Speed(NamedTuple):
 class _Comb(NamedTuple):
     hz: float
     score: float
-    stated: bool
+    stated: float  # 1 within the tolerance of the stated speed, down to 0 where it is not near
     margin: float  # by which it is attested; under zero it can only cast doubt on faster combs
     exact: bool  # it stands on a line that no belt's slip can move
     parts: float  # the worth of its mesh and blade lines, and those of other shafts
@@ -113,7 +112,7 @@ class SpeedSearch:
         channels = [machine.channels[i] for i in machine.indices("waveform")]
         # Any other quantity, such as a microphone's, is taken to follow acceleration.
         self._to_velocity = np.array([_TO_VELOCITY.get(c.quantity, -1) for c in channels])
-        table = sorted(_witnesses(forcing))
+        table = sorted(_witnesses(machine, forcing))
         self._shaft_line = [row.order for row in table].index(1)
         self._lines = np.array([row[:4] for row in table]).T.copy()
         self._firm = np.array([row.firm for row in table], np.float64)
@@ -168,8 +167,7 @@ class SpeedSearch:
     ) -> tuple[Float64s, Float64s, Float64s]:
         low, high = low_rpm / 60 / self._bin_hz, high_rpm / 60 / self._bin_hz
         top = int(min(high * self._lines[0, -1], self._bins)) + FLOOR_BINS
-        peaks = find_peaks(prominence(np.sqrt(psd[:, :top], dtype=np.float32), FLOOR_BINS), _FAINT)
-        peaks[1] = np.log(np.minimum(peaks[1], _CERTAIN) / _FAINT)
+        peaks = find_peaks(prominence(np.sqrt(psd[:, :top], dtype=np.float32), FLOOR_BINS))
         return match_combs(peaks, self._lines, low, high, most)
 
     def _combs(self, psd: Floats, span: tuple[float, float], stated: float | None) -> list[_Comb]:
@@ -185,11 +183,12 @@ class SpeedSearch:
             if 60 * hz < span[0] or self._hums(hz, row):
                 margin = -1.0
             motion = None
-            if row[self._shaft_line]:
+            if row[self._shaft_line] >= _FAINT_SHAFT:
                 powers = psd[:, round(speeds[k])].astype(np.float64) + 1e-300
                 motion = np.log(powers) / 2 + self._to_velocity * math.log(hz)
             exact, parts = bool(row @ self._exact), float(row @ ~self._own)
-            combs.append(_Comb(hz, score, off <= _NEAR, margin, exact, parts, motion))
+            stated_share = min(max((_NEAR - off) / (_NEAR - NOMINAL_TOLERANCE), 0.0), 1.0)
+            combs.append(_Comb(hz, score, stated_share, margin, exact, parts, motion))
         return combs
 
     def _hums(self, hz: float, worths: Float64s) -> bool:
@@ -236,9 +235,14 @@ class _Witness(NamedTuple):
     own: bool  # a harmonic of the input shaft
 
 
-def _witnesses(forcing: list[Line]) -> list[_Witness]:
+def _witnesses(machine: Machine, forcing: list[Line]) -> list[_Witness]:
     meshes = [line for line in forcing if line.kind == "mesh"][:_MOST_MESHES]
-    series = [(line, [2.5, 1.5, 1.0]) for line in meshes]
+    # A planetary stage's tallest line lies up to two turns of its carrier beside the mesh.
+    beside = {stage.name: 2.2 / stage.ring for stage in machine.planetaries}
+    for k, line in enumerate(meshes):
+        share = beside.get(line.part, 0.0)
+        meshes[k] = line._replace(below=line.below + share, above=line.above + share)
+    series = [(line, [1.0] if line.part in beside else [2.5, 1.5, 1.0]) for line in meshes]
     series += [(line, [1.5, 0.7]) for line in forcing if line.kind == "blade"]
     series += [(line, [1.5, 1.0, 0.7]) for line in forcing if line.kind == "shaft" and line.below]
     found = {

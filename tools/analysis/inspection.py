@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Floats
-from gearwarden.models.diagnosis.bearings import WORDS
+from gearwarden.models.diagnosis.bearing_words import PARTS
 from gearwarden.models.diagnosis.diagnose import diagnose, wanted_seconds
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, SpeedSource, Stretch
 from gearwarden.models.errors import InputError
@@ -128,7 +128,7 @@ def inspect_recording(
     doubts = [f"Seen once only, at {s.first_seen}: {s.message}" for s in doubtful]
     findings = [sighting for sighting in sightings.values() if sighting not in doubtful]
     # Doubt about a part is settled once that part is named.
-    settled = [f"{WORDS[f.fault]} of bearing {f.part}." for f in findings if f.fault in WORDS]
+    settled = [f"{PARTS[f.fault]} of bearing {f.part}." for f in findings if f.fault in PARTS]
     doubts += [text for text in unclear.values() if not any(words in text for words in settled)]
     _, part, diagnosis = shown
     inspection = Inspection(

@@ -1,0 +1,83 @@
+"""What strikes besides a damaged bearing, and how to know it."""
+
+import math
+from typing import Literal, NamedTuple
+
+from gearwarden.models.diagnosis.defects import Defect
+from gearwarden.models.diagnosis.families import HARMONICS, PEERS, PEERS_OF_MOVING, Family
+from gearwarden.models.machine.lines import Line
+from gearwarden.models.measure.speed import NOMINAL_TOLERANCE
+
+MAINS_MULTIPLES = (2, 4, 6)  # magnetic forces and rectifiers
+# How closely impacts in step with a shaft fit its speed, for each way of knowing that speed.
+LOCKED_DOUBT, STEADY_DOUBT = 3e-4, 1.5e-3
+MANY_MULTIPLES = 16
+MOST_SLIP = 0.08
+POLES = (2, 4, 6, 8, 12)
+# An inverter's carrier and its sidebands span about five times the rate at which they beat.
+WIDER_THAN_WHINE = 20.0
+
+
+class Source(NamedTuple):
+    kind: Literal["part", "comb", "mains", "inverter"]
+    name: str = ""
+    order: float | None = None  # of a part whose every multiple is known exactly
+
+
+class OtherSources:
+    """Gears, vanes and loose parts strike in step with a shaft, which a bearing never does."""
+
+    def __init__(
+        self, lines: list[Line], mains: tuple[float, ...], hz: float, doubt: float | None
+    ) -> None:
+        """`hz` is the input shaft's speed, and `doubt` its error; None if it is unconfirmed."""
+        self._lines = [line for line in lines if line.kind not in ("bearing", "supply")]
+        self._shafts = [line.order for line in lines if line.kind == "shaft" and line.order]
+        self._mains, self._hz, self._doubt = mains, hz, doubt
+
+    def of(self, family: Family, defect: Defect | None) -> Source | None:
+        """A family that fits a defect's rate is less readily laid to something else."""
+        own_shaft = defect.shaft.name if defect else None
+        peers = PEERS if defect and defect.fault == "outer_race" else PEERS_OF_MOVING
+        order, blur = family.order, family.bin_orders / 16
+        for mains in self._mains:
+            for multiple in MAINS_MULTIPLES:
+                if abs(order - multiple * mains / self._hz) <= 0.002 * order + 2 * blur:
+                    return Source("mains")
+        for line in self._lines:
+            if self._keeps_step(family, line, own_shaft):
+                exact = self._doubt is not None and not line.tolerance
+                return Source("part", line.name, line.order if exact else None)
+        if any(family.is_part_of_comb(round(order / shaft), peers) for shaft in self._shafts):
+            return Source("comb")
+        return Source("inverter") if self._may_be_whine(family) else None
+
+    def lists(self, order: float) -> bool:
+        """Whether a part other than the input shaft strikes at about this order."""
+        spans = (line.span_hz(60 * self._hz) for line in self._lines if line.order != 1)
+        return any(0.98 * low <= order * self._hz <= 1.02 * high for low, high in spans)
+
+    def _keeps_step(self, family: Family, line: Line, own_shaft: str | None) -> bool:
+        base = line.hz(60 * self._hz) / self._hz
+        multiple = max(1, round(family.order / base))
+        exact = self._doubt is not None and not line.tolerance
+        # Some high multiple of a slow or uncertain line lies near any rate.
+        if not exact:
+            most: float = 0 if own_shaft and line.kind == "shaft" else 1 if own_shaft else 2
+        elif own_shaft:
+            most = math.inf if line.kind == "shaft" and line.part == own_shaft else HARMONICS
+        else:
+            most = MANY_MULTIPLES
+        doubt = NOMINAL_TOLERANCE if self._doubt is None else self._doubt
+        if own_shaft and self._doubt is None:
+            doubt = STEADY_DOUBT * 5
+        reach = doubt * family.order + family.bin_orders / 16
+        low, high = (multiple * hz / self._hz for hz in line.span_hz(60 * self._hz))
+        return multiple <= most and low - reach <= family.order <= high + reach
+
+    def _may_be_whine(self, family: Family) -> bool:
+        """The whine beats at the poles' rate plus slip, but fills only a narrow band."""
+        if not any(0.995 <= family.order / poles <= 1 + MOST_SLIP for poles in POLES):
+            return False
+        bands = family.spectra.bands[family.rows]
+        return bool((bands[:, 1] - bands[:, 0]).max() < WIDER_THAN_WHINE * family.order)
