@@ -31,8 +31,8 @@ def examine_elements(
     # that nothing else accounts for.
     belts.examine_belts(examination)
     examine_gears(examination, examine_planetaries(examination))
-    examine_vane_pass(examination)
     motors.examine_motor(examination)
+    examine_vane_pass(examination)
     examine_shafts(examination)
     examine_cavitation(examination)
 

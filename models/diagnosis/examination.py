@@ -16,7 +16,7 @@ from gearwarden.models.diagnosis.results import Diagnosis, Fault, Finding, stren
 from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.machine.channel import MOTIONS
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.measure.speed import VISIBLE
+from gearwarden.models.measure.speed import TALL, VISIBLE
 from gearwarden.models.measure.velocity import ZONE_LIMITS, velocity_gains, zone_limits
 
 SIGNIFICANT = 0.25
@@ -165,6 +165,17 @@ class Examination:
             near = np.abs(orders - order) < APART_BINS / self.turns + (STEADY_SLACK + slack) * order
             kept[near & (np.reshape(size, (-1, 1)) >= 0.5 * rms)] = 0
         return kept
+
+    def is_in_series(self, order: float, row: int, rms: float) -> bool:
+        """Whether a line is only one of a shaft's many harmonics, as a loose shaft makes them."""
+        for name, shaft in self.shafts.items():
+            number = round(order / shaft.order)
+            near = abs(number * shaft.order - order) < APART_BINS / self.turns + STEADY_SLACK * order
+            if near and number > 2 and self.follows(name):
+                beside, heights = self.measure(name, number + np.array([-2.0, -1, 1]))
+                if np.count_nonzero((beside[row] >= rms / 2) & (heights[row] >= TALL)) > 1:
+                    return True
+        return False
 
 
 def typical_slips(slips: list[dict[str, float]]) -> dict[str, float]:

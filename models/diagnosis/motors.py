@@ -56,6 +56,9 @@ def _examine_hum(examination: Examination, line: Line) -> None:
         examination.explain(hum.order, _on_all_channels(examination, hum))
     if large := [own for own in sizes if examination.is_large(own)]:
         worst = max(large, key=examination.rank)
+        rms = median([_on_all_channels(examination, hum) for hum in hums])[worst.row]
+        if examination.is_in_series(order, worst.row, rms):
+            return
         evidence = (
             f"{examination.in_words(worst)}, at {order * examination.rpm / 60:.2f} Hz: twice the "
             f"supply frequency, and {order:.3f} times the speed."

@@ -22,6 +22,7 @@ PASS_HARMONICS = np.arange(1.0, 4)
 # Looseness lifts a shaft's harmonics alike, so the vanes' must stand above those beside it. With
 # two vanes it is also misalignment's own line, and must stand all but alone.
 OVER_NEIGHBOURS, OVER_NEIGHBOURS_OF_TWO = 1.5, 6.0
+SIDEBAND_SHARE = 0.15  # vanes are never quite alike, so their line has the shaft's sidebands
 PASS_ADVICE = {
     "pump": "Check that the pump runs near its duty point: valves, flow and suction. Then look "
     "for a blocked or worn impeller, and at the gap to the cutwater.",
@@ -51,24 +52,29 @@ def examine_vane_pass(examination: Examination) -> None:
 
 def _examine_pass(examination: Examination, rotor: Rotor, blades: int) -> None:
     shaft, passing = examination.shafts[rotor.shaft].order, blades * PASS_HARMONICS
-    for multiple in range(1, 6):
-        examination.explain(shaft * blades * multiple)
     multiples = np.r_[passing, passing - 1, passing + 1]
     rms, heights = examination.measure(rotor.shaft, multiples)
+    kept = examination.unexplained(shaft * multiples, rms, 0.0)
+    for multiple in range(1, 6):
+        examination.explain(shaft * blades * multiple)
     labels = [f"vanes_{k:.0f}x{side}" for side in ("", "-1", "+1") for k in PASS_HARMONICS]
     own = (np.arange(multiples.size) < passing.size).astype(np.float64)
     margin = OVER_NEIGHBOURS_OF_TWO if blades == 2 else OVER_NEIGHBOURS
     high: list[Sizes] = []
     doubtful: list[Sizes] = []
     for every in examination.sizes(rotor.name, labels, shaft * multiples, rms, heights):
-        sizes = every.only(own)
+        sizes = every.only(own * kept[every.row])
         examination.note_sizes("vane_pass", rotor.name, sizes)
         tallest = int(sizes.excess.argmax())
-        if examination.is_large(sizes) and heights[sizes.row, tallest] >= TALL:
+        line = shaft * passing[tallest], sizes.row, rms[sizes.row, tallest]
+        tall = heights[sizes.row, tallest] >= TALL
+        if tall and examination.is_large(sizes) and not examination.is_in_series(*line):
             beside = every.excess[tallest + passing.size :: passing.size].max()
             (high if sizes.excess[tallest] >= margin * beside else doubtful).append(sizes)
     hz = shaft * blades * examination.rpm / 60
     if high:
+        for side in (-1, 1):
+            examination.explain(shaft * (blades + side), SIDEBAND_SHARE * rms[:, 0])
         worst = max(high, key=examination.rank)
         message = f"High {rotor.passing} on {rotor.kind} {rotor.name}: the flow is disturbed."
         evidence = f"{examination.in_words(worst)}, at {hz:.1f} Hz and its harmonics."

@@ -117,19 +117,29 @@ def _read_pattern(sizes: Float64s, hum_is_known: bool) -> Fault | None:
     if sizes[0] >= 2 * math.hypot(*sizes[1:]):  # four fifths of the power
         return "unbalance"
     # Twice a two-pole motor's speed is all but twice its supply frequency, which hums alone.
-    alone = max(sizes[0], sizes[2]) < 0.15 * sizes[1]
-    if sizes[1] >= 0.75 * largest and (hum_is_known or not alone):
+    if sizes[1] >= 0.75 * largest and (hum_is_known or not _is_alone(sizes)):
         return "misalignment"
     return None
 
 
+def _is_alone(sizes: Float64s) -> bool:
+    """Whether the second harmonic has no company."""
+    return bool(max(sizes[0], sizes[2]) < 0.15 * sizes[1])
+
+
 def _name(examination: Examination, patterns: list[_Pattern]) -> None:
-    """The tallest line's pattern keeps its lines: one shaft's harmonic may be another's speed."""
+    """The largest pattern keeps its lines: one shaft's harmonic may be another's speed."""
     taken = np.empty(0)
     if any(finding.fault == "gear_local" for finding in examination.diagnosis.findings):
         # A blow in every turn makes a long series of harmonics too.
         patterns = [pattern for pattern in patterns if pattern.fault != "looseness"]
-    for fault, shaft, sizes, sign in sorted(patterns, key=lambda one: -examination.rank(one.sizes)):
+    totals: dict[str, float] = {}
+    for _, shaft, sizes, _ in patterns:
+        # Of two shafts that share one line and show no other, it is the one turning at that rate.
+        total = examination.rank(sizes) * math.hypot(*sizes.excess) / sizes.excess.max()
+        totals[shaft] = max(total / (1 + _is_alone(sizes.excess)), totals.get(shaft, 0))
+    patterns.sort(key=lambda one: (-totals[one.shaft], -examination.rank(one.sizes)))
+    for fault, shaft, sizes, sign in patterns:
         orders, excess = examination.shafts[shaft].order * HARMONICS, sizes.excess
         if (np.abs(taken - orders[excess.argmax()]) * examination.turns < APART_BINS).any():
             continue

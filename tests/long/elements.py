@@ -1,6 +1,6 @@
 """How often each fault of a pump, fan, belt, motor or planetary stage is named, on random machines.
 
-    python tests/long/elements.py [--machines 25] [--first 1000] [--no-baseline] [--list]
+    python tests/long/elements.py [--machines 25] [--first 1000] [--no-baseline] [--tacho] [--list]
 
 Each machine is recorded by the simulator and by a second synthesiser. The rules were chosen on
 machines numbered under 1000. It ends with status 0 if 90% of each of these faults is named, under
@@ -28,6 +28,7 @@ def main():
     parser.add_argument("--first", type=int, default=1000)
     parser.add_argument("--types", nargs="+", default=TYPES, choices=TYPES)
     parser.add_argument("--no-baseline", action="store_true")
+    parser.add_argument("--tacho", action="store_true", help="else the signal gives the speed")
     parser.add_argument("--list", action="store_true", help="print each miss and wrong name")
     args = parser.parse_args()
     passed = True
@@ -35,7 +36,7 @@ def main():
         counts = defaultdict(Counter)
         for what in args.types:
             for seed in range(args.first, args.first + args.machines):
-                judge(random_plant(what, seed), synthesiser, counts, args)
+                judge(random_plant(what, seed, args.tacho), synthesiser, counts, args)
         print(f"{synthesiser.__name__:16} records  named  wrong")
         for label, count in sorted(counts.items()):
             print(f"  {label:14} {count['records']:7} {count['named']:6} {count['wrong']:6}")

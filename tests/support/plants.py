@@ -15,11 +15,13 @@ from gearwarden.models.machine.description import (
     Planetary,
     Rotor,
 )
+from gearwarden.models.measure.shaft import ShaftMeter
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from support.textbook import Textbook
 
 TYPES = ("pump", "belt fan", "planetary", "compressor")
+TACHO = (Channel("tacho", "V", role="tacho"),)
 
 
 class Plant(NamedTuple):
@@ -39,7 +41,7 @@ class Case(NamedTuple):
         return f"{self.wheel} tooth" if self.wheel else self.kind or "healthy"
 
 
-def random_plant(what, seed):
+def random_plant(what, seed, tacho=False):
     rng = np.random.default_rng([TYPES.index(what), seed])
     supply, poles = float(rng.choice([50, 60])), int(rng.choice([2, 4, 4, 6]))
     top = 120 * supply / poles * (1 - rng.uniform(0.008, 0.035))
@@ -68,7 +70,7 @@ def random_plant(what, seed):
             parts["rotors"] = (Rotor("wheel", "fan", int(rng.integers(6, 17)), "belt"),)
     machine = Machine(
         what,
-        (Channel("a", "g"), Channel("b", "g"))[: rng.integers(1, 3)],
+        (Channel("a", "g"), Channel("b", "g"))[: rng.integers(1, 3)] + TACHO * tacho,
         sample_rate=float(rng.choice([8192, 12800, 25600])),
         motor=Motor(supply, poles),
         reciprocating=what == "compressor",
@@ -109,4 +111,6 @@ def examined(plant, case, synthesiser, baseline=None, seed=1, size=1.0):
     machine = plant.machine
     seconds = max(wanted_seconds(machine, plant.rpm), elements.wanted_seconds(machine, plant.rpm))
     samples = np.ascontiguousarray(synthesiser(plant, case, seconds, seed, size))
-    return diagnose(machine, [Stretch(samples)], machine.sample_rate, baseline)
+    turns = ShaftMeter(machine, machine.sample_rate).turns(samples[-1].astype(np.float64))
+    stretch = Stretch(samples[machine.indices("waveform")], None, turns)
+    return diagnose(machine, [stretch], machine.sample_rate, baseline)

@@ -40,10 +40,11 @@ class Textbook:
         floor = self.sizes.uniform(0.1, 0.6)
         for rotor in self.machine.rotors:
             x += self._rotor(rotor, kind, size, floor)
-        gains = self.sizes.uniform(0.6, 1.2, (len(self.machine.channels), 1))
+        gains = self.sizes.uniform(0.6, 1.2, (len(self.machine.indices("waveform")), 1))
         gains[0] = 1
         noise = floor * self.run.standard_normal((len(gains), x.size))
-        return ((gains * x + noise) / G).astype(np.float32)
+        tachos = [np.sin(2 * np.pi * self.turns["input"]) for _ in self.machine.indices("tacho")]
+        return np.array([*(gains * x + noise) / G, *tachos], np.float32)
 
     def _series(self, cycles, velocities):
         """Harmonics of these mm/s RMS, as acceleration."""
