@@ -23,7 +23,7 @@ SIGNIFICANT = 0.25
 GROWN = 2.0  # times the baseline
 ONE_LINE = 2 / 3  # of the limit, which is meant for all the lines together
 STEADY_SLACK = 0.003
-APART_BINS = 3  # nearer than this, a line is measured together with its neighbour
+APART_BINS = 4  # nearer than this, a line is measured together with its neighbour
 
 
 class Sizes(NamedTuple):
@@ -170,7 +170,9 @@ class Examination:
         """Whether a line is only one of a shaft's many harmonics, as a loose shaft makes them."""
         for name, shaft in self.shafts.items():
             number = round(order / shaft.order)
-            near = abs(number * shaft.order - order) < APART_BINS / self.turns + STEADY_SLACK * order
+            near = (
+                abs(number * shaft.order - order) < APART_BINS / self.turns + STEADY_SLACK * order
+            )
             if near and number > 2 and self.follows(name):
                 beside, heights = self.measure(name, number + np.array([-2.0, -1, 1]))
                 if np.count_nonzero((beside[row] >= rms / 2) & (heights[row] >= TALL)) > 1:

@@ -22,11 +22,13 @@ def band_power(band: NDArray[np.complex64], lines: int = 0) -> Float32s:
     return np.asarray(2 * (wave.real**2 + wave.imag**2), np.float32)
 
 
-def without_tones(stretch: Tracked, row: int, first: int, last: int) -> NDArray[np.complex64]:
-    """Bins of the spectrum with its tones cut down to the noise. Blows keep their timing."""
+def without_tones(
+    stretch: Tracked, row: int, first: int, last: int, limit: float = VISIBLE
+) -> NDArray[np.complex64]:
+    """Bins of the spectrum with its tones cut to `limit` times the floor. Blows keep their timing."""
     band = stretch.spectrum[row, first:last]
     ratios = prominence(np.abs(band)[None], max(FLOOR_BINS, int(2 * stretch.turns)))[0]
-    return np.asarray(band / np.maximum(ratios / np.float32(VISIBLE), 1), np.complex64)
+    return np.asarray(band / np.maximum(ratios / np.float32(limit), 1), np.complex64)
 
 
 def modulation_spectrum(band: NDArray[np.complex64], lines: int) -> tuple[Float32s, Float32s]:

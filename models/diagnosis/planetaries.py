@@ -21,6 +21,7 @@ FEWEST_CARRIER_TURNS = 4
 # A smooth swell has few harmonics, and blows have many. These are the ones that must show.
 BLOW_HARMONICS = {"sun": np.arange(1.0, 7), "planet": np.arange(1.0, 7), "ring": np.arange(3.0, 11)}
 BLOW_DEPTH = 0.03
+TONE_LIMIT = 12.0  # blows that keep exact step are themselves a row of low tones, which must stay
 BLOW_BANDS = ((0.08, 0.25), (0.15, 0.45), (0.3, 0.7), (0.5, 1.0))  # shares of the usable spectrum
 # The share by which the mesh swings at a tooth's rate: with no baseline, and beyond the baseline's.
 SWING, SWING_GROWN = 0.25, 0.1
@@ -94,20 +95,25 @@ def _examine_stage(examination: Examination, stage: Planetary, carrier: str) -> 
     for wheel, sign in signs.items():
         examination.note_strength("gear_local", f"{stage.name} {wheel}", 2 * sign.excess)
 
-    suspects = [wheel for wheel, sign in signs.items() if sign.excess >= 1]
-    if not suspects:
+    if all(sign.excess < 1 for sign in signs.values()):
         return False
+    suspects = [wheel for wheel, sign in signs.items() if CLEARLY * sign.excess >= 1]
     # A slow rate's harmonics may hold a fast one's, but never the other way round.
     deepest = max(signs[wheel].depth for wheel in suspects)
     suspects = [wheel for wheel in suspects if CLEARLY * signs[wheel].depth >= deepest]
     wheel = min(suspects, key=lambda wheel: rates[wheel] * (2 if wheel == "planet" else 1))
     sign, hz = signs[wheel], rates[wheel] * examination.shafts[carrier].order * examination.rpm / 60
+    # With some numbers of teeth, two wheels are struck at one rate.
+    alike = [one for one in suspects if abs(rates[one] / rates[wheel] - 1) < SPEED_ERROR]
+    which = " or ".join(f"{'a' if one == 'planet' else 'the'} {one}" for one in alike)
+    part = f"{stage.name} {' or '.join(alike)}"
+    examination.note_strength("gear_local", part, 2 * sign.excess)
     what = "Sharp blows" if sign.blows else f"The mesh swings by {sign.depth:.0%}"
     examination.name(
         "gear_local",
-        f"{stage.name} {wheel}",
+        part,
         sign.row,
-        f"A damaged tooth on {'a' if wheel == 'planet' else 'the'} {wheel} of {stage.name}.",
+        f"A damaged tooth on {which} of {stage.name}.",
         LOCAL_ADVICE,
         f"{what} on {examination.channels[sign.row].name}, in step with the {hz:.2f} Hz at which "
         "such a tooth meshes.",
@@ -124,7 +130,7 @@ def _envelopes(
     lines, mesh, found = int(highest * turns) + 2, stage.ring * turns, []
     for row in examination.rows:
         for low, high in BLOW_BANDS:
-            band = without_tones(stretch, row, int(low * top), int(high * top))
+            band = without_tones(stretch, row, int(low * top), int(high * top), TONE_LIMIT)
             found.append(_Envelope(row, *modulation_spectrum(band, lines), turns, False))
         for harmonic in (1, 2):
             first, last = int((harmonic - 0.5) * mesh), int((harmonic + 0.5) * mesh)

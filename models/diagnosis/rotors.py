@@ -33,6 +33,7 @@ PASS_ADVICE = {
 HISS_HZ = 1000.0  # bubbles are heard above this, or above a quarter of a lower sample rate
 LEAST_RATE = 2000.0
 HISS_FRAMES = 9  # the middle one in loudness is taken, so that a knock does not count
+FLOOR_TO_POWER = 4 / math.pi / 3  # from the mean amplitude of noise under a Hann window
 HISS_GROWN = 2.5  # times the baseline, which is more than flow and load do
 HISS_LOUD = 10.0  # m/s² RMS, where there is no baseline
 RHYTHM_ORDERS = 30
@@ -130,12 +131,14 @@ def _hiss(examination: Examination, row: int) -> _Hiss:
     channel, levels = examination.channels[row], []
     for stretch in examination.stretches:
         first, last = _hiss_bins(stretch)
-        band = without_tones(stretch, row, first, last)
+        floor = stretch.amplitudes[row, first:last] / stretch.ratios[row, first:last].clip(1e-9)
         if examination.is_motion(row):
             hz = np.arange(first, last) * (stretch.rpm / 60 / stretch.turns)
-            band *= (velocity_gains(channel.unit, hz) * (1e-3 * math.tau) * hz).astype(np.float32)
-        frames = np.array_split(band_power(band), HISS_FRAMES)
-        levels.append(math.sqrt(np.median([frame.mean() for frame in frames])))
+            floor *= velocity_gains(channel.unit, hz) * (1e-3 * math.tau) * hz
+        frames = np.array_split(band_power(without_tones(stretch, row, first, last)), HISS_FRAMES)
+        powers = np.array([frame.mean() for frame in frames], np.float64).clip(1e-30)
+        power = FLOOR_TO_POWER * np.vecdot(floor, floor) * np.median(powers) / powers.mean()
+        levels.append(math.sqrt(power))
     level, key = float(median(levels)), f"{channel.name}.hiss"
     examination.diagnosis.metrics[key] = level
     # The noise of a flow grows with about the square of its speed.

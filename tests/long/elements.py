@@ -58,6 +58,8 @@ def judge(plant, synthesiser, counts, args):
             continue
         diagnosis = examined(plant, case, synthesiser, baseline, seed, size)
         names = {(finding.fault, finding.part) for finding in diagnosis.findings}
+        if case.wheel:  # where two wheels share a rate, both are rightly named
+            names = {case[:2] if case.wheel in part else (fault, part) for fault, part in names}
         allowed = {case[:2], ("bearing", case.part)}
         named, wrong = bool(names & allowed), bool(names - allowed)
         counts[case.label].update(records=1, named=named, wrong=wrong)

@@ -72,7 +72,9 @@ class Textbook:
             mesh = carrier * ring
             meetings = {"sun": planets * mesh / sun, "planet": mesh / stage.planet}
             meetings["ring"] = planets * mesh / ring
-            swing = 1 + self.sizes.uniform(0.2, 0.8) * np.cos(2 * np.pi * planets * carrier)
+            swing = np.exp(self.sizes.uniform(0.2, 2) * np.cos(2 * np.pi * planets * carrier))
+            swing /= swing.mean()
+            x += self.sizes.uniform(0, 0.2) * swing * self.run.standard_normal(x.size)
             swing *= 1 + self.sizes.uniform(0, 0.05) * np.cos(2 * np.pi * meetings["planet"])
             strikes = wheel == "ring" or self.fault.random() < 0.5
             if wheel and strikes:
