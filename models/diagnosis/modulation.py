@@ -25,7 +25,7 @@ def band_power(band: NDArray[np.complex64], lines: int = 0) -> Float32s:
 def without_tones(
     stretch: Tracked, row: int, first: int, last: int, limit: float = VISIBLE
 ) -> NDArray[np.complex64]:
-    """Bins of the spectrum with its tones cut to `limit` times the floor. Blows keep their timing."""
+    """Bins of the spectrum, with tones cut to `limit` times the floor. Blows keep their timing."""
     band = stretch.spectrum[row, first:last]
     ratios = prominence(np.abs(band)[None], max(FLOOR_BINS, int(2 * stretch.turns)))[0]
     return np.asarray(band / np.maximum(ratios / np.float32(limit), 1), np.complex64)

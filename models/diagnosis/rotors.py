@@ -35,7 +35,8 @@ LEAST_RATE = 2000.0
 HISS_FRAMES = 9  # the middle one in loudness is taken, so that a knock does not count
 FLOOR_TO_POWER = 4 / math.pi / 3  # from the mean amplitude of noise under a Hann window
 HISS_GROWN = 2.5  # times the baseline, which is more than flow and load do
-HISS_LOUD = 10.0  # m/s² RMS, where there is no baseline
+# In m/s² RMS, where there is no baseline. Large sound pumps reach the first.
+HISS_SUSPECT, HISS_LOUD = 3.0, 10.0
 RHYTHM_ORDERS = 30
 RHYTHM_DEPTH = 0.05
 CAVITATION_ADVICE = (
@@ -108,7 +109,9 @@ def examine_cavitation(examination: Examination) -> None:
     pump = pumps[0]
     worst = max((_hiss(examination, row) for row in examination.rows), key=lambda one: one.excess)
     examination.note_strength("cavitation", pump.name, HISS_GROWN * worst.excess)
-    if worst.excess < 1 or _has_other_cause(examination, worst):
+    if worst.excess < (1 if worst.healthy else HISS_SUSPECT / HISS_LOUD):
+        return
+    if _has_other_cause(examination, worst):
         return
     channel = examination.channels[worst.row].name
     level = (
@@ -118,6 +121,12 @@ def examine_cavitation(examination: Examination) -> None:
     if worst.healthy:
         evidence += f", {20 * math.log10(worst.level / worst.healthy):.0f} dB over the baseline"
     evidence += ", with no rhythm of a bearing or a gear in it."
+    if worst.excess < 1:
+        examination.diagnosis.unclear.append(
+            f"{evidence} That may be cavitation, but some sound pumps hiss as loudly. A healthy "
+            "recording as the baseline would tell."
+        )
+        return
     message = f"Cavitation in pump {' or '.join(one.name for one in pumps)}."
     examination.name("cavitation", pump.name, worst.row, message, CAVITATION_ADVICE, evidence)
 
