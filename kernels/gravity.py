@@ -11,14 +11,15 @@ from gearwarden.kernels.units import STANDARD_GRAVITY, find_unit
 FEWEST_SAMPLES = 32
 TOLERANCE = 0.1  # cheap sensors are several percent off in gain and in offset
 
-# What one g reads as. Digital sensors count it as a power of two.
+# What one g reads as.
 _GRAVITY_IN = [
     ("g", 1.0),
     ("m/s2", STANDARD_GRAVITY),
     ("mg", 1e3),
     ("mm/s2", 1e3 * STANDARD_GRAVITY),
-    *(("counts", 2.0**bits) for bits in range(8, 15)),
 ]
+# Digital sensors count it as a power of two. So many offsets are near one that it takes three axes.
+_GRAVITY_IN_COUNTS = [("counts", 2.0**bits) for bits in range(8, 15)]
 
 
 def gravity_in_another_unit(
@@ -49,7 +50,7 @@ def gravity_in_another_unit(
         is_possible = first < 3 * expected and (len(group) == 1 or first > expected / 3)
         if is_possible or any(one_g[axis] != expected for axis in group):
             continue
-        for unit, gravity in _GRAVITY_IN:
+        for unit, gravity in _GRAVITY_IN + (_GRAVITY_IN_COUNTS if group[1:] else []):
             if abs(first / gravity - 1) < TOLERANCE and abs(second / gravity - 1) < TOLERANCE:
                 strongest = max(group, key=lambda axis: abs(means[0, axis]))
                 if np.ptp(samples[:, strongest]) > 0:  # else it is stuck, which is another fault

@@ -72,12 +72,15 @@ def parse_lines(
     """Parse `data`, which must end with a line end, and return how many runs it has.
 
     Each output needs room for len(data) / 2 entries. `starts` gets where each value begins.
-    Blank lines and those that start with # are passed over.
+    Blank lines and comments are passed over. "# ready" is a comment, and "#12" a count.
     """
     at = count = run_count = 0
     while at < len(data):
-        line_start, first_value, words = at, count, 0
+        line_start, first_value, words, numerals = at, count, 0, 0
         comment = data[at] == HASH
+        if comment and ZERO <= data[at + 1] <= NINE:
+            comment, words = False, int(HASH)
+            at += 1
         while True:
             kind = CLASSES[data[np.uint64(at)]]
             if kind == LINE_END:
@@ -90,11 +93,17 @@ def parse_lines(
                 values[np.uint64(count)], starts[np.uint64(count)] = value, at
                 count += 1
                 at = end
+            elif end > at:
+                numerals = numerals * 1_000_003 + (int(value) if abs(value) < 1e9 else 0)
+                words |= 1 << 62
+                at = end
             # A label, a unit or damage. Its place counts, as well as its letters.
             while CLASSES[data[np.uint64(at)]] == WORD:
                 words = (words * 1_000_003 + data[at] + 256 * (count - first_value)) | 1 << 62
                 at += 1
         width = count - first_value
+        if width == 1:  # "2: 0.5" names a channel, but "217: 0.5 0.1 1.0" counts the samples
+            words += numerals
         if width or words:
             run = run_count - 1
             if run < 0 or runs[run, WORDS] != words or runs[run, WIDTH] != width:

@@ -56,6 +56,7 @@ _SCALES: dict[str, dict[str, float]] = {
         "kHz": 1e3,
         "rpm 1/min r/min rev/min min-1 U/min cpm": 1 / 60,
         "rad/s": 1 / (2 * math.pi),
+        "deg/s dps": 1 / 360,
     },
     "voltage": {"V volt volts": 1.0, "mV": 1e-3, "uV": 1e-6, "kV": 1e3},
     "current": {"A amp amps ampere amperes": 1.0, "mA": 1e-3, "kA": 1e3},
@@ -78,13 +79,14 @@ _SCALES: dict[str, dict[str, float]] = {
         "psi": _POUND_FORCE / _INCH**2,
     },
     "flow": {"m3/s": 1.0, "m3/h": 1 / 3600, "l/s": 1e-3, "l/min": 1e-3 / 60},
+    "magnetic field": {"uT": 1e-6, "gauss": 1e-4},
     "percentage": {"% %RH percent pct": 1.0},
     "converter counts": {"count counts LSB": 1.0},
 }
 _TEMPERATURES = {
     "K kelvin": Unit("temperature", 1.0),
-    "C degC celsius": Unit("temperature", 1.0, 273.15),
-    "F degF fahrenheit": Unit("temperature", 5 / 9, 459.67 * 5 / 9),
+    "C degC degreesC celsius": Unit("temperature", 1.0, 273.15),
+    "F degF degreesF fahrenheit": Unit("temperature", 5 / 9, 459.67 * 5 / 9),
 }
 _GROUPS = _TEMPERATURES | {
     spellings: Unit(quantity, scale)
@@ -98,6 +100,12 @@ _ANY_CASE = {
     for spelling, unit in _UNITS.items()
     if spelling.lower() not in ("mw", "mpa", "nm")
 } | {"mpa": _UNITS["MPa"]}
+_DETECTOR = re.compile(r"(?<=\S)[\s_,-]*\(?(rms|pk|peak|eff)\)?$", re.IGNORECASE)
+
+
+def without_detector(unit: str) -> str:
+    """The "mm/s" in "mm/s RMS"."""
+    return _DETECTOR.sub("", unit[:300])
 
 
 def _tidy(text: str) -> str:

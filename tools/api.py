@@ -26,7 +26,7 @@ from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.outputs import replacing
 from gearwarden.tools.recordings.history import read_history
-from gearwarden.tools.recordings.overview import survey_file
+from gearwarden.tools.recordings.overview import describe_file
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
 
 __all__ = ["InputError", "Scores", "Signal", "indicators", "read", "score", "spectra", "train"]
@@ -75,15 +75,15 @@ def read(
     files = list_recordings([Path(recording)])
     described = _machine(machine) if machine else _every_channel(files[0], sample_rate)
     rate = open_recording(files[0], described, sample_rate).sample_rate
-    blocks, gaps, times, length = [], [], [], 0
-    for _, is_first, chunk in read_history(described, rate, files, "reading"):
-        if length and (is_first or chunk.gap):
+    arrays, gaps, times, length = [], [], [], 0
+    for _, is_first, block in read_history(described, rate, files, "reading"):
+        if length and (is_first or block.gap):
             gaps.append(length)
-        blocks.append(chunk.samples)
-        times.append(chunk.time)
-        length += len(chunk.samples)
+        arrays.append(block.samples)
+        times.append(block.time)
+        length += len(block.samples)
     names, units = zip(*((c.name, c.unit) for c in described.channels), strict=True)
-    return Signal(np.concatenate(blocks), rate, names, units, times[0], gaps)
+    return Signal(np.concatenate(arrays), rate, names, units, times[0], gaps)
 
 
 def spectra(signal: Signal, segment: int = 4096) -> Columns:
@@ -156,10 +156,10 @@ def _paths(places: Sequence[Place]) -> list[Path]:
 
 
 def _every_channel(path: Path, sample_rate: float | None) -> Machine:
-    found = survey_file(path, RecordingSettings()).channels
+    found = describe_file(path, RecordingSettings()).channels
     longest = max(found, key=lambda facts: facts.samples)
-    pace = (longest.samples, longest.sample_rate)
-    found = [facts for facts in found if (facts.samples, facts.sample_rate) == pace]
+    timing = (longest.samples, longest.sample_rate)
+    found = [facts for facts in found if (facts.samples, facts.sample_rate) == timing]
     names = [facts.name for facts in found]
     is_named = all(names) and len({str(name).casefold() for name in names}) == len(names)
     channels = tuple(

@@ -16,13 +16,13 @@ class RecordingSettings(Settings, frozen=True):
     time_unit: Literal["s", "ms", "us", "ns", "min", "h"] | None = None
     day_first: bool | None = None  # is 01/02/2026 in February?
     decimal: Literal[".", ","] | None = None
-    encoding: _Text = "utf-8-sig"
+    encoding: _Text | None = None  # UTF-8, UTF-16 and Windows-1252 need no naming
     sheet: _Text | None = None
     # What the top of an integer WAV file's range stands for, in each channel's unit.
     full_scale: Annotated[float, Meta(gt=0, le=1e12)] | None = None
 
     def __post_init__(self) -> None:
         try:
-            "".encode(codecs.lookup(self.encoding).name)
+            "".encode(codecs.lookup(self.encoding or "utf-8").name)
         except LookupError:
             raise ValueError(f"encoding {self.encoding!r} is not known") from None

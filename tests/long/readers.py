@@ -34,8 +34,8 @@ def speed(folder):
             times = []
             for _ in range(3):
                 start = time.process_time()
-                chunks = open_recording(folder / name, machine("a", "b")).chunks()
-                assert sum(len(chunk.samples) for chunk in chunks) == rows
+                blocks = open_recording(folder / name, machine("a", "b")).blocks()
+                assert sum(len(block.samples) for block in blocks) == rows
                 times.append(time.process_time() - start)
             best.append((rows, min(times)))
             (folder / name).unlink()

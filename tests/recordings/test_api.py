@@ -30,7 +30,7 @@ def test_the_documented_examples_run(tmp_path, monkeypatch):
 
 
 def test_spectra_and_indicators_agree_with_scipy_and_stop_at_gaps(tmp_path):
-    parts = [noise(3000, seed=1), 100 + noise(3000, seed=2)]
+    parts = [noise(3000, seed=1), 300 + noise(3000, seed=2)]
     for number, part in enumerate(parts):
         WRITERS["x.csv"](tmp_path / f"{number}.csv", part, 2000)
     found = api.read(tmp_path)

@@ -172,12 +172,14 @@ def test_info_sums_a_folder_and_names_the_damaged_file(tmp_path):
     assert "1,200" in done.stdout
 
 
-@pytest.mark.parametrize(("name", "unused"), [("x.wav", "pyarrow"), ("x.csv", "soundfile")])
+@pytest.mark.parametrize(
+    ("name", "unused"), [("x.wav", "charset_normalizer"), ("x.csv", "soundfile")]
+)
 def test_a_format_imports_only_its_own_library(tmp_path, name, unused):
     WRITERS[name](tmp_path / name, X, 2048)
     code = (
         "import sys; from gearwarden.tools.cli import main; main(['info', sys.argv[1]]);"
-        f"assert not {{'pandas', 'scipy.io', 'scipy.signal', '{unused}'}} & set(sys.modules)"
+        f"assert not {{'pandas', 'scipy.io', 'scipy.signal', 'pyarrow', '{unused}'}} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / name], check=True, capture_output=True)
 

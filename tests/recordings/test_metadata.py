@@ -9,7 +9,7 @@ from scipy.io import savemat
 
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.recording_settings import RecordingSettings
-from gearwarden.tools.recordings.overview import survey_file
+from gearwarden.tools.recordings.overview import describe_file
 from gearwarden.tools.recordings.stream import list_recordings
 from support import recording_writers
 from support.recordings import machine, noise, read
@@ -55,13 +55,15 @@ def test_text(tmp_path, name):
 def test_a_rare_remark_does_not_stop_info(tmp_path, row):
     lines = [f"{i % 7}.5,{'greased' if i == row else ''}" for i in range(900)]
     (tmp_path / "x.csv").write_text("\n".join(["a,remark", *lines]))
-    first = survey_file(tmp_path / "x.csv", RecordingSettings()).channels[0]
+    first = describe_file(tmp_path / "x.csv", RecordingSettings()).channels[0]
     assert (first.name, first.samples, first.missing) == ("a", 900, 0)
 
 
 def test_row_numbers_are_no_channel(tmp_path):
     (tmp_path / "x.csv").write_text(table(",time,a", "{ms},{t},{a}"))
-    assert [c.name for c in survey_file(tmp_path / "x.csv", RecordingSettings()).channels] == ["a"]
+    assert [c.name for c in describe_file(tmp_path / "x.csv", RecordingSettings()).channels] == [
+        "a"
+    ]
 
 
 def test_an_axis_in_hertz_is_a_spectrum(tmp_path):

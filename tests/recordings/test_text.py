@@ -1,10 +1,13 @@
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gearwarden.models.errors import InputError
-from gearwarden.tools.recordings import text
+from gearwarden.tools.recordings import contents, decoding, text
+from gearwarden.tools.recordings.contents import SettingNeeded
 from gearwarden.tools.recordings.stream import DamagedRecording, list_recordings
 from support.recordings import machine, noise, read
 
@@ -74,7 +77,8 @@ ORDINARY = {
 @pytest.mark.parametrize("block", [1 << 22, 300])
 def test_ordinary_files_give_the_same_samples(tmp_path, monkeypatch, name, block):
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", block)
-    monkeypatch.setattr(text, "_SMALL_BLOCK", 1000 if block > 1000 else 1 << 18)
+    monkeypatch.setattr(text, "SMALLEST_FOR_ARROW", 1000)
+    monkeypatch.setattr(text, "ARROW_PAYS_AFTER", 0)
     monkeypatch.setattr(text, "FOOTER_CHARACTERS", 50)
     path = tmp_path / "x.csv"
     path.write_bytes(ORDINARY[name].encode())
@@ -153,15 +157,40 @@ def test_blanks_are_missing_values(tmp_path):
     np.testing.assert_array_equal(read(path, RIG)[0], expected)
 
 
-def test_other_encodings_are_named_not_guessed(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+@pytest.mark.parametrize("head", ["Unit: m/s²\nLüfter\tb", "Lüfter (m/s²)\tb (°C)"])
+@pytest.mark.parametrize("sample", [1 << 20, 1001])
+def test_excels_encodings_need_no_setting(tmp_path, monkeypatch, encoding, head, sample):
+    monkeypatch.setattr(decoding, "_SAMPLE_BYTES", sample)
+    (tmp_path / "x.txt").write_text(head + "\n" + lines("{a}\t{b}"), encoding, newline="\r\n")
+    (path,) = list_recordings([tmp_path])
+    np.testing.assert_allclose(read(path, machine("Lüfter", sample_rate=1))[0], X[:, :1] / 9.80665)
+
+
+def test_another_encoding_can_be_named(tmp_path):
     path = tmp_path / "x.csv"
-    path.write_text("a (µm),b (µm)\n" + lines(), "cp1252")
-    with pytest.raises(InputError, match="UTF-8"):
-        read(path, machine("a", unit="mm", sample_rate=1))
-    with pytest.raises(InputError, match=r'not UTF-8.*encoding = "cp1252"'):
-        read(path, machine("Lüfter", sample_rate=1))
-    told = machine("a", unit="mm", sample_rate=1, settings={"encoding": "cp1252"})
-    np.testing.assert_allclose(read(path, told)[0], X[:, :1] / 1000)
+    path.write_text("вал,b\n" + lines(), "cp1251")
+    told = machine("вал", sample_rate=1, settings={"encoding": "cp1251"})
+    np.testing.assert_array_equal(read(path, told)[0], X[:, :1])
+    with pytest.raises(SettingNeeded) as refusal:
+        read(path, machine("вал", sample_rate=1, settings={"encoding": "utf-8"}))
+    assert refusal.value.setting == "encoding"
+
+
+def test_a_short_first_row_is_left_out_with_a_word(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr(contents, "_noted", set())
+    path = tmp_path / "x.csv"
+    path.write_text("0.25\n" + lines())
+    np.testing.assert_array_equal(read(path, RIG)[0], X)
+    assert "line 1 holds fewer values" in caplog.text
+
+
+def test_text_of_any_size_is_read_without_arrow(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    monkeypatch.setattr(text, "ARROW_PAYS_AFTER", 0)
+    path = tmp_path / "x.csv"
+    path.write_text("a,b\n" + lines() * 100)
+    np.testing.assert_array_equal(read(path, RIG)[0], np.tile(X, (100, 1)))
 
 
 @pytest.mark.parametrize(
@@ -184,7 +213,7 @@ def test_other_encodings_are_named_not_guessed(tmp_path):
         ("Frequency (Hz),a,b\n" + lines("{i},{a},{b}"), "is a spectrum"),
         ("7,7,7\n" * 50, "column 1 is a clock or a counter"),
         ("1," * 600_000, "has a line of over"),
-        ("\0\1\2" * 100, "neither UTF-8 text nor"),
+        ("\0\1\2" * 100, "is a binary file"),
     ],
     ids=lambda value: value[:30],
 )

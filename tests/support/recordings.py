@@ -14,16 +14,16 @@ def machine(*names, unit="g", columns=None, settings=None, **keys):
 
 
 def read(path, machine, rate=None):
-    """The samples in one array, the rate, and the chunks."""
+    """The samples in one array, the rate, and the blocks."""
     recording = open_recording(path, machine, rate)
-    chunks = list(recording.chunks())
-    assert all(len(c.samples) and c.samples.flags.c_contiguous for c in chunks)
-    return np.concatenate([c.samples for c in chunks]), recording.sample_rate, chunks
+    blocks = list(recording.blocks())
+    assert all(len(c.samples) and c.samples.flags.c_contiguous for c in blocks)
+    return np.concatenate([c.samples for c in blocks]), recording.sample_rate, blocks
 
 
-def gaps(chunks):
-    starts = np.cumsum([0, *(len(chunk.samples) for chunk in chunks)])
-    return [int(start) for start, chunk in zip(starts, chunks, strict=False) if chunk.gap]
+def gaps(blocks):
+    starts = np.cumsum([0, *(len(block.samples) for block in blocks)])
+    return [int(start) for start, block in zip(starts, blocks, strict=False) if block.gap]
 
 
 def noise(rows=300, channels=2, seed=0):

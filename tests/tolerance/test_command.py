@@ -52,14 +52,14 @@ def test_the_report_has_every_chart_and_keeps_names_as_text(fitted):
     assert "<b>tilt" not in page
 
 
-def test_text_that_is_not_utf8_is_refused_with_the_option_to_give(fitted, tmp_path, capsys):
+def test_a_readers_setting_is_named_as_an_option(fitted, tmp_path, capsys):
     header, first, *_ = fitted[2]
     table = tmp_path / "new.csv"
     table.write_text(f"{','.join(header)}\nMüller,{','.join(first[1:])}\n", "cp1252")
     command = ["tolerance", "predict", str(fitted[0] / "m.gwt"), str(table)]
-    assert main(command) == 2
+    assert main([*command, "--encoding", "utf-8"]) == 2
     assert 'give --encoding "cp1252"' in capsys.readouterr().err
-    assert main([*command, "--encoding", "cp1252"]) == 0
+    assert main(command) == 0
     assert "Müller" in capsys.readouterr().out
 
 

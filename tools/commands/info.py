@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from gearwarden.models.errors import InputError
 
 if TYPE_CHECKING:
-    from gearwarden.tools.recordings.overview import Survey
+    from gearwarden.tools.recordings.overview import Overview
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
     from gearwarden.models.machine.description import load_machine
     from gearwarden.models.machine.recording_settings import RecordingSettings
     from gearwarden.tools.progress import progress
-    from gearwarden.tools.recordings.overview import add_file, survey_file
+    from gearwarden.tools.recordings.overview import add_file, describe_file
     from gearwarden.tools.recordings.stream import list_recordings, open_recording
 
     machine = load_machine(args.machine) if args.machine else None
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         for path in paths:
             bar.update()
             try:
-                part = survey_file(path, machine.recording if machine else RecordingSettings())
+                part = describe_file(path, machine.recording if machine else RecordingSettings())
             except InputError as error:
                 faults.append(str(error))
                 continue
@@ -60,14 +60,14 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _describe(path: Path, survey: "Survey") -> Iterator[str]:
-    files = f", {survey.files:,} file{'s' * (survey.files > 1)}" if path.is_dir() else ""
-    yield f"{path}: {survey.format}{files}"
-    if survey.start_time is not None:
-        yield f"Starts {datetime.fromtimestamp(survey.start_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+def _describe(path: Path, overview: "Overview") -> Iterator[str]:
+    files = f", {overview.files:,} file{'s' * (overview.files > 1)}" if path.is_dir() else ""
+    yield f"{path}: {overview.format}{files}"
+    if overview.start_time is not None:
+        yield f"Starts {datetime.fromtimestamp(overview.start_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
     header = ["Column", "Name", "Unit", "Samples", "Rate (Hz)", "Seconds", "Min", "Max"]
     rows = [[*header, "Missing", "Gaps"]]
-    for channel in survey.channels:
+    for channel in overview.channels:
         rate = channel.sample_rate
         name, label = channel.name or "", channel.label or ""
         if not (name and label.startswith(name)):  # the label adds a group or a struct
@@ -94,7 +94,7 @@ def _describe(path: Path, survey: "Survey") -> Iterator[str]:
             cell.ljust(width) if place in (1, 2) else cell.rjust(width)
             for place, (cell, width) in enumerate(zip(row, widths, strict=True))
         )
-    yield from map(_printable, survey.remarks[:20])
+    yield from map(_printable, overview.remarks[:20])
 
 
 def _printable(text: str) -> str:

@@ -3,7 +3,6 @@
 import argparse
 import csv
 import logging
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -67,7 +66,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "--decimal", choices=[".", ","], metavar="MARK", help="if 1,234 could be read both ways"
         )
         action.add_argument(
-            "--encoding", default="utf-8-sig", help="of a text file (default: UTF-8)"
+            "--encoding", help="of a text file that is not UTF-8, UTF-16 or Windows-1252"
         )
     for action in (predict, simulate):
         action.add_argument("-o", "--output", type=Path, help="a file in place of standard output")
@@ -76,13 +75,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from gearwarden.tools.recordings.contents import SettingNeeded
+
     if not 0 <= getattr(args, "seed", 0) < 2**31:
         raise InputError("--seed must be from 0 to 2147483647")
     try:
         args.action(args)
-    except InputError as error:  # the readers' settings are options here, with no machine file
-        advice = re.sub(r"set (\w+) = (.*?) under \[recording\]", r"give --\1 \2", str(error))
-        raise InputError(advice) from error
+    except SettingNeeded as error:  # the readers' settings are options here, with no machine file
+        raise InputError(f"{error.cause}; give --{error.setting} {error.values}") from error
     return 0
 
 

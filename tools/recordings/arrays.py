@@ -111,7 +111,20 @@ def open_parquet(path: Path, settings: RecordingSettings) -> Contents:
             for batch in batches(list({names[i]: None for i in positions})):
                 yield np.column_stack([values(batch.column(names[i])) for i in positions])
 
-    return Contents(path, "Parquet", columns, read)
+    def cells() -> Iterator[Sequence[str | float]]:
+        with reading(path, _PARQUET):
+            for batch in batches(names):
+                parts = [
+                    [str(cell or "") for cell in part.to_pylist()]
+                    if column.kind == "text"
+                    else values(part).tolist()
+                    for column, part in zip(columns, batch.columns, strict=True)
+                ]
+                yield from zip(*parts, strict=True)
+
+    if rate or all(column.kind != "text" for column in columns):
+        return Contents(path, "Parquet", columns, read)
+    return Contents(path, "Parquet", columns, read, cells, lambda cell, _: float(cell))
 
 
 def _parquet_column(file: Any, field: Any, rate: float | None) -> Column:

@@ -3,15 +3,23 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import numpy as np
 
 from gearwarden.kernels.units import find_unit
+from gearwarden.models.arrays import Float64s
 
 Cell = str | float
 
 _MISSING = {"", "-", "--", "---", "–", "—", "?", "na", "n/a", "n.a.", "nan", "null", "none"}
 MISSING_SPELLINGS = ["", "NA", "N/A", "n/a", "NULL", "null", "#N/A", "-"]
-_SPREADSHEET_ERROR = re.compile(r"#(n/a|[a-z/0]+[!?])")
+# A spreadsheet's errors, and what instruments write for a value beyond their range.
+_NO_VALUE = re.compile(
+    r"#(n/a|[a-z/0]+[!?])|[+-]?(∞|ovf|ovld|o\.?l\.?|(over|under)[ _-]?(range|load|flow)?"
+    r"|1[.,]#(inf|ind|qnan)\d*|\*{3,}|\+{3,}|-{4,})"
+)
 _FLAGS = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 _GROUPED = {
@@ -47,7 +55,7 @@ def is_missing(cell: Cell) -> bool:
     if not isinstance(cell, str):
         return False
     text = cell.strip().lower()
-    return text in _MISSING or bool(_SPREADSHEET_ERROR.fullmatch(text))
+    return text in _MISSING or bool(_NO_VALUE.fullmatch(text))
 
 
 def is_number(cell: Cell) -> bool:
@@ -96,6 +104,21 @@ def parse_number(cell: Cell, decimal: str | None) -> float:
     if text in _FLAGS:
         return _FLAGS[text]
     raise ValueError
+
+
+def plain_numbers(column: Sequence[Cell], decimal: str | None) -> Float64s:
+    """A whole column at once. Raises ValueError where `parse_number` must look at each cell."""
+    try:
+        text = "\n".join(cast(Sequence[str], column))
+    except TypeError:  # a workbook's cells, most of which are numbers already
+        if any(isinstance(cell, str) for cell in column):
+            raise ValueError from None
+        return np.array(column, np.float64)
+    if "_" in text or (decimal == "," and "." in text):
+        raise ValueError
+    if decimal == ",":
+        column = [str(cell).replace(",", ".") for cell in column]
+    return np.array(column, np.float64)
 
 
 def decimal_mark(cells: Iterable[Cell]) -> str | None:

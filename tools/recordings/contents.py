@@ -1,7 +1,7 @@
 """What every file format is reduced to: described columns, and a way to stream them."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
@@ -16,10 +16,6 @@ from gearwarden.models.errors import InputError
 MAX_COLUMNS = 10_000
 MAX_WHOLE_FILE_BYTES = 1_000_000_000  # for formats whose library cannot stream
 BLOCK_VALUES = 1 << 19  # in one streamed block: large enough to hide Python, small for the cache
-
-ENCODING_CURE = (
-    'save it as UTF-8, or set encoding = "cp1252" (Windows) or "utf-16" under [recording]'
-)
 
 # "date" columns read as Unix seconds, "clock" columns as seconds since midnight.
 Kind = Literal["number", "date", "clock", "text"]
@@ -40,6 +36,7 @@ class Column:
     start_time: float | None = None
     time_column: int | None = None  # in formats where each group of signals has its own
     ambiguous: str | None = None  # a date whose day and month cannot be told apart
+    unread_rate: str | None = None  # a line that states the rate in a way that we cannot read
 
 
 @dataclass(frozen=True)
@@ -51,10 +48,15 @@ class Contents:
     read: Callable[[Sequence[int]], Iterator[Floats]]
     # The cells of every row as they were written, in formats that can hold text.
     cells: Callable[[], Iterator[Sequence[str | float]]] | None = None
+    # One such cell of a column as a number. Raises ValueError.
+    value: Callable[[str | float, int], float] | None = None
     # Saved by gearwarden under the channels' own names, wherever other files keep them.
     is_ours: bool = False
     # Its names are a program's variables, which say less than a table's header does.
     names_variables: bool = False
+    # Its names are a sketch's labels: where none is a channel's, their order decides.
+    names_labels: bool = False
+    gaps: Sequence[int] = ()  # the rows that follow a gap, where no clock shows it
 
     def title(self, position: int) -> str:
         column = self.columns[position]
@@ -85,6 +87,17 @@ class DamagedRecording(InputError):
     """The fault lies in this one file, not in the machine file or in its neighbours."""
 
 
+class SettingNeeded(InputError):
+    """The file leaves something open that a key of the [recording] table settles."""
+
+    def __init__(self, cause: str, setting: str, values: str) -> None:
+        super().__init__(cause, setting, values)
+        self.cause, self.setting, self.values = cause, setting, values
+
+    def __str__(self) -> str:
+        return f"{self.cause}; set {self.setting} = {self.values} under [recording]"
+
+
 @contextmanager
 def reading(path: Path, what: str) -> Iterator[None]:
     """Name the file when a format's library gives up on it, as each does in its own way."""
@@ -107,9 +120,12 @@ def require_small(path: Path, size: int) -> None:
         )
 
 
-def encoding_advice(text: str) -> str:
-    """To end a message about text that held bytes which could not be decoded."""
-    return f"; the file is not UTF-8: {ENCODING_CURE}" if "\ufffd" in text else ""
+def require_legible(path: Path, texts: Iterable[str]) -> None:
+    """For text that is needed, in a file with bytes that its encoding has no character for."""
+    for text in texts:
+        if "\ufffd" in text:
+            cause = f"{path}: cannot decode {text[:40]!r}"
+            raise SettingNeeded(cause, "encoding", '"cp1252" or "cp1250" or the like')
 
 
 def spectrum_error(path: Path, evidence: str) -> InputError:

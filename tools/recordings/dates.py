@@ -17,7 +17,8 @@ _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,:]\d+)?))?\s*(?P<half>[ap]m)?"
     r"\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?"
 )
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]{{0,6}}\.?"
 _DATE = (
     r"(?:[a-z]{3,9},? )??(?P<date>\d{4}[-/.]\d{1,2}[-/.]\d{1,2}"
     r"|(?P<first>\d{1,2})(?P<mark>[-/.])(?P<middle>\d{1,2})[-/.](?:\d{4}|\d\d)"
@@ -25,10 +26,19 @@ _DATE = (
 )
 _MOMENT = re.compile(rf"{_DATE}(?:(?:t|_|,?\s+){_CLOCK})?", re.IGNORECASE)
 _TIME_OF_DAY = re.compile(rf"(?:(?P<days>\d+) days?,? )?{_CLOCK}", re.IGNORECASE)
-_IN_NAME = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)"
-    r"(?:[-_.T ]{0,3}(\d\d)[-_.:h]?(\d\d)(?:[-_.:m]?(\d\d)(\.\d{1,9}|\d{3})?)?)?(?!\d)"
-    r"(?:(?<=\d\d)\+(\d\d):?(\d\d)(?!\d))?"
+_CLOCK_IN_NAME = (
+    r"(?:[-_.T ]{0,3}(?P<hour>\d\d)[-_.:h]?(?P<minute>\d\d)"
+    r"(?:[-_.:m]?(?P<second>\d\d)(?P<fraction>\.\d{1,9}|\d{3})?)?)?(?!\d)"
+    r"(?:(?<=\d\d)\+(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)(?!\d))?"
+)
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_YEAR_FIRST_IN_NAME = re.compile(
+    rf"(?<!\d){_YEAR}[-_.]?(?P<first>\d\d)[-_.]?(?P<middle>\d\d){_CLOCK_IN_NAME}"
+)
+_YEAR_LAST_IN_NAME = re.compile(
+    r"(?<!\d)(?P<first>\d\d?)(?P<mark>[-_. ]|(?=[a-z]))"
+    rf"(?P<middle>\d\d?|(?:{'|'.join(_MONTHS)})[a-z]{{0,6}})(?P=mark){_YEAR}{_CLOCK_IN_NAME}",
+    re.IGNORECASE,
 )
 _UNIX_IN_NAME = re.compile(r"(?<!\d)(1[2-9]\d{8}|2[01]\d{8})(\d{3}|\.\d+)?(?!\d)")
 
@@ -124,18 +134,61 @@ def unix_time(moment: datetime) -> float | None:
     return seconds if FIRST_TIME <= seconds <= LAST_TIME else None
 
 
-def time_in_name(path: Path) -> float | None:
-    """Reads 20260105-143000, 2026-01-05T14_30, 2004.02.12.10.32.39, 1767623400 and the like."""
-    for found in _IN_NAME.finditer(path.name):
-        year, month, day, hour, minute, second = (int(part or 0) for part in found.groups()[:6])
+def time_in_name(path: Path, day_first: bool | None = None) -> float | None:
+    """Reads 20260105-143000, 2026-01-05T14_30, 30.01.2026 14-30, 1767623400 and the like.
+
+    A date such as 05-01-2026 is read only if `day_first` says how.
+    """
+    dates = [*_YEAR_FIRST_IN_NAME.finditer(path.name), *_YEAR_LAST_IN_NAME.finditer(path.name)]
+    # Two readings may share a year, as in 30.01.2026_10.12.00 and pump_1_2_2026-01-05. The year
+    # comes first if its month and day are joined to it alike.
+    for found in sorted(dates, key=_claim, reverse=True):
+        hour, minute, second = (int(found[part] or 0) for part in ("hour", "minute", "second"))
         try:
+            year, month, day = _date_in_name(found, day_first)
             moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+        except _BothWays:
+            return None
         except ValueError:
             continue
-        zone = int(found[8] or 0) * 3600 + int(found[9] or 0) * 60
-        return moment.timestamp() + _fraction(found[7]) - zone
+        zone = int(found["zone_hours"] or 0) * 3600 + int(found["zone_minutes"] or 0) * 60
+        return moment.timestamp() + _fraction(found["fraction"]) - zone
     unix = _UNIX_IN_NAME.search(path.name)
     return int(unix[1]) + _fraction(unix[2]) if unix else None
+
+
+def day_first_in_name(path: Path) -> bool | None:
+    """True for 30-01-2026, False for 01-30-2026, and None where the name does not show it."""
+    found = _YEAR_LAST_IN_NAME.search(path.name)
+    if not found or not found["middle"].isdigit():
+        return None
+    is_day = [int(found[part]) > 12 for part in ("first", "middle")]
+    return is_day[0] if sum(is_day) == 1 else None
+
+
+class _BothWays(Exception):
+    pass
+
+
+def _claim(found: re.Match[str]) -> int:
+    if found.re is _YEAR_LAST_IN_NAME:
+        return 1
+    return 2 if re.match(r"\d{4}([-_.]?)\d\d\1\d\d", found[0]) else 0
+
+
+def _date_in_name(found: re.Match[str], day_first: bool | None) -> tuple[int, int, int]:
+    """Year, month and day."""
+    year, first, second_part = int(found["year"]), int(found["first"]), found["middle"].lower()
+    if second_part.isalpha():
+        return year, _MONTHS.index(second_part[:3]) + 1, first
+    middle = int(second_part)
+    if found.re is _YEAR_FIRST_IN_NAME or middle > 12 or first == middle:
+        return year, first, middle
+    if first > 12 or (day_first is None and found["mark"] == "."):
+        day_first = True
+    if day_first is None:
+        raise _BothWays
+    return (year, middle, first) if day_first else (year, first, middle)
 
 
 def _fraction(digits: str | None) -> float:

@@ -11,6 +11,7 @@ from pathlib import Path
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import listing
+from gearwarden.tools.recordings.dates import time_in_name
 from gearwarden.tools.recordings.formats import READER_OF_SUFFIX, open_contents
 
 MAX_DEPTH = 8
@@ -19,18 +20,25 @@ _MOST_SERIES = 8
 _log = logging.getLogger(__name__)
 # Notes and licences bear these suffixes as often as data does.
 _DOUBTFUL = ("", ".txt", ".log")
-_ROW_OF_NUMBERS = re.compile(rb"^[^a-df-su-yA-DF-SU-Y]*\d[^a-df-su-yA-DF-SU-Y]*$|\d[,;\t] ?[-\d]")
+_ROW_OF_NUMBERS = re.compile(
+    rb"^[^a-df-su-yA-DF-SU-Y]*\d[^a-df-su-yA-DF-SU-Y]*$|\d[,;\t] ?[-\d]"
+    rb"|[xyzXYZ](?: ?[:=] *| +)-?\d|[:=] *-?\d+\.\d"  # a serial log's
+)
 
 
 def list_recordings(paths: Iterable[Path | str]) -> list[Path]:
-    """Files stay in the order given; a folder's files come in natural order (2 before 10)."""
+    """In the order given. A folder's files come by the times in their names, or else in natural
+    order (2 before 10). `read_history` also looks at the times inside them.
+    """
     recordings = []
     for path in map(Path, paths):
         if path.is_dir():
             found = recordings_in(path)
             if not found:
                 raise InputError(f"{path}: holds no recordings")
-            recordings += found
+            times = {file: time for file in found if (time := time_in_name(file)) is not None}
+            is_flat = len(times) == len(found) and len({file.parent for file in found}) == 1
+            recordings += sorted(found, key=times.__getitem__) if is_flat else found
         elif path.exists():
             recordings.append(path)
         else:
@@ -105,7 +113,8 @@ def is_recording(file: Path, is_in_series: bool = False) -> bool:
     if not file.is_file():
         return False
     with file.open("rb") as stream:
-        lines = stream.read(1 << 16).splitlines()[-20:]
+        lines = stream.read(1 << 16).replace(b"\0", b"").splitlines()[-40:]  # UTF-16 has zeros
+    lines = [line for line in lines if line.strip()]
     return 2 * sum(bool(_ROW_OF_NUMBERS.search(line[:200])) for line in lines) > len(lines)
 
 

@@ -3,23 +3,22 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import BLOCK_VALUES, Contents
-from gearwarden.tools.recordings.table_search import HEAD_ROWS, Row, find_layout, is_footer
+from gearwarden.tools.recordings.rows import Row, is_footer
+from gearwarden.tools.recordings.table_search import HEAD_ROWS, find_table
 
 
 def open_grid(
     path: Path, what: str, rows: Sequence[Row], settings: RecordingSettings, row_word: str
 ) -> Contents:
-    layout = find_layout(path, rows[:HEAD_ROWS], settings)
-    layout.row_word = row_word
+    table = find_table(path, rows[:HEAD_ROWS], settings)
+    table.row_word = row_word
     end = len(rows)
-    while end > layout.first_row and is_footer(rows[end - 1], layout.width):
+    while end > table.first_row and is_footer(rows[end - 1], table.width):
         end -= 1
-    data = [index for index in range(layout.first_row, end) if layout.holds_data(rows[index])]
+    data = [index for index in range(table.first_row, end) if table.holds_data(rows[index])]
 
     def cells() -> Iterator[Row]:
         return (rows[index] for index in data)
@@ -28,7 +27,7 @@ def open_grid(
         step = max(1, BLOCK_VALUES // len(positions))
         for start in range(0, len(data), step):
             block = data[start : start + step]
-            yield np.array([layout.numbers(rows[i], i + 1, positions) for i in block], np.float64)
+            yield table.numbers([rows[i] for i in block], [i + 1 for i in block], positions)
 
-    layout.settle_day_order(cells(), settings)
-    return Contents(path, what, layout.columns, read, cells)
+    table.settle_day_order(cells(), settings)
+    return Contents(path, what, table.columns, read, cells, table.value)

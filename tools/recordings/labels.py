@@ -19,7 +19,6 @@ _INDEXED = re.compile(r"\S\[\d+\]$")
 _SPELT_OUT = re.compile(r"(.*?\S)(?: / | in |, )(\S+)")
 _SUFFIXED = re.compile(r"(.*[^_\s])[_\s]+([^_\s]+)")
 _SUFFIXED_RATIO = re.compile(r"(.*?[^_\s])_([a-zµ]+)_(?:per_)?([a-z]+2?)", re.IGNORECASE)
-_DETECTOR = re.compile(r"(?<=\S)[\s_,-]*\(?(rms|pk|peak|eff)\)?$", re.IGNORECASE)
 _MAX_LABEL = 300
 
 
@@ -28,11 +27,6 @@ def clean_unit(text: object) -> str | None:
     if unit[:1] + unit[-1:] in ("[]", "()"):
         unit = unit[1:-1].strip()
     return None if unit.lower() in _NO_UNIT else unit
-
-
-def without_detector(unit: str) -> str:
-    """The "mm/s" in "mm/s RMS"."""
-    return _DETECTOR.sub("", unit[:_MAX_LABEL])
 
 
 def split_label(label: str) -> tuple[str, str | None]:

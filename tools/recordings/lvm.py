@@ -19,6 +19,7 @@ from gearwarden.tools.recordings.contents import (
     spectrum_error,
 )
 from gearwarden.tools.recordings.dates import parse_date
+from gearwarden.tools.recordings.decoding import find_encoding, open_as_text
 from gearwarden.tools.recordings.labels import clean_unit, split_label
 from gearwarden.tools.recordings.time_steps import roundest
 
@@ -30,13 +31,11 @@ Segment = dict[str, Any]
 
 
 def open_lvm(path: Path, settings: RecordingSettings) -> Contents:
-    # LabVIEW writes the Windows code page, not UTF-8.
-    is_default = settings.encoding == RecordingSettings().encoding
     with reading(path, _WHAT):
         require_small(path, _MEMORY_FOR_EACH_BYTE * path.stat().st_size)
         # Not lvm_read.read, which loads any pickle that lies beside the file.
-        text = path.read_text("cp1252" if is_default else settings.encoding, errors="replace")
-        parsed = lvm_read.read_str(text)
+        with open_as_text(path, find_encoding(path, settings)) as file:
+            parsed = lvm_read.read_str(file.read())
         segments = [parsed[i] for i in range(parsed["Segments"]) if len(parsed[i]["data"])]
         if not segments:
             raise DamagedRecording(f"{path}: holds no samples")

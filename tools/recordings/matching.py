@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gearwarden.kernels.units import conversion, find_unit
+from gearwarden.kernels.units import conversion, find_unit, without_detector
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Channel, Machine
-from gearwarden.tools.recordings.contents import Column, Contents, encoding_advice, listing, note
-from gearwarden.tools.recordings.labels import folded, split_suffix, without_detector
+from gearwarden.tools.recordings.contents import Column, Contents, listing, note, require_legible
+from gearwarden.tools.recordings.labels import folded, split_suffix
 
 
 class Match(NamedTuple):
@@ -59,6 +59,8 @@ def match_channels(contents: Contents, machine: Machine, clock: Sequence[int]) -
         only = machine.channels[0].name
         if columns[data[0]].name and not (is_named or find_column(contents, only)):
             note(contents.path, f"its only signal is read as channel {only!r}")
+    if contents.names_labels and len(signals) == len(machine.channels):
+        is_named = any(c.column or find_column(contents, c.name) for c in machine.channels)
     matches = []
     for place, channel in enumerate(machine.channels):
         if contents.is_ours and (named := find_column(contents, channel.name)):
@@ -95,9 +97,9 @@ def unit_conversion(contents: Contents, channel: Channel, match: Match) -> tuple
     try:
         return conversion(*(units if len(detectors) > 1 else bare))
     except ValueError as error:
-        advice = encoding_advice(match.unit or "")
+        require_legible(contents.path, units)
         raise InputError(
-            f"{contents.path}: the unit of channel {channel.name!r} is wrong: {error}{advice}"
+            f"{contents.path}: the unit of channel {channel.name!r} is wrong: {error}"
         ) from None
 
 
@@ -119,6 +121,7 @@ def _by_name(contents: Contents, channel: Channel) -> Match:
     match = pattern and (find_column(contents, pattern) or _by_pattern(contents, pattern))
     if match := match or find_column(contents, channel.name):
         return match
+    require_legible(contents.path, (column.label or "" for column in contents.columns))
     titles = column_titles(contents)
     # Only offered: "temperature" need not be the "ambient temperature".
     word = re.compile(rf"(?<![^\W_]){re.escape(channel.name)}(?![^\W_])", re.IGNORECASE)
@@ -127,7 +130,7 @@ def _by_name(contents: Contents, channel: Channel) -> Match:
     advice = f'. Choose one with column = "{example}" under the [[channel]]'
     raise InputError(
         f"{contents.path}: has no column {pattern or channel.name!r} for channel "
-        f"{channel.name!r}; it has {titles}{encoding_advice(titles) or advice}"
+        f"{channel.name!r}; it has {titles}{advice}"
     )
 
 

@@ -12,9 +12,9 @@ import numpy as np
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import time_steps
-from gearwarden.tools.recordings.axes import refuse_spectrum, time_columns
-from gearwarden.tools.recordings.contents import Contents, DamagedRecording, encoding_advice
-from gearwarden.tools.recordings.formats import open_contents
+from gearwarden.tools.recordings.axes import time_columns
+from gearwarden.tools.recordings.contents import Contents, DamagedRecording
+from gearwarden.tools.recordings.series import open_series
 from gearwarden.tools.recordings.timing import Timing, day_order_doubt, find_timing
 
 
@@ -31,7 +31,7 @@ class ChannelFacts(msgspec.Struct):
     maximum: float = math.nan
 
 
-class Survey(msgspec.Struct):
+class Overview(msgspec.Struct):
     format: str
     start_time: float | None
     channels: list[ChannelFacts]
@@ -39,9 +39,8 @@ class Survey(msgspec.Struct):
     files: int = 1
 
 
-def survey_file(path: Path, settings: RecordingSettings) -> Survey:
-    contents = open_contents(path, settings)
-    refuse_spectrum(contents)
+def describe_file(path: Path, settings: RecordingSettings) -> Overview:
+    contents = open_series(path, settings)
     columns = contents.columns
     clock_columns = time_columns(contents, settings, is_waveform=True)
     clocks = {*clock_columns, *(column.time_column for column in columns)}
@@ -53,24 +52,26 @@ def survey_file(path: Path, settings: RecordingSettings) -> Survey:
             together[column.samples, column.sample_rate, column.time_column].append(position)
     if not together:
         raise DamagedRecording(f"{path}: holds no column of numbers")
-    survey = Survey(contents.format, None, [], [])
+    overview = Overview(contents.format, None, [], [])
     if doubt := day_order_doubt(contents, clock_columns):
-        survey.remarks.append(f"No date: {doubt}")
-    if advice := encoding_advice("".join(f"{c.label}{c.unit}" for c in columns)):
-        survey.remarks.append(f"Some names or units cannot be read{advice}")
+        overview.remarks.append(f"No date: {doubt}")
+    if any("\ufffd" in f"{column.label}{column.unit}" for column in columns):
+        overview.remarks.append("Some names or units cannot be decoded; set encoding")
     for positions in together.values():
         try:
             timing = find_timing(contents, positions, clock_columns, settings, [], True)
         except InputError as error:  # good enough for telemetry, perhaps
             timing = find_timing(contents, positions, clock_columns, settings, [], False)
-            survey.remarks.append(f"No sample rate: {str(error).removeprefix(f'{path}: ')}")
-        survey.start_time = survey.start_time or timing.start
-        survey.channels += _measure(contents, positions, timing)
-    survey.channels.sort(key=lambda channel: channel.column)
-    return survey
+            overview.remarks.append(f"No sample rate: {error}")
+        if not timing.rate and (line := columns[positions[0]].unread_rate):
+            overview.remarks.append(f"No sample rate: {line!r} cannot be read as one")
+        overview.start_time = overview.start_time or timing.start
+        overview.channels += _measure(contents, positions, timing)
+    overview.channels.sort(key=lambda channel: channel.column)
+    return overview
 
 
-def add_file(whole: Survey, part: Survey) -> bool:
+def add_file(whole: Overview, part: Overview) -> bool:
     """Count another file of a folder in. False if it has other channels or another rate."""
     if len(whole.channels) != len(part.channels):
         return False
@@ -95,7 +96,7 @@ def _measure(contents: Contents, positions: Sequence[int], timing: Timing) -> li
     count, clock = len(positions), timing.clock
     is_fast = timing.rate is not None and timing.rate > 10
     find_gaps = time_steps.waveform_gaps if is_fast else time_steps.telemetry_gaps
-    samples = gaps = 0
+    samples, gaps = 0, 0 if clock else len(contents.gaps)
     missing = np.zeros(count, dtype=np.int64)
     low, high = np.full(count, np.nan), np.full(count, np.nan)
     last = np.empty(0)

@@ -9,7 +9,7 @@ import numpy as np
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.recording_settings import RecordingSettings
-from gearwarden.tools.recordings.contents import Contents, DamagedRecording, encoding_advice
+from gearwarden.tools.recordings.contents import Contents, DamagedRecording, require_legible
 from gearwarden.tools.recordings.formats import open_contents
 from gearwarden.tools.recordings.matching import Match, column_titles, find_column
 
@@ -41,9 +41,8 @@ class Table:
             if not column.name and name in (str(position + 1), self.contents.title(position)):
                 return Match(position, column.unit)
         known = column_titles(self.contents) or "no header, so give a column's number"
-        raise InputError(
-            f"{self.path}: has no column {name!r}; it has {known}{encoding_advice(known)}"
-        )
+        self.require_legible(column.label or "" for column in self.contents.columns)
+        raise InputError(f"{self.path}: has no column {name!r}; it has {known}")
 
     def values(self, positions: list[int]) -> Float64s:
         """(rows, columns), with NaN for blanks."""
@@ -70,9 +69,7 @@ class Table:
 
     def require_legible(self, texts: Iterable[str]) -> None:
         """For text that goes on into a result."""
-        for text in texts:
-            if advice := encoding_advice(text):
-                raise InputError(f"{self.path}: cannot read {text[:40]!r}{advice}")
+        require_legible(self.path, texts)
 
 
 def read_table(path: Path, settings: RecordingSettings | None = None) -> Table:

@@ -1,96 +1,128 @@
-"""Delimited text. Clean blocks go through a fast parser, and the rest cell by cell."""
+"""Delimited text, a block of lines at a time."""
 
 import csv
-import gzip
 import io
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from gearwarden.agent.protocol.waveform_file import TELEMETRY_TITLE
+from gearwarden.kernels.units import find_unit
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings import cells
-from gearwarden.tools.recordings.contents import (
-    ENCODING_CURE,
-    Contents,
-    DamagedRecording,
-    note,
-    reading,
+from gearwarden.tools.recordings.contents import Contents, DamagedRecording, note, reading
+from gearwarden.tools.recordings.decoding import find_encoding, open_as_text, refuse_binary
+from gearwarden.tools.recordings.delimiters import (
+    SPACES,
+    find_delimiter,
+    split_columns,
+    split_line,
 )
 from gearwarden.tools.recordings.grid import open_grid
-from gearwarden.tools.recordings.table_search import (
-    HEAD_ROWS,
-    Layout,
-    find_layout,
-    is_filler,
-    is_footer,
-)
+from gearwarden.tools.recordings.rows import is_filler, is_footer
+from gearwarden.tools.recordings.table_cells import TableCells
+from gearwarden.tools.recordings.table_search import HEAD_ROWS, find_table
 
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE = 1 << 20
 FOOTER_CHARACTERS = 10_000  # a last block this short joins the one before, so a footer stays whole
-SPACES = " "
+# Arrow parses three times as fast as Python, but takes as long to load as this much takes to parse.
+ARROW_PAYS_AFTER = 8_000_000
+SMALLEST_FOR_ARROW = 1 << 18
 
 _WHAT = "delimited text"
 _HEAD_CHARACTERS = 1 << 24
-_SMALL_BLOCK = 1 << 18  # below this, NumPy is done before Arrow has started its threads
-_DELIMITERS = "\t;|,"
-_SPACED_CELL = re.compile(r'"[^"]*"|\S+(?: [(\[][^\s()\[\]]*[)\]])?')
 _OPEN_CELL = re.compile(r'(^|[\t;|,]) *"([^"]|"")*$')
-_CONTROL = re.compile(r"[\0-\x08]")
 # Arduino's serial monitor notes when each line arrived, which is not when it was sampled.
-_MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d\.\d{3} -> ", re.MULTILINE)
-_TWO_NUMBERS = re.compile(r"\s*\d+\s+[+-]?\d+\s*")
+_MONITOR_STAMP = re.compile(r"^(?:\d\d:\d\d:\d\d\.\d{3} ->|\[[\d :.-]{8,26}\]) ", re.MULTILINE)
+# "Accel X: 0.1" at the start of a line, or "x 0.1, y 0.2" anywhere in it.
+_PRINTED = re.compile(
+    r"""^[\W\d]*(?:ms\W+)?[a-z][\w ()\[\]/^²°%"']*[:=][\s(\[]*[-+]?\d*\.?\d+(?![\d:])"""
+    r"|(?<![a-z])[ag]?[xy][:= ] *[-+]?[\d.]+[^\d.]+[yz][:= ] *[-+]?\d",
+    re.IGNORECASE,
+)
+_UNIT_AT_END = re.compile(r"\s*(?:[-+]?[\d.]+[,;\s]+){2,}[-+]?[\d.]+\s+([^\d\s]\S*)\s*")
+_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d[./]\d\d?[./]\d{4}|\d:\d\d:\d\d")
+
+_large_text_seen = 0  # in all files so far, since a folder of them pays for Arrow as one would
 
 
 def open_text(path: Path, settings: RecordingSettings) -> Contents:
-    with reading(path, _WHAT), _open(path, settings) as file:
-        head: list[str] = []
-        size = 0
-        while len(head) < HEAD_ROWS and size < _HEAD_CHARACTERS and (line := _line(file, path)):
-            head.append(line)
-            size += len(line)
-        if not head:
-            raise DamagedRecording(f"{path}: is empty")
-        if len(_CONTROL.findall("".join(head[:20]))) > 2:
-            raise DamagedRecording(
-                f"{path}: is neither UTF-8 text nor a known kind of recording; if it is text, "
-                + ENCODING_CURE
-            )
+    with reading(path, _WHAT):
+        encoding = find_encoding(path, settings)
+        head, is_whole = _read_head(path, encoding)
         if head[0].startswith("LabVIEW Measurement") and path.suffix.lower() != ".gz":
             from gearwarden.tools.recordings.lvm import open_lvm
 
             return open_lvm(path, settings)
         is_stamped = any(map(_MONITOR_STAMP.match, head[-3:]))
         head = [_MONITOR_STAMP.sub("", line) for line in head] if is_stamped else head
-        is_ours = head[0].startswith(TELEMETRY_TITLE.rstrip("0123456789"))
-        if is_ours:
-            if head[0].rstrip(",\n") != TELEMETRY_TITLE:
-                raise InputError(f"{path}: was written by another version of gearwarden")
+        if is_ours := _is_ours(path, head[0]):
             settings = RecordingSettings()
+        elif _is_serial_log(head):
+            from gearwarden.tools.recordings.serial_log import open_serial_log
+
+            return open_serial_log(path, _unstamped_blocks(path, encoding))
         head = _with_cells_whole(head)
-        delimiter = _find_delimiter(head, settings)
-        rows = [_split(line, delimiter) for line in head]
-        if len(head) < HEAD_ROWS and size < _HEAD_CHARACTERS and _has_channels_in_rows(rows):
-            note(path, "is far wider than long, so each line is read as one channel")
-            filled = [row for row in rows if not is_filler(row)]
-            if len(set(map(len, filled))) > 1:
-                raise DamagedRecording(f"{path}: its lines differ in length")
-            return open_grid(path, _WHAT, list(zip(*filled, strict=True)), settings, "place")
-        layout = find_layout(path, rows, settings, "," if delimiter == ";" else None)
-        text = _Text(path, settings, delimiter, layout, layout.width, is_stamped)
-        layout.settle_day_order(text.cells(), settings)
-    return Contents(path, _WHAT, layout.columns, text.read, text.cells, is_ours)
+        delimiter = find_delimiter(head, settings)
+        rows = [split_line(line, delimiter) for line in head]
+        if is_whole and _has_channels_in_rows(rows):
+            return _open_turned(path, rows, settings)
+        table = find_table(path, rows, settings, "," if delimiter == ";" else None)
+        text = _Text(path, encoding, delimiter, table, is_stamped)
+        table.settle_day_order(text.cells(), settings)
+    return Contents(path, _WHAT, table.columns, text.read, text.cells, table.value, is_ours)
+
+
+def _read_head(path: Path, encoding: str) -> tuple[list[str], bool]:
+    """The first lines, and whether they are all."""
+    head: list[str] = []
+    size = 0
+    with open_as_text(path, encoding) as file:
+        refuse_binary(path, file.read(4000))
+    with open_as_text(path, encoding) as file:
+        while line := _line(file, path):
+            head.append(line)
+            size += len(line)
+            if len(head) == HEAD_ROWS or size > _HEAD_CHARACTERS:
+                return head, False
+    if not head:
+        raise DamagedRecording(f"{path}: is empty")
+    return head, True
+
+
+def _is_ours(path: Path, first_line: str) -> bool:
+    if not first_line.startswith(TELEMETRY_TITLE.rstrip("0123456789")):
+        return False
+    if first_line.rstrip(",\n") != TELEMETRY_TITLE:
+        raise InputError(f"{path}: was written by another version of gearwarden")
+    return True
+
+
+def _is_serial_log(head: list[str]) -> bool:
+    """Whether its lines label their own values, where a table's would have a header."""
+    lines = [line[:300] for line in head[-24:] if re.search(r"\d", line)]
+    printed = [line for line in lines if _PRINTED.search(line)]
+    if len(printed) > 2 and 2 * len(printed) >= len(lines):
+        # A short table may have more lines of settings than of data, but each differs.
+        is_repeated = 2 * len({re.sub(r"[-+\d.\s]", "", line) for line in printed}) <= len(printed)
+        return is_repeated and not any(map(_DATE.search, printed))
+    ends = [_UNIT_AT_END.fullmatch(line[:300]) for line in [*head[:1], *lines]]
+    return all(end and find_unit(end[1]) for end in ends)  # 0.1, 0.2, 9.8 m/s^2
+
+
+def _unstamped_blocks(path: Path, encoding: str) -> Iterator[str]:
+    with open_as_text(path, encoding) as file:
+        while block := file.read(1 << 18) + _line(file, path):
+            yield _MONITOR_STAMP.sub("", block)
 
 
 def _with_cells_whole(head: list[str]) -> list[str]:
@@ -111,10 +143,12 @@ def _has_channels_in_rows(rows: list[list[str]]) -> bool:
     return is_wide and all(map(cells.is_number, rows[0][1:20]))
 
 
-def _open(path: Path, settings: RecordingSettings) -> io.TextIOWrapper:
-    if path.suffix.lower() == ".gz":
-        return gzip.open(path, "rt", encoding=settings.encoding, errors="replace")
-    return path.open(encoding=settings.encoding, errors="replace")
+def _open_turned(path: Path, rows: list[list[str]], settings: RecordingSettings) -> Contents:
+    note(path, "is far wider than long, so each line is read as one channel")
+    filled = [row for row in rows if not is_filler(row)]
+    if len(set(map(len, filled))) > 1:
+        raise DamagedRecording(f"{path}: its lines differ in length")
+    return open_grid(path, _WHAT, list(zip(*filled, strict=True)), settings, "place")
 
 
 def _line(file: io.TextIOWrapper, path: Path) -> str:
@@ -127,63 +161,23 @@ def _line(file: io.TextIOWrapper, path: Path) -> str:
     return line
 
 
-def _split(line: str, delimiter: str) -> list[str]:
-    if delimiter == SPACES:
-        line = re.sub(r"^\s*# +", "#", line) if "#" in line else line  # as NumPy heads a file
-        plain = '"' not in line and "(" not in line and "[" not in line
-        return line.split() if plain else [c.strip('"') for c in _SPACED_CELL.findall(line)]
-    if '"' not in line:
-        return line.rstrip("\n").split(delimiter)
-    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-
-
-def _find_delimiter(head: list[str], settings: RecordingSettings) -> str:
-    lines = list(islice((line for line in reversed(head) if re.search(r"\d", line)), 12))
-    for delimiter in _DELIMITERS:
-        rows = [_split(line, delimiter) for line in lines if delimiter in line]
-        rows = [row for row in rows if len(row) > 1 and any(map(cells.is_measurement, row))]
-        if not rows or 2 * len(rows) < len(lines):
-            continue
-        if delimiter == "," and _commas_mark_decimals(head, rows, settings):
-            break
-        return delimiter
-    alone = sum(len(line.split()) == 1 or bool(cells.split_quantity(line)) for line in lines)
-    is_one_column = 2 * alone > len(lines)
-    return "\t" if is_one_column else SPACES
-
-
-def _commas_mark_decimals(
-    head: list[str], rows: list[list[str]], settings: RecordingSettings
-) -> bool:
-    """Whether lines such as "0,123" or "0,12 0,34" only look as if commas separate them."""
-    if any(_TWO_NUMBERS.fullmatch(cell) for cell in rows[0]):
-        return True
-    if Counter(map(len, rows)).most_common(1)[0][0] != 2:
-        return False
-    if not all(re.fullmatch(r"\s*[+-]?\d+,\d+([eE][+-]?\d+)?\s*", ",".join(row)) for row in rows):
-        return False
-    words = [line for line in head[:50] if re.search(r"[^\W\deE]", line)]
-    if words:
-        return "," not in words[-1]
-    return settings.decimal == "," or any(re.search(r",0\d|^-0,", line) for line in head)
-
-
 @dataclass(frozen=True)
 class _Text:
     path: Path
-    settings: RecordingSettings
+    encoding: str
     delimiter: str
-    layout: Layout
-    width: int
+    table: TableCells
     is_stamped: bool
 
     def read(self, positions: Sequence[int]) -> Iterator[Float64s]:
         with reading(self.path, _WHAT):
-            for line_number, block in self._blocks():
-                try:
-                    yield self._parse_quickly(block, positions)
-                except ValueError:
-                    yield self._parse_slowly(block, line_number, positions)
+            for first_line, block in self._blocks():
+                values = self._by_columns(block, first_line, positions)
+                if values is None:
+                    found = list(self._rows(block, first_line))
+                    rows, numbers = [row for _, row in found], [number for number, _ in found]
+                    values = self.table.numbers(rows, numbers, positions)
+                yield values
 
     def cells(self) -> Iterator[list[str]]:
         with reading(self.path, _WHAT):
@@ -192,10 +186,10 @@ class _Text:
 
     def _blocks(self) -> Iterator[tuple[int, str]]:
         """Whole lines of data, with the number of the first."""
-        with _open(self.path, self.settings) as file:
-            for _ in range(self.layout.first_row):
+        with open_as_text(self.path, self.encoding) as file:
+            for _ in range(self.table.first_row):
                 _line(file, self.path)
-            line_number = self.layout.first_row + 1
+            line_number = self.table.first_row + 1
             block = self._next_block(file)
             while block:
                 following = self._next_block(file)
@@ -204,7 +198,7 @@ class _Text:
                 if block:
                     yield line_number, block
                 if following:
-                    line_number += int(np.count_nonzero(_bytes(block) == ord("\n")))
+                    line_number += _count_lines(block)
                 block = following
 
     def _next_block(self, file: io.TextIOWrapper) -> str:
@@ -220,8 +214,8 @@ class _Text:
         end = len(block)
         while end:
             start = block.rfind("\n", 0, end - 1) + 1
-            row = _split(block[start:end], self.delimiter)
-            if not is_footer(row, self.width):
+            row = split_line(block[start:end], self.delimiter)
+            if not is_footer(row, self.table.width):
                 if block[end - 1] == "\n" or len(row) >= self._fewest_cells():
                     break
                 note(self.path, "its last line was cut short, and is left out")
@@ -230,103 +224,55 @@ class _Text:
 
     def _fewest_cells(self) -> int:
         """Remarks at the end of a row may be left off; its values may not."""
-        columns = self.layout.columns[: self.width]
+        columns = self.table.columns[: self.table.width]
         return 1 + max(i for i, column in enumerate(columns) if column.kind != "text")
 
     def _rows(self, block: str, first_line: int) -> Iterator[tuple[int, list[str]]]:
-        fewest, most = self._fewest_cells(), max(self.width, len(self.layout.columns))
+        fewest, most = self._fewest_cells(), max(self.table.width, len(self.table.columns))
         lines = io.StringIO(block)
         if self.delimiter == SPACES:
-            numbered = ((i, _split(line, SPACES)) for i, line in enumerate(lines))
+            numbered = ((i, split_line(line, SPACES)) for i, line in enumerate(lines))
         else:
             reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True)
             numbered = ((reader.line_num - 1, row) for row in reader)
         for offset, row in numbered:
-            if not self.layout.holds_data(row):
+            if not self.table.holds_data(row):
                 continue
             if len(row) < fewest or (len(row) > most and "".join(row[most:]).strip()):
                 raise DamagedRecording(
                     f"{self.path}, line {first_line + offset}: has {len(row)} cells where other "
-                    f"lines have {self.width}"
+                    f"lines have {self.table.width}"
                 )
             yield first_line + offset, row
 
-    def _parse_slowly(self, block: str, first_line: int, positions: Sequence[int]) -> Float64s:
-        rows, decimals = list(self._rows(block, first_line)), self.layout.decimals
-        for i in positions:  # a file may start with nothing but whole numbers
-            decimals[i] = decimals[i] or cells.decimal_mark(r[i] for _, r in rows if i < len(r))
-        values = [self.layout.numbers(row, number, positions) for number, row in rows]
-        return np.array(values, dtype=np.float64).reshape(-1, len(positions))
-
-    def _parse_quickly(self, block: str, positions: Sequence[int]) -> Float64s:
-        """Raises ValueError at anything out of the ordinary."""
-        columns = self.layout.columns
-        marks = {self.layout.decimals[i] or "." for i in positions if columns[i].kind == "number"}
-        if len(marks) > 1 or max(positions) >= self.width or "#" in block:
-            raise ValueError
-        decimal = marks.pop() if marks else "."
+    def _by_columns(self, block: str, first_line: int, positions: Sequence[int]) -> Float64s | None:
+        """The quick way, for a block of nothing but data. None sends it row by row."""
+        if max(positions) >= self.table.width or "#" in block:
+            return None
         values = None
-        is_plain = decimal == "." and all(c.kind == "number" for c in columns[: self.width])
-        if is_plain and (self.delimiter == SPACES or len(block) < _SMALL_BLOCK):
-            with suppress(ValueError):
-                values = _parse_with_numpy(block, self.delimiter, self.width)[:, positions]
-        if values is None:
-            if self.delimiter == SPACES:
-                raise ValueError
-            values = self._parse_with_arrow(block, positions, decimal)
-        if np.isnan(values[:, 0]).any() and np.isnan(values).all(axis=1).any():
-            raise ValueError  # perhaps a row of bare separators
+        with suppress(ValueError, InputError):
+            if self.delimiter != SPACES and _is_worth_arrow(self.path, block):
+                from gearwarden.tools.recordings.arrow import parse_block
+
+                values = parse_block(block, self.delimiter, self.table, positions)
+            elif columns := split_columns(block, self.delimiter, self.table.width):
+                numbers = range(first_line, first_line + len(columns[0]))
+                parsed = [self.table.column_numbers(columns[i], numbers, i) for i in positions]
+                values = np.column_stack(parsed)
+        # A row with no value may be one of bare separators, which is no sample.
+        if values is None or (np.isnan(values[:, 0]).any() and np.isnan(values).all(axis=1).any()):
+            return None
         return values
 
-    def _parse_with_arrow(self, block: str, positions: Sequence[int], decimal: str) -> Float64s:
-        import pyarrow
-        from pyarrow import csv as arrow_csv
 
-        from gearwarden.tools.recordings.arrow import to_floats
-
-        wanted = list(dict.fromkeys(positions))
-        is_number = {i: self.layout.columns[i].kind == "number" for i in wanted}
-        table = arrow_csv.read_csv(
-            pyarrow.BufferReader(block.encode()),
-            arrow_csv.ReadOptions(
-                column_names=[str(i) for i in range(self.width)],
-                use_threads=False,
-                block_size=8 * BLOCK_CHARACTERS,
-            ),
-            arrow_csv.ParseOptions(delimiter=self.delimiter),
-            arrow_csv.ConvertOptions(
-                include_columns=[str(i) for i in wanted],
-                column_types={str(i): "float64" if is_number[i] else "string" for i in wanted},
-                decimal_point=decimal,
-                null_values=cells.MISSING_SPELLINGS,
-            ),
-        )
-        values = np.empty((table.num_rows, len(positions)))
-        for place, position in enumerate(positions):
-            column = table.column(str(position))
-            values[:, place] = (
-                to_floats(column) if is_number[position] else self._times(column, position)
-            )
-        return values
-
-    def _times(self, column: Any, position: int) -> Any:
-        from gearwarden.tools.recordings.arrow import iso_times
-
-        times = iso_times(column) if len(column) > 5000 else None
-        if times is None:
-            return [self.layout.value(cell, position) for cell in column.to_pylist()]
-        return times
+def _is_worth_arrow(path: Path, block: str) -> bool:
+    global _large_text_seen
+    if len(block) < SMALLEST_FOR_ARROW:
+        return False
+    _large_text_seen += len(block)
+    pays = max(_large_text_seen, path.stat().st_size) >= ARROW_PAYS_AFTER
+    return pays and find_spec("pyarrow") is not None  # a gateway has none
 
 
-@lru_cache(maxsize=1)  # a snapshot is parsed for its clock, and then again for its samples
-def _parse_with_numpy(block: str, delimiter: str, width: int) -> Float64s:
-    if block.isspace():
-        raise ValueError
-    values = np.loadtxt(io.StringIO(block), delimiter=delimiter.strip(SPACES) or None, ndmin=2)
-    if values.shape[1] != width:
-        raise ValueError
-    return values
-
-
-def _bytes(text: str) -> Any:
-    return np.frombuffer(text.encode(), np.uint8)
+def _count_lines(block: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(block.encode(), np.uint8) == ord("\n")))

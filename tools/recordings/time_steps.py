@@ -17,7 +17,7 @@ TELEMETRY_GAP_STEPS = 5
 Positions = NDArray[np.intp]
 
 
-class TimeSteps(NamedTuple):
+class MeasuredRate(NamedTuple):
     rate: float
     doubt: float  # relative: how far rounding and jitter could have moved it
 
@@ -51,7 +51,7 @@ def telemetry_gaps(times: Float64s) -> Positions:
     return np.flatnonzero((steps > TELEMETRY_GAP_STEPS * usual) | (steps < 0)) + 1
 
 
-def measure_pace(times: Float64s, gaps: Positions) -> TimeSteps | None:
+def measure_rate(times: Float64s, gaps: Positions) -> MeasuredRate | None:
     """From a straight line through the longest unbroken run. None if time stands still."""
     edges = np.concatenate(([0], gaps, [len(times)]))
     longest = int(np.argmax(np.diff(edges)))
@@ -66,7 +66,7 @@ def measure_pace(times: Float64s, gaps: Positions) -> TimeSteps | None:
     if interval <= 0:
         return None
     doubt = 2 * float(np.abs(np.diff(run) - interval).max()) / (interval * len(run))
-    return TimeSteps(1 / interval, doubt)
+    return MeasuredRate(1 / interval, doubt)
 
 
 def roundest(rate: float, doubt: float) -> float:

@@ -1,8 +1,10 @@
 """When a file's samples were taken: its start, its rate, and its time column's unit."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +17,13 @@ from gearwarden.tools.recordings.contents import (
     Column,
     Contents,
     DamagedRecording,
+    SettingNeeded,
     note,
 )
 from gearwarden.tools.recordings.dates import FIRST_TIME, LAST_TIME, time_in_name
 from gearwarden.tools.recordings.labels import folded, split_suffix
 from gearwarden.tools.recordings.time_steps import (
-    measure_pace,
+    measure_rate,
     roundest,
     waveform_gaps,
     without_blanks,
@@ -77,8 +80,9 @@ def find_timing(
 ) -> Timing:
     """How the chosen columns lie in time. `expected` rates settle what the file leaves open."""
     first = contents.columns[positions[0]]
-    _require_one_pace(contents, positions)
-    start = first.start_time if first.start_time is not None else time_in_name(contents.path)
+    _require_sampled_together(contents, positions)
+    named = time_in_name(contents.path, settings.day_first)
+    start = first.start_time if first.start_time is not None else named
     if first.time_column is not None and settings.time_column is not False:
         clock_columns = (first.time_column,)
     # A channel named "T" is not the time.
@@ -98,6 +102,8 @@ def find_timing(
                 f"its sampling interval is rounded, so {stated:,.6g} Hz may be "
                 f"{first.rate_doubt:.1%} off; put the true sample_rate in the machine file",
             )
+        if not stated and expected and is_waveform and settings.time_column is not False:
+            _refuse_unread_rate(contents, first, expected[0])
         return Timing(stated, start)
     clock, times = found
     if not is_waveform:
@@ -113,7 +119,23 @@ def find_timing(
     return Timing(rate, origin if (usable or clock).is_absolute else start, usable, origin)
 
 
-def _require_one_pace(contents: Contents, positions: Sequence[int]) -> None:
+def _refuse_unread_rate(contents: Contents, column: Column, given: float) -> None:
+    """The machine file's rate stands in only if the file's own words could mean the same."""
+    if not column.unread_rate:
+        return
+    for number in re.findall(r"(?<![\w.])\d+(?:\.\d+)?(?:[eE][+-]?\d+)?", column.unread_rate):
+        readings = (given * scale for scale in _SCALES), (1 / given / scale for scale in _SCALES)
+        if any(math.isclose(float(number), one, rel_tol=1e-3) for one in chain(*readings)):
+            return
+    raise SettingNeeded(
+        f"{contents.path}: states its rate as {column.unread_rate!r}, which cannot be read; write "
+        f'it as in "Sample rate: 5000 Hz". Or use the machine file\'s {given:,.6g} Hz',
+        "time_column",
+        "false",
+    )
+
+
+def _require_sampled_together(contents: Contents, positions: Sequence[int]) -> None:
     def describe(position: int) -> str:
         column = contents.columns[position]
         rate = f" at {column.sample_rate:,.6g} Hz" if column.sample_rate else ""
@@ -168,12 +190,12 @@ def _steps_in_days(stamps: Float64s) -> bool:
     return len(steps) > 2 and bool(is_whole.all() and not is_decimal.all())
 
 
-def day_order_doubt(contents: Contents, clock_columns: Sequence[int]) -> str | None:
+def day_order_doubt(contents: Contents, clock_columns: Sequence[int]) -> SettingNeeded | None:
     for position in clock_columns:
         if date := contents.columns[position].ambiguous:
-            return (
-                f"{date!r} in {contents.title(position)!r} could have the day or the month "
-                "first; set day_first = true or false under [recording]"
+            place = f"{contents.path}: {date!r} in {contents.title(position)!r}"
+            return SettingNeeded(
+                f"{place} could have the day or the month first", "day_first", "true or false"
             )
     return None
 
@@ -187,35 +209,36 @@ def _waveform_rate(
     require_times(contents, clock, times, 0)
     if len(times) > 2 and np.mean(np.diff(times) < 0) > 0.5:
         raise InputError(f"{place} runs backwards; sort the rows oldest first")
-    pace = measure_pace(times, waveform_gaps(times))
+    measured = measure_rate(times, waveform_gaps(times))
     overall = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else 0.0
     # A line through many stamps is far surer than any two of them.
-    slack = max(1e-3, min(pace.doubt, max(MOST_DOUBT, pace.doubt**2))) if pace else 0.0
+    slack = max(1e-3, min(measured.doubt, max(MOST_DOUBT, measured.doubt**2))) if measured else 0.0
     for rate in expected:
         for scale in (1.0,) if clock.scale else _SCALES:
-            if pace and abs(pace.rate / scale / rate - 1) <= slack:
+            if measured and abs(measured.rate / scale / rate - 1) <= slack:
                 return _scaled(clock, scale), rate
-        if pace is None or (not clock.scale and np.allclose(pace, (1, 0))):
+        if measured is None or (not clock.scale and np.allclose(measured, (1, 0))):
             return None, rate  # the column stands still, or merely counts the samples
     for rate in expected:
-        if pace and abs(overall / rate - 1) < MOST_DOUBT and pace.rate > 1.5 * rate:
+        if measured and abs(overall / rate - 1) < MOST_DOUBT and measured.rate > 1.5 * rate:
             return None, rate  # stamped in bursts on arrival, with nothing missing overall
-    if pace is None or pace.doubt > 5 * MOST_DOUBT:
+    if measured is None or measured.doubt > 5 * MOST_DOUBT:
         raise InputError(
             f"{place} is too coarse or uneven to give a rate; put sample_rate in the machine "
             "file, with time_column = false under [recording]"
         )
     if not clock.scale:
-        near = [s for rate in expected for s in _SCALES if 1 / 9 < pace.rate / s / rate < 9]
-        if not near and pace.rate < SLOWEST_BELIEVABLE_RATE:
+        near = [s for rate in expected for s in _SCALES if 1 / 9 < measured.rate / s / rate < 9]
+        if not near and measured.rate < SLOWEST_BELIEVABLE_RATE:
             name = contents.columns[clock.positions[0]].name or "time"
-            raise InputError(
-                f"{place} has no unit, and steps by {1 / pace.rate:.4g}; name it "
-                f'"{name} (s)" or "{name} (ms)", or set time_unit under [recording]'
+            cause = (
+                f'{place} has no unit, as "{name} (ms)" would have, '
+                f"and steps by {1 / measured.rate:.4g}"
             )
-        scale = near[0] if near and pace.rate < SLOWEST_BELIEVABLE_RATE else 1.0
-        clock, pace = _scaled(clock, scale), pace._replace(rate=pace.rate / scale)
-    return clock, roundest(pace.rate, min(pace.doubt, 1e-3))
+            raise SettingNeeded(cause, "time_unit", '"s", "ms" or "us"')
+        scale = near[0] if near and measured.rate < SLOWEST_BELIEVABLE_RATE else 1.0
+        clock, measured = _scaled(clock, scale), measured._replace(rate=measured.rate / scale)
+    return clock, roundest(measured.rate, min(measured.doubt, 1e-3))
 
 
 def require_times(contents: Contents, clock: Clock, times: Float64s, rows_before: int) -> None:

@@ -3,11 +3,10 @@
 import re
 from typing import Literal, get_args
 
-from gearwarden.kernels.units import find_unit
+from gearwarden.kernels.units import find_unit, without_detector
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.machine.telemetry_settings import DRIVE_QUANTITIES, TelemetrySettings
-from gearwarden.tools.recordings.labels import without_detector
 
 Quantity = Literal[
     "drive",

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import binary_propagation, median_filter
 
-from gearwarden.kernels.units import find_unit
+from gearwarden.kernels.units import find_unit, without_detector
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
@@ -18,7 +18,6 @@ from gearwarden.models.telemetry.ranges import (
     Ranges,
     StopRule,
 )
-from gearwarden.tools.recordings.labels import without_detector
 from gearwarden.tools.training.telemetry.clusters import clearest, clusterings
 from gearwarden.tools.training.telemetry.labels import Scaling
 from gearwarden.tools.training.telemetry.quantities import Quantity, degrees_per_kelvin, is_speed
