@@ -179,7 +179,8 @@ def test_a_format_imports_only_its_own_library(tmp_path, name, unused):
     WRITERS[name](tmp_path / name, X, 2048)
     code = (
         "import sys; from gearwarden.tools.cli import main; main(['info', sys.argv[1]]);"
-        f"assert not {{'pandas', 'scipy.io', 'scipy.signal', 'pyarrow', '{unused}'}} & set(sys.modules)"
+        f"assert not {{'pandas', 'scipy.io', 'scipy.signal', 'pyarrow', '{unused}'}}"
+        " & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / name], check=True, capture_output=True)
 

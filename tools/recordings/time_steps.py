@@ -36,10 +36,11 @@ def waveform_gaps(times: Float64s) -> Positions:
     if long.sum() > max(3, 0.02 * len(steps)):  # too many for gaps: this is how the clock ticks
         long = steps > 2.5 * np.median(steps[long])
     backward = steps < -3 * usual
-    interval = float(steps[~long & ~backward].mean())
-    ticks = np.flatnonzero(steps > 0.6 * interval)
-    beside = np.diff(ticks, prepend=-1) + np.diff(ticks, append=len(steps)) - 2
-    long[ticks[steps[ticks] <= (1.5 + beside) * interval]] = False
+    for _ in range(2):  # long steps that prove to be rounding belong in the interval too
+        interval = float(steps[~long & ~backward].mean())
+        ticks = np.flatnonzero(steps > 0.6 * interval)
+        beside = np.diff(ticks, prepend=-1) + np.diff(ticks, append=len(steps)) - 2
+        long[ticks[steps[ticks] <= (1.5 + beside) * interval]] = False
     return np.flatnonzero(long | backward) + 1
 
 
