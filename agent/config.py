@@ -11,7 +11,12 @@ from gearwarden.agent.protocol.commands import MAX_BASELINE_HOURS
 from gearwarden.agent.protocol.messages import GATEWAY
 from gearwarden.agent.protocol.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
 from gearwarden.agent.sparkplug.settings import SparkplugSettings
-from gearwarden.firmware_bridge.config import SerialTable, SourceConfig
+from gearwarden.firmware_bridge.config import (
+    SlowSourceConfig,
+    SourceConfig,
+    exclusive_device,
+    with_paths,
+)
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Machine, load_machine
 from gearwarden.models.toml_file import Settings, load_toml
@@ -33,6 +38,9 @@ class MonitorConfig(Settings, frozen=True):
     baseline_hours: Annotated[float, Meta(ge=0, le=MAX_BASELINE_HOURS)] = DEFAULT_BASELINE_HOURS
     capture_before: CaptureSeconds = 1.0
     capture_after: CaptureSeconds = 2.0
+    slow_sources: Annotated[tuple[SlowSourceConfig, ...], Meta(max_length=16)] = field(
+        default=(), name="slow_source"
+    )
 
 
 class ReportSettings(Settings, frozen=True):
@@ -76,12 +84,13 @@ def load_agent(path: Path) -> AgentConfig:
         return name if name.startswith(CREDENTIAL) else str(folder / Path(name).expanduser())
 
     def located_monitor(monitor: MonitorConfig) -> MonitorConfig:
-        source = monitor.source
-        port = getattr(source, "port", None)
-        if isinstance(port, str):
-            source = replace(source, port=located(port))
-        model = monitor.model and located(monitor.model)
-        return replace(monitor, machine=located(monitor.machine), model=model, source=source)
+        return replace(
+            monitor,
+            machine=located(monitor.machine),
+            model=monitor.model and located(monitor.model),
+            source=with_paths(monitor.source, located),
+            slow_sources=tuple(with_paths(source, located) for source in monitor.slow_sources),
+        )
 
     files = {key: located(name) for key in FILE_KEYS if (name := getattr(config.mqtt, key, None))}
     return replace(
@@ -94,9 +103,9 @@ def load_agent(path: Path) -> AgentConfig:
 
 
 def _advice(refusal: str) -> str:
-    if "source, type: " in refusal or refusal.endswith("source: missing key `type`"):
-        types = (str(source.__struct_config__.tag) for source in get_args(SourceConfig))
-        return f"; choose from {', '.join(types)}"
+    if found := re.search(r"(slow_)?source( \d+)?(, type: |: missing key `type`$)", refusal):
+        kinds = get_args(SlowSourceConfig if found[1] else SourceConfig)
+        return f"; choose from {', '.join(str(kind.__struct_config__.tag) for kind in kinds)}"
     if "monitor: Expected `array`" in refusal:
         return "; write [[monitor]], with double brackets"
     return ""
@@ -113,12 +122,12 @@ def load_machines(config: AgentConfig) -> list[Machine]:
                 f"{monitor.machine}: the name {machine.name!r} is already in use on this device; "
                 "give each monitor a machine file with a name of its own"
             )
-        if isinstance(source := monitor.source, SerialTable):
-            reader = readers.setdefault(source.port, machine.name)
-            if reader != machine.name:
+        for port in filter(None, map(exclusive_device, (monitor.source, *monitor.slow_sources))):
+            if port in readers:
                 raise InputError(
-                    f"{source.port}: both {reader!r} and {machine.name!r} name this port; "
-                    "give each monitor a port of its own"
+                    f"{port}: both {readers[port]!r} and {machine.name!r} name this port; "
+                    "give each source a port of its own"
                 )
+            readers[port] = machine.name
         machines[machine.name] = machine
     return list(machines.values())

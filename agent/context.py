@@ -13,6 +13,7 @@ from gearwarden.agent.lifecycle.trainer import Trainer
 from gearwarden.agent.monitoring.acquisition import Task
 
 T = TypeVar("T")
+Run = Callable[[Task], object]  # has some thread do a task
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,15 +22,17 @@ class Context:
     reporter: Reporter  # once threads run, only inside a task given to `post`
     post: Callable[[Task], None]  # runs a task on the main thread
     chores: Chores
-    ledger: ModelRegistry
+    registry: ModelRegistry
     trainer: Trainer
 
 
-def ask(run: Callable[[Task], object], work: Callable[[], T]) -> Future[T]:
+def ask(run: Run, work: Callable[[], T]) -> Future[T]:
     """Have another thread do `work`, and keep its result or its exception for the asker."""
     answer: Future[T] = Future()
 
     def task() -> None:
+        if not answer.set_running_or_notify_cancel():
+            return
         try:
             answer.set_result(work())
         except Exception as error:

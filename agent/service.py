@@ -5,10 +5,8 @@ main thread, which alone touches the database and the outbox. Files, the broker'
 remote orders have a thread each.
 """
 
-import fcntl
 import logging
 import math
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,15 +17,19 @@ from queue import Empty, SimpleQueue
 from gearwarden.agent.config import AgentConfig, load_machines
 from gearwarden.agent.context import Context
 from gearwarden.agent.delivery.outputs import Output
+from gearwarden.agent.delivery.own_topics import OwnTopics
 from gearwarden.agent.delivery.reporter import Reporter
 from gearwarden.agent.delivery.uplink import Uplink
 from gearwarden.agent.host import systemd
 from gearwarden.agent.host.files import Chores
+from gearwarden.agent.host.state_folder import claim_state_folder
 from gearwarden.agent.lifecycle.control import Control
 from gearwarden.agent.lifecycle.registry import ModelRegistry
+from gearwarden.agent.lifecycle.roster import follow_roster
 from gearwarden.agent.lifecycle.trainer import Trainer
 from gearwarden.agent.monitoring.acquisition import Task
 from gearwarden.agent.monitoring.monitor import Monitor
+from gearwarden.agent.protocol.messages import State
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Condition
 
@@ -47,18 +49,22 @@ class Agent:
         machines = load_machines(config)
         self._tasks: SimpleQueue[Task] = SimpleQueue()
         self._stopping = False
-        ledger = ModelRegistry(Path(config.state_dir))
+        registry = ModelRegistry(Path(config.state_dir))
         self._outputs = _make_outputs(config)
         names = [machine.name for machine in machines]
-        self.reporter = reporter = Reporter(config, names, ledger.identity, self._outputs)
+        self.reporter = reporter = Reporter(config, names, registry.identity, self._outputs)
+        follow_roster(config, machines, registry, reporter)
         self._context = context = Context(
-            config, reporter, self.post, Chores(self._disk_failed), ledger, Trainer()
+            config, reporter, self.post, Chores(self._disk_failed), registry, Trainer()
         )
         self.monitors = {
             machine.name: Monitor(machine, settings, context)
             for machine, settings in zip(machines, config.monitors, strict=True)
         }
-        self._control = Control(context, self.monitors)
+        fresh = [name for name, monitor in self.monitors.items() if monitor.store.entry.is_new]
+        self._control = Control(
+            context, self.monitors, OwnTopics(reporter, fresh, self._check_past)
+        )
         self._uplink = None
         if config.mqtt and reporter.publisher:
             self._uplink = Uplink(
@@ -66,12 +72,17 @@ class Agent:
             )
         for monitor in self.monitors.values():
             monitor.warm_up()
-        if ledger.damaged:
-            words = "ledger.json was damaged, so any pushed or self-trained model is forgotten."
+        if registry.damaged:
+            words = "A copy of ledger.json was damaged. The other was whole, so nothing is lost."
+            if registry.lost:
+                words = (
+                    "ledger.json was damaged. Each machine goes on with its newest stored model, "
+                    "but pushed machine files and limits must be sent again."
+                )
             self.notice("agent.ledger_damaged", Condition("warning", words))
 
     def notice(self, alarm: str, condition: Condition) -> None:
-        self.post(partial(self.reporter.notice, alarm, condition))
+        self.post(partial(self.reporter.notices.give, alarm, condition))
 
     def stop(self) -> None:
         """Safe in a signal handler."""
@@ -80,7 +91,7 @@ class Agent:
 
     def abandon(self) -> None:
         """In place of `run`: store what there is to tell, for the next start to send."""
-        self._context.ledger.stopped_cleanly()
+        self._context.registry.stopped_cleanly()
         self._wind_down(lambda: False, STOP_SECONDS)
         self.reporter.close()
 
@@ -105,6 +116,8 @@ class Agent:
         interval = min(systemd.watchdog_seconds() or math.inf, PROGRESS_SECONDS)
         checked = -math.inf
         while not self._stopping:
+            self._control.tick()
+            self._check_folder()
             wait = self.reporter.tick()
             if (now := time.monotonic()) - checked >= interval:
                 checked = now
@@ -127,19 +140,58 @@ class Agent:
                 except Exception as error:
                     log.exception("reporting failed")
                     words = f"Something could not be reported: {error!r}. The log has the details."
-                    self.reporter.notice("agent.reporting", Condition("warning", words))
+                    self.reporter.notices.give("agent.reporting", Condition("warning", words))
 
     def _check_progress(self, now: float) -> None:
         """The watchdog hears nothing while any machine's thread is stuck."""
         stuck = [name for name, m in self.monitors.items() if now - m.heartbeat > STUCK_SECONDS]
         if stuck:
             words = f"Monitoring of {', '.join(stuck)} is stuck. Under systemd the agent restarts."
-            self.reporter.notice("agent.stuck", Condition("warning", words), 3 * PROGRESS_SECONDS)
+            self.reporter.notices.give(
+                "agent.stuck", Condition("warning", words), 3 * PROGRESS_SECONDS
+            )
         elif systemd.watchdog_seconds():
             systemd.notify("WATCHDOG=1")
 
+    def _check_folder(self) -> None:
+        """What is in memory or still open is written again, if the folder was emptied."""
+        database, folder = self.reporter.dispatcher.database, Path(self._context.config.state_dir)
+        if not database.deleted:
+            return
+        with suppress(OSError, InputError):  # the database's own alarm tells of a bad disk
+            if not folder.exists():
+                claim_state_folder(folder)
+            self._context.registry.write_anew()
+        database.write_anew()
+        for monitor in self.monitors.values():
+            monitor.ask(monitor.write_anew)
+        words = (
+            "The state folder was deleted while the agent ran. Events, alarms and models were "
+            "written again; captures, trends and a baseline's snapshots are gone."
+        )
+        self.reporter.notices.give("agent.state_lost", Condition("warning", words))
+
+    def _check_past(self, last: State) -> None:
+        """The broker's last state of a new machine may show a past that was wiped here."""
+        monitor = self.monitors[last.machine]
+        monitor.store.note(is_new=False)
+        if last.store == self.reporter.dispatcher.store:
+            return
+        calls = (alarm.event for alarm in last.alarms if alarm.event.severity != "info")
+        fault = next((event for event in calls if event.kind == "machine"), None)
+        if not (fault or last.model not in (None, monitor.store.version)):
+            return
+        words = (
+            f"The state folder is new, so the models and alarms of {last.machine} are forgotten."
+        )
+        self.reporter.notices.give("agent.state_lost", Condition("warning", words))
+        if fault:
+            why = f"The {fault.alarm} alarm was on when the gateway's state was lost."
+            monitor.ask(partial(monitor.baselines.hold, why))
+
     def _shut_down(self) -> None:
         systemd.notify("STOPPING=1")
+        self._check_folder()
         monitors, publisher = self.monitors.values(), self.reporter.publisher
         self._context.trainer.close()
         for monitor in monitors:
@@ -163,24 +215,8 @@ class Agent:
 
     def _disk_failed(self, cause: str) -> None:
         words = f"Captures, trends or baseline data cannot be saved: {cause}. Monitoring goes on."
-        notice = partial(self.reporter.notice, "agent.disk", Condition("warning", words))
+        notice = partial(self.reporter.notices.give, "agent.disk", Condition("warning", words))
         self._tasks.put(partial(notice, DISK_NOTICE_SECONDS))
-
-
-def claim_state_folder(folder: Path) -> None:
-    """Until the process ends. Two agents on one folder would send each other's messages."""
-    try:
-        folder.mkdir(mode=0o750, parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise InputError(f"{folder}: state_dir cannot be a folder here: {error.strerror}") from None
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise InputError(f"{folder}: another agent is using this state_dir") from None
-    with suppress(OSError):  # drafts that a power cut left
-        for draft in [*folder.glob(".ledger.*.part"), *folder.glob("machines/**/.*.part")]:
-            draft.unlink()
 
 
 def _make_outputs(config: AgentConfig) -> list[Output]:

@@ -11,8 +11,9 @@ from pathlib import Path
 
 from gearwarden.agent.config import AgentConfig
 from gearwarden.agent.host import memory, systemd
+from gearwarden.agent.host.state_folder import claim_state_folder
 from gearwarden.agent.lifecycle.registry import ModelRegistry
-from gearwarden.agent.service import Agent, claim_state_folder
+from gearwarden.agent.service import Agent
 from gearwarden.kernels.jit import damaged_entries
 from gearwarden.models.events import Condition
 

@@ -53,12 +53,22 @@ class Database:
     def dirty(self) -> bool:
         return bool(self._deletes or any(self._puts.values()))
 
+    @property
+    def deleted(self) -> bool:
+        """Whether the file that is open is no longer in its place."""
+        return self._connection is not None and not Path(self._path).exists()
+
     def recall(self, name: str) -> str | None:
         row = self._memory.get(name)
         return row[1] if row else None
 
     def remember(self, name: str, value: str) -> None:
-        self._memory[name] = self._puts["memory"][name] = (name, value)
+        if value != self.recall(name):
+            self._memory[name] = self._puts["memory"][name] = (name, value)
+
+    def remembered(self, prefix: str) -> list[str]:
+        """The rest of each name that starts so."""
+        return [str(name)[len(prefix) :] for name in self._memory if str(name).startswith(prefix)]
 
     def add_event(self, sequence: int, event: str) -> None:
         unsaved = self._puts["events"]
@@ -66,7 +76,12 @@ class Database:
         if len(unsaved) > MOST_UNSAVED_EVENTS:
             del unsaved[next(iter(unsaved))]
 
+    def events_since(self, sequence: int, most: int) -> list[tuple[int, str]]:
+        latest = f"WHERE key >= {sequence:d} ORDER BY key DESC LIMIT {most:d}"
+        return sorted(self._rows("events", "*", latest))
+
     def add_letter(self, sequence: int, kind: str, topic: str, alarm: str, payload: str) -> None:
+        self._deletes.discard(sequence)
         self._puts["outbox"][sequence] = (sequence, kind, topic, alarm, payload)
 
     def remove_letter(self, sequence: int) -> None:
@@ -108,6 +123,11 @@ class Database:
             else:
                 self.failure = None
                 return
+
+    def write_anew(self) -> None:
+        """After the file was deleted: the open connection can still read all that it held."""
+        self._take_back()
+        self.flush()
 
     def close(self) -> None:
         self.flush()
@@ -175,12 +195,7 @@ class Database:
         self.failure = str(error)
         if _is_passing(error):
             return False
-        for table, unsaved in self._puts.items():
-            for row in self._rescue(table):
-                if row[0] not in self._deletes or table != "outbox":
-                    unsaved.setdefault(row[0], row)
-        self._puts["memory"].update(self._memory)
-        self._disconnect()
+        self._take_back()
         try:
             for suffix in ("-wal", "-shm", ""):
                 with suppress(FileNotFoundError):
@@ -191,6 +206,15 @@ class Database:
         self.damage = str(error)
         return True
 
+    def _take_back(self) -> None:
+        """Count whatever can be read as unsaved again, and let go of the file."""
+        for table, unsaved in self._puts.items():
+            for row in self._rescue(table):
+                if row[0] not in self._deletes or table != "outbox":
+                    unsaved.setdefault(row[0], row)
+        self._puts["memory"].update(self._memory)
+        self._disconnect()
+
     def _rescue(self, table: Table) -> Iterator[Row]:
         """The rows on either side of the damage."""
         for order in ("ASC", "DESC") if self._connection else ():
@@ -200,10 +224,11 @@ class Database:
                     if len(row) == COLUMNS[table] and all(isinstance(v, str) for v in row[1:]):
                         yield row
 
-    def _rows(self, table: Table, columns: str) -> list[Row]:
+    def _rows(self, table: Table, columns: str, clause: str = "") -> list[Row]:
         if self._connection:
             try:
-                return self._connection.execute(f"SELECT {columns} FROM {table}").fetchall()
+                query = f"SELECT {columns} FROM {table} {clause}"
+                return self._connection.execute(query).fetchall()
             except sqlite3.Error as error:
                 self._failed(error)
         return list(self._puts["memory"].values()) if table == "memory" else []

@@ -48,6 +48,9 @@ class Outbox:
     def refused(self) -> bool:
         return bool(self._refused)
 
+    def holds_event(self, sequence: int) -> bool:
+        return sequence in self._letters["event"]
+
     def add(self, sequence: int, kind: str, topic: str, payload: str, alarm: str = "") -> None:
         letter = Letter(sequence, kind, topic, alarm, len(payload))
         self._database.add_letter(sequence, kind, topic, alarm, payload)

@@ -3,10 +3,10 @@
 from typing import Protocol
 
 from gearwarden.agent.protocol.measurements import Trend
-from gearwarden.agent.protocol.messages import Description, State
+from gearwarden.agent.protocol.messages import MachineReport, State
 from gearwarden.models.events import Event
 
-News = Event | State | Trend | Description
+News = Event | State | Trend | MachineReport
 
 
 class Output(Protocol):

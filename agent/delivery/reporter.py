@@ -1,13 +1,11 @@
-"""Everything that the gateway says is numbered, stored and sent here, on the main thread."""
+"""The main thread's view of the gateway: it keeps the broker's picture of the present true."""
 
-import logging
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -15,167 +13,151 @@ from msgspec.structs import replace
 from gearwarden.agent.config import AgentConfig
 from gearwarden.agent.delivery.active_alarms import ActiveAlarms
 from gearwarden.agent.delivery.database import Database
+from gearwarden.agent.delivery.dispatcher import UNNUMBERED, Dispatcher
+from gearwarden.agent.delivery.notices import Notices
+from gearwarden.agent.delivery.order_log import OrderLog
 from gearwarden.agent.delivery.outbox import Outbox
-from gearwarden.agent.delivery.outputs import News, Output
+from gearwarden.agent.delivery.outputs import Output
 from gearwarden.agent.delivery.publisher import Publisher
+from gearwarden.agent.delivery.saved_alarms import Cause
 from gearwarden.agent.host import clock
-from gearwarden.agent.protocol.commands import Transfer, control_topic, new_token
+from gearwarden.agent.protocol.commands import ORDER_VERSION, Transfer, control_topic
+from gearwarden.agent.protocol.fates import OrderRecord, Orders
 from gearwarden.agent.protocol.measurements import SpectraReport, Trend
 from gearwarden.agent.protocol.messages import (
     GATEWAY,
-    Description,
+    MachineReport,
     State,
     Status,
     machine_topic,
     status_topic,
 )
-from gearwarden.models.decision.alarms import AlarmBook
-from gearwarden.models.events import SEVERITY_LEVEL, Condition, Event, Kind
+from gearwarden.agent.protocol.sizes import encode_retained
+from gearwarden.models.decision.verdict import give_verdict
+from gearwarden.models.events import Event, Judged
 
-log = logging.getLogger(__name__)
-
-# Alarms that the agent judges itself; all others belong to a pipeline.
-OUTSIDE_PREFIXES = ("source.", "agent.")
-# Sequence numbers are reserved in blocks, so that a trend costs the card no write.
-SEQUENCE_BLOCK = 1_000_000
 FLUSH_SECONDS = 2.0
 SAVE_SHELVING_SECONDS = 600.0
-NOTICE_SECONDS = 3600.0  # how long an alarm about something that happened once stays up
+DUPLICATE_NAME = "agent.duplicate_name"
 
 
 class Reporter:
+    """For the main thread. `alarms` and `orders` are by machine, with one for the gateway."""
+
     def __init__(
         self,
         config: AgentConfig,
         machines: Sequence[str],
         identity: str,
         outputs: Sequence[Output] = (),
+        now: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.boot = new_token()
         self._config, self._machines, self._identity = config, list(machines), identity
-        self._outputs = outputs
         self._software = version("gearwarden")
-        self._started = self._flushed = self._shelving_saved = time.monotonic()
+        self._now = now
+        self._started = self._flushed = self._shelving_saved = now()
         self._database = database = Database(Path(config.state_dir, "agent.db"))
-        self._open_sequence()
+        self.dispatcher = dispatcher = Dispatcher(config.device, database, outputs)
+        dispatcher.on_event = self._event_told
+        self.boot = dispatcher.boot
+        self.on_order: Callable[[OrderRecord], None] = lambda _: None
         names = [*machines, GATEWAY]
-        self._annunciators = {
-            name: ActiveAlarms(database.recall(f"alarms.{name}")) for name in names
-        }
-        self._by_topic = {self._topic(n, "event"): a for n, a in self._annunciators.items()}
-        self._books = {
-            name: AlarmBook(name, f"{self.boot}-a{number}", self.active(name, outside=True))
-            for number, name in enumerate(names)
-        }
-        # An earlier run's trouble with the gateway is over unless it shows again.
-        self._expiries = {event.alarm: self._started + 60 for event in self.active(GATEWAY, True)}
-        self._vitals: dict[str, dict[str, Any]] = {}
+        self.alarms = {name: ActiveAlarms(name, dispatcher, now) for name in names}
+        self.orders = {name: OrderLog(name, dispatcher, self._order_changed) for name in names}
+        self._by_topic = {self._topic(name, "event"): self.alarms[name] for name in names}
+        self._states: dict[str, State] = {}
         self._stale: set[str] = set()
+        self._stale_orders = {name for name in names if self.orders[name].listed()}
         self._heartbeat_due = 0.0
-        self._outbox = Outbox(database, config.storage.outbox_mb * 1e6, self._is_active)
-        self._dropped = self._outbox.dropped.total()
-        self._status = self._make_status()
         self.publisher: Publisher | None = None
         if config.mqtt:
-            self.publisher = Publisher(
-                config.mqtt, self._outbox, database, self._will, lambda: self._stale.add(GATEWAY)
+            outbox = Outbox(database, config.storage.outbox_mb * 1e6, self._is_active)
+            self.publisher = dispatcher.publisher = Publisher(
+                config.mqtt, outbox, database, self._will, partial(self._stale.add, GATEWAY)
             )
+        self.notices = Notices(self.alarms[GATEWAY], database, self.publisher, now)
+        self._status = self._make_status()
+        for topic in self._leftovers():
+            self._remove_retained(topic)
 
-    def active(self, machine: str, outside: bool) -> list[Event]:
-        events = (alarm.event for alarm in self._annunciators[machine].active())
-        return [event for event in events if event.alarm.startswith(OUTSIDE_PREFIXES) == outside]
+    @property
+    def uptime(self) -> float:
+        """Any thread may read it."""
+        return self._now() - self._started
 
-    def record(self, events: Iterable[Event]) -> None:
-        """Store these, together with the alarm state that they lead to, and only then tell."""
-        stamped = []
-        for event in events:
-            annunciator = self._annunciators[event.machine]
-            stamped += [self._stamp(each) for each in (*annunciator.outgrown(event), event)]
-        if stamped:
-            self._flush()
-            self._send()
-        for event in stamped:
-            with suppress(OSError):  # nobody need be reading
-                print(_json(event), flush=True)
-            self._notify(event)
+    def update(self, state: State) -> None:
+        """`state` holds what the machine's monitor knows; alarms and the verdict are added here."""
+        key, earlier = f"judged.{state.machine}", self._states.get(state.machine)
+        if state.last_judged is None:
+            last = earlier.last_judged if earlier else _decode_judged(self._database.recall(key))
+            state = replace(state, last_judged=last)
+        if state.health is None and state.last_judged:  # only now is it worth a write
+            self._database.remember(key, msgspec.json.encode(state.last_judged).decode())
+        self._states[state.machine] = state
+        self._stale.add(state.machine)
 
-    def report(
-        self, machine: str, alarm: str, condition: Condition | None, kind: Kind = "system"
-    ) -> None:
-        """Raise or clear an alarm that no pipeline judges. Repeating it changes nothing."""
-        book = self._books[machine]
-        book.set(alarm, kind, condition)
-        self.record(book.take())
-
-    def notice(self, alarm: str, condition: Condition, seconds: float = NOTICE_SECONDS) -> None:
-        """An alarm about the gateway, which clears unless it is repeated within `seconds`."""
-        self._expiries[alarm] = time.monotonic() + seconds
-        self.report(GATEWAY, alarm, condition)
-
-    def acknowledge(self, machine: str, alarm: str | None, by: str, note: str) -> str:
-        events = self._annunciators[machine].acknowledge(alarm, by, note)
-        self.record(events)
-        return " ".join(event.message for event in events) or "Nothing was left to acknowledge."
-
-    def shelve(self, machine: str, alarm: str, seconds: float, by: str, note: str) -> str:
-        self._count_down(time.monotonic())
-        events = self._annunciators[machine].shelve(alarm, seconds, by, note)
-        self.record(events)
-        return events[0].message
-
-    def unshelve_machine_alarms(self, machine: str) -> None:
-        self.record(self._annunciators[machine].unshelve_machine_alarms())
-
-    def obeyed(self, machine: str, order: str, outcome: str, by: str, note: str = "") -> None:
-        """For the record of who did what. Only the gateway knows that an order was genuine."""
-        event = Event(
-            id="",
-            event="order",
-            alarm=order,
-            kind="system",
-            severity="info",
-            level=SEVERITY_LEVEL["info"],
-            machine=machine,
-            time=None,
-            message=outcome,
-            evidence={"by": by, "note": note},
+    def state(self, machine: str) -> State | None:
+        state, alarms = self._states.get(machine), self.alarms[machine]
+        if state is None:
+            return None
+        unheard = "" if state.connected else "No samples are arriving."
+        if self.alarms[GATEWAY].is_active(DUPLICATE_NAME):
+            unheard = "Two gateways report under this name."
+        verdict = give_verdict(
+            state,
+            (alarm.event for alarm in alarms.active),
+            learning=bool(state.learning and not state.model),
+            unheard=unheard,
         )
-        self.record([event])
+        state = replace(state, alarms=alarms.listed(), shelved=alarms.shelved(), verdict=verdict)
+        return self.dispatcher.number(state)
 
-    def update(self, machine: str, vitals: dict[str, Any]) -> None:
-        """`vitals` are the fields of State that only the machine's monitor knows."""
-        self._vitals[machine] = vitals
-        self._stale.add(machine)
+    def describe(self, report: MachineReport) -> None:
+        self._retain(self.dispatcher.number(report), "description")
 
-    def describe(self, machine: str, fields: dict[str, Any]) -> None:
-        self._retain(Description(**self._heading(machine), **fields), "description")
+    def trend(self, trend: Trend, keep: Callable[[str], None]) -> None:
+        trend = self.dispatcher.number(trend)
+        keep(self.dispatcher.queue(trend, "trend"))
+        self.dispatcher.notify(trend)
 
-    def trend(self, machine: str, fields: dict[str, Any], keep: Callable[[str], None]) -> None:
-        heading = self._heading(machine)
-        trend = Trend(**heading, id=f"{self.boot}-{heading['sequence']}", **fields)
-        keep(self._queue(trend, "trend"))
-        self._notify(trend)
-
-    def spectra(self, machine: str, fields: dict[str, Any]) -> None:
-        heading = self._heading(machine)
-        report = SpectraReport(**heading, id=f"{self.boot}-{heading['sequence']}", **fields)
-        self._queue(report, "spectra")
+    def spectra(self, report: SpectraReport) -> None:
+        self.dispatcher.queue(self.dispatcher.number(report), "spectra")
 
     def transfer(self, machine: str, transfer: Transfer) -> None:
+        if transfer.order:
+            transfer = replace(transfer, order=self.orders[machine].update(transfer.order))
         self.tick()  # whoever learns that a model is in place then finds its state there too
-        if self.publisher:
-            topic = control_topic(self._config.device, "transfer", machine)
-            self.publisher.retain(topic, _json(transfer).encode())
+        topic = control_topic(self._config.device, "transfer", machine)
+        self.dispatcher.retain(topic, msgspec.json.encode(transfer))
+
+    def retire(self, machine: str, new_name: str | None) -> None:
+        """End all that a machine which has left the agent file still has open."""
+        alarms = ActiveAlarms(machine, self.dispatcher, self._now)
+        cause = Cause("machine_removed", "the machine was taken out of the agent file")
+        if new_name:
+            self.alarms[new_name].take_over(alarms)
+            cause = Cause("machine_renamed", f"it goes on under the machine's new name, {new_name}")
+        alarms.end(lambda _: True, cause, unshelve=True)
+        topics = [self._topic(machine, kind) for kind in ("state", "description", "orders")]
+        topics.append(control_topic(self._config.device, "transfer", machine))
+        self._database.remember("leftovers", "\n".join([*self._leftovers(), *topics]))
+        self._database.flush()
+        for topic in topics:
+            self._remove_retained(topic)
 
     def tick(self) -> float | None:
         """Do what is due. Returns the seconds until more can be sent, if anything waits."""
-        now = time.monotonic()
-        self._count_down(now)
-        self._judge_gateway(now)
+        now = self._now()
+        for alarms in self.alarms.values():
+            alarms.tick()
+        self.notices.tick()
+        if now - self._shelving_saved >= SAVE_SHELVING_SECONDS:
+            self._save_shelving()
         if not self._database.dirty:
             self._flushed = now
         elif now - self._flushed >= FLUSH_SECONDS:
-            self._flush()
+            self._flushed = now
+            self._database.flush()
         if now >= self._heartbeat_due:
             self._stale.add(GATEWAY)
         while self._stale:
@@ -183,10 +165,14 @@ class Reporter:
             if machine == GATEWAY:
                 self._heartbeat_due = now + self._config.report.heartbeat_seconds
                 self._send_status(self._make_status())
-            elif vitals := self._vitals.get(machine):
-                alarms = self._annunciators[machine].active()
-                self._retain(State(**self._heading(machine), **vitals, alarms=alarms), "state")
-        return self._send()
+            elif state := self.state(machine):
+                self._retain(state, "state")
+        while self._stale_orders:
+            machine = self._stale_orders.pop()
+            orders = Orders(**UNNUMBERED, machine=machine, orders=self.orders[machine].listed())
+            payload = encode_retained(self.dispatcher.number(orders))
+            self.dispatcher.retain(self._topic(machine, "orders"), payload)
+        return self.publisher.send() if self.publisher else None
 
     def sign_off(self) -> None:
         self.tick()
@@ -197,114 +183,40 @@ class Reporter:
         self._save_shelving()
         self._database.close()
 
-    def _open_sequence(self) -> None:
-        database = self._database
-        store, reserved = database.recall("store"), database.recall("reserved") or ""
-        self._sequence = int(reserved) if reserved.isdecimal() else 0
-        self.store = store if store and self._sequence and not database.damage else new_token()
-        self._reserve()
-        database.flush()
-        if database.failure:  # the last run may have used these numbers and failed to say so too
-            self.store = new_token()
-            self._reserve()
+    def _event_told(self, event: Event) -> None:
+        if event.machine in self.alarms:
+            self._stale.add(event.machine)
+        if event.alarm == DUPLICATE_NAME:  # it bears on every verdict
+            self._stale.update(self._machines)
 
-    def _reserve(self) -> None:
-        self._reserved = self._sequence + SEQUENCE_BLOCK
-        self._database.remember("store", self.store)
-        self._database.remember("reserved", str(self._reserved))
+    def _order_changed(self, machine: str, record: OrderRecord) -> None:
+        self._stale_orders.add(machine)
+        self.on_order(record)
 
-    def _heading(self, machine: str) -> dict[str, Any]:
-        if self._sequence >= self._reserved:
-            self._reserve()
-            self._flush()
-        self._sequence += 1
-        return {
-            "device": self._config.device,
-            "machine": machine,
-            "time": clock.now(),
-            "clock_synced": clock.clock_synced(),
-            "store": self.store,
-            "sequence": self._sequence,
-        }
+    def _retain(self, message: State | MachineReport, kind: str) -> None:
+        self.dispatcher.retain(self._topic(message.machine, kind), encode_retained(message))
+        self.dispatcher.notify(message)
 
-    def _stamp(self, event: Event) -> Event:
-        annunciator = self._annunciators[event.machine]
-        heading = self._heading(event.machine)
-        heading["time"] = event.time or heading["time"]
-        evidence = event.evidence
-        if event.event in ("raise", "update", "clear") and annunciator.is_shelved(event.alarm):
-            evidence = {**evidence, "shelved": True}
-        identifier = event.id or f"{self.boot}-{self._sequence}"
-        event = replace(event, id=identifier, evidence=evidence, **heading)
-        annunciator.apply(event)
-        self._database.remember(f"alarms.{event.machine}", annunciator.saved())
-        self._database.add_event(self._sequence, self._queue(event, "event", event.alarm))
-        self._stale.add(event.machine)
-        return event
+    def _leftovers(self) -> list[str]:
+        """Retained topics that the broker has yet to empty."""
+        return (self._database.recall("leftovers") or "").splitlines()
 
-    def _queue(self, message: Event | Trend | SpectraReport, kind: str, alarm: str = "") -> str:
-        payload = _json(message)
+    def _remove_retained(self, topic: str) -> None:
+        def removed() -> None:
+            others = (other for other in self._leftovers() if other != topic)
+            self._database.remember("leftovers", "\n".join(others))
+
         if self.publisher:
-            topic = self._topic(message.machine, kind)
-            self._outbox.add(self._sequence, kind, topic, payload, alarm)
-        return payload
-
-    def _retain(self, message: State | Description, kind: str) -> None:
-        if self.publisher:
-            self.publisher.retain(self._topic(message.machine, kind), _json(message).encode())
-        self._notify(message)
-
-    def _notify(self, message: News) -> None:
-        for output in self._outputs:
-            try:
-                output.notify(message)
-            except Exception:
-                log.exception("%s failed", type(output).__name__)
-
-    def _send(self) -> float | None:
-        return self.publisher.send() if self.publisher else None
-
-    def _flush(self) -> None:
-        self._flushed = time.monotonic()
-        self._database.flush()
-
-    def _count_down(self, now: float) -> None:
-        for annunciator in self._annunciators.values():
-            self.record(annunciator.count_down(now))
-        if now - self._shelving_saved >= SAVE_SHELVING_SECONDS:
-            self._shelving_saved = now
-            self._save_shelving()
+            self.publisher.remove_retained(topic, removed)
 
     def _save_shelving(self) -> None:
-        for machine, annunciator in self._annunciators.items():
-            if annunciator.shelved:
-                self._database.remember(f"alarms.{machine}", annunciator.saved())
-
-    def _judge_gateway(self, now: float) -> None:
-        database = self._database
-        if damage := database.damage:
-            database.damage = None
-            words = f"The database was damaged ({damage}). What could be read is in a new one."
-            self.notice("agent.database_damaged", Condition("warning", words))
-        if database.failure:
-            words = (
-                f"The database cannot be written ({database.failure}). Monitoring goes on, but a "
-                "restart would lose the messages that the broker has not yet taken."
-            )
-            self.notice("agent.database", Condition("warning", words), 10 * FLUSH_SECONDS)
-        if self.publisher and self.publisher.refusals:
-            topic, reason = next(iter(self.publisher.refusals.items()))
-            words = f"The broker refuses {topic}: {reason}. The messages wait in the outbox."
-            self.notice("agent.broker_refuses", Condition("warning", words), 10)
-        if self._outbox.dropped.total() > self._dropped:
-            self._dropped = self._outbox.dropped.total()
-            words = "The outbox has dropped messages: spectra go first, then trends, then events."
-            self.notice("agent.outbox", Condition("warning", words, dict(self._outbox.dropped)))
-        for alarm in [alarm for alarm, expiry in self._expiries.items() if now >= expiry]:
-            del self._expiries[alarm]
-            self.report(GATEWAY, alarm, None)
+        self._shelving_saved = self._now()
+        for alarms in self.alarms.values():
+            if alarms.shelved():
+                alarms.save()
 
     def _make_status(self) -> Status:
+        outbox = self.publisher.outbox if self.publisher else None
         return Status(
             device=self._config.device,
             online=True,
@@ -314,35 +226,38 @@ class Reporter:
             heartbeat_seconds=self._config.report.heartbeat_seconds,
             machines=self._machines,
             software=self._software,
-            store=self.store,
+            store=self.dispatcher.store,
             boot=self.boot,
             identity=self._identity,
             remote=bool(self._config.trusted_keys),
-            uptime_seconds=round(time.monotonic() - self._started),
-            queued=len(self._outbox),
-            dropped=dict(+self._outbox.dropped),
-            alarms=self._annunciators[GATEWAY].active(),
+            uptime_seconds=round(self.uptime),
+            queued=0 if outbox is None else len(outbox),
+            dropped={} if outbox is None else dict(+outbox.dropped),
+            alarms=self.alarms[GATEWAY].listed(),
+            shelved=self.alarms[GATEWAY].shelved(),
+            order_version=ORDER_VERSION,
         )
 
     def _send_status(self, status: Status) -> None:
-        if not self._status.online:
-            return
-        self._status = status
-        if self.publisher:
-            self.publisher.retain(status_topic(status.device), _json(status).encode())
+        if self._status.online:
+            self._status = status
+            self.dispatcher.retain(status_topic(status.device), encode_retained(status))
 
     def _will(self) -> bytes:
         """Called on the uplink's thread. It is kept small: a broker may refuse a large one."""
-        will = replace(self._status, online=False, reason="lost", time=clock.now(), alarms=[])
-        return _json(will).encode()
+        will = replace(self._status, online=False, reason="lost", time=clock.now())
+        return msgspec.json.encode(replace(will, alarms=[], shelved=[]))
 
     def _topic(self, machine: str, kind: str) -> str:
         return machine_topic(self._config.device, machine, kind)
 
     def _is_active(self, topic: str, alarm: str) -> bool:
-        annunciator = self._by_topic.get(topic)
-        return bool(annunciator and annunciator.is_active(alarm))
+        alarms = self._by_topic.get(topic)
+        return bool(alarms and alarms.is_active(alarm))
 
 
-def _json(message: msgspec.Struct) -> str:
-    return msgspec.json.encode(message).decode()
+def _decode_judged(text: str | None) -> Judged | None:
+    try:
+        return msgspec.json.decode(text or "", type=Judged)
+    except msgspec.DecodeError:
+        return None

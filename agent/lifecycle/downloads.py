@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from gearwarden.agent.protocol.commands import CHUNK_BYTES, Offer, Refusal
+from gearwarden.agent.protocol.commands import Offer, Refusal
 from gearwarden.models.bundle.file import MAX_BUNDLE_BYTES
 
 CHUNKS_AHEAD = 4
@@ -13,7 +13,8 @@ class Download:
     def __init__(self, offer: Offer, folder: Path) -> None:
         if offer.size > MAX_BUNDLE_BYTES:
             raise Refusal(f"the model is larger than {MAX_BUNDLE_BYTES:,} bytes")
-        if not offer.size or len(offer.chunks) != -(-offer.size // CHUNK_BYTES):
+        chunks = -(-offer.size // offer.chunk_bytes)
+        if len(offer.chunks) != chunks or offer.settings_bytes > offer.size:
             raise Refusal("its chunks do not add up to its size")
         self.offer = offer
         self._path = folder / "incoming.part"
@@ -22,13 +23,13 @@ class Download:
         folder.mkdir(parents=True, exist_ok=True)
         with self._path.open("a+b") as file:
             file.seek(0)
-            while not self.complete and self._is_chunk(self._next, file.read(CHUNK_BYTES)):
+            while not self.complete and self._is_chunk(self._next, file.read(offer.chunk_bytes)):
                 self._next += 1
             file.truncate(self.received)
 
     @property
     def received(self) -> int:
-        return min(self._next * CHUNK_BYTES, self.offer.size)
+        return min(self._next * self.offer.chunk_bytes, self.offer.size)
 
     @property
     def complete(self) -> bool:
@@ -58,4 +59,4 @@ class Download:
 
     def _is_chunk(self, number: int, chunk: bytes) -> bool:
         digest = hashlib.sha256(chunk).hexdigest()
-        return len(chunk) <= CHUNK_BYTES and digest == self.offer.chunks[number]
+        return len(chunk) <= self.offer.chunk_bytes and digest == self.offer.chunks[number]

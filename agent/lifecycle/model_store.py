@@ -1,205 +1,207 @@
-"""One machine's models: the one in use, the one before it, and the way back."""
+"""One machine's Life, kept on disk, and the model and settings that it says are in use."""
 
-import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from gearwarden.agent.host.files import write_atomically
-from gearwarden.agent.lifecycle.registry import Entry, ModelRegistry
-from gearwarden.agent.protocol.commands import Refusal, Transfer
-from gearwarden.models.bundle.file import MAX_BUNDLE_BYTES, bundle_version, decode_bundle
+from gearwarden.agent.config import MonitorConfig
+from gearwarden.agent.delivery.saved_alarms import Cause
+from gearwarden.agent.lifecycle.bundles import Bundles, read_bundle
+from gearwarden.agent.lifecycle.life import Life, Settings, Setup
+from gearwarden.agent.lifecycle.registry import Entry, LocalFiles, ModelRegistry
+from gearwarden.agent.lifecycle.settings import after_local_edit, look_at_files, machine_in_force
+from gearwarden.agent.protocol.commands import Transfer
+from gearwarden.agent.protocol.fates import OrderRecord
+from gearwarden.models.bundle.file import bundle_version, decode_bundle
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Machine
 
-log = logging.getLogger(__name__)
-
 MOST_TRIAL_STARTS = 3
+UNWATCHED = "Only sensors, limits and clear defects are checked."
 
 
 class ModelStore:
-    """The model that arrived last is the one in use: pushed, trained here, or in the agent file."""
+    """What arrived last is in use: pushed, trained here, or put in the gateway's own files."""
 
     def __init__(
-        self, machine: Machine, configured: str | None, folder: Path, ledger: ModelRegistry
+        self, local: Machine, config: MonitorConfig, folder: Path, registry: ModelRegistry
     ) -> None:
+        self.local = self.machine = local
         self.model: Model | None = None
         self.version: str | None = None
-        self.trouble: str | None = None  # why the model in use is not the one that should be
-        self.given_up = False  # whether the model of the last run has left the agent file
-        self._file_error = ""  # why the agent file's model cannot be used
-        self._machine, self._folder, self._ledger = machine, folder, ledger
-        self._configured = Path(configured) if configured else None
-        self._adopt_configured()
-        entry = self.entry
-        if entry.trial_starts is not None:
-            self._change(trial_starts=entry.trial_starts + 1)
-        if (entry.trial_starts or 0) >= MOST_TRIAL_STARTS:
-            self.step_back("the agent kept dying while it was on trial")
-        elif entry.current and not self.model:
-            try:
-                self.model, self.version = self._load(entry.current), entry.current
-            except InputError as error:
-                # The ledger is left as it is: the cause may be gone at the next start.
-                self.model = self._load_previous()
-                self.version = entry.previous if self.model else None
-                self.trouble = f"{self._file_error}{error}. {self._fallback_words()}"
+        self.trouble: str | None = None  # why what is in use is not what should be
+        self.edited: Cause | None = None  # what a person changed in the files since the last run
+        self.displaced = ""  # whose pushed settings that edit has replaced
+        self.bundles = Bundles(folder)
+        self._registry = registry
+        self._decoded: tuple[str, Model] | None = None  # the last, since decoding replays a test
+        if local.name not in registry.machines():
+            self._recover(config)
+        complaint = self._follow_files(config)
+        if trial := self.life.trial:
+            self._save(replace(self.life, trial=replace(trial, starts=trial.starts + 1)))
+        if trial and trial.starts >= MOST_TRIAL_STARTS:
+            self.give_up("the agent kept dying while it was on trial")
+            return
+        self._load()
+        if complaint:
+            rest = f"The stored model {self.version} is in use." if self.model else UNWATCHED
+            self.trouble = f"{complaint}. {self.trouble or rest}"
 
     @property
     def entry(self) -> Entry:
-        return self._ledger.entry(self._machine.name)
+        return self._registry.entry(self.local.name)
 
     @property
-    def on_trial(self) -> bool:
-        return self.entry.trial_starts is not None
+    def life(self) -> Life:
+        return self.entry.life
 
-    def install(self, data: bytes, model: Model, transfer: Transfer | None = None) -> None:
-        """Put a checked model on trial. If the disk refuses, OSError, and nothing has changed."""
-        version = bundle_version(data)
-        write_atomically(self._path(version), data)
-        # A model that has not passed its own trial is nothing to fall back on.
-        proven = None if self.on_trial or self.version == version else self.version
-        self._change(
-            must_last=True,
-            current=version,
-            previous=proven or self.entry.previous,
-            trial_starts=0,
-            baseline_hours=None,
-            transfer=transfer or self.entry.transfer,
-        )
-        self._use(model)
+    @property
+    def token(self) -> str:
+        """State.setup."""
+        return f"{self._registry.identity}-{self.life.changes}"
 
-    def confirm(self) -> None:
-        self._change(trial_starts=None, **self._verdict("installed", f"model {self.version}"))
+    def note(self, **fields: object) -> None:
+        self._registry.change(self.local.name, lambda entry: replace(entry, **fields))
 
-    def step_back(self, cause: str) -> None:
-        """Give up the model in use for good."""
-        failed, previous = self.entry.current, self._load_previous()
-        self.model = previous
-        words = f"Model {failed} failed: {cause}. {self._fallback_words()}"
-        self._change(
-            current=self.entry.previous if previous else None,
-            previous=None,
-            trial_starts=None,
-            **self._verdict("refused", words),
-        )
-        self._use(previous)
-        self.trouble = words
-
-    def roll_back(self) -> None:
-        """Exchange the two models, so that a second rollback undoes the first."""
-        entry = self.entry
-        if not entry.previous:
-            raise Refusal("there is no previous model")
-        model = self._load(entry.previous)
-        self._change(
-            must_last=True,
-            current=entry.previous,
-            previous=entry.current,
-            trial_starts=None,
-            baseline_hours=None,
-            **self._verdict("refused", "it was rolled back while on trial"),
-        )
-        self._use(model)
-
-    def start_baseline(self, hours: float, must_last: bool = False) -> None:
-        self._change(
-            must_last=must_last,
-            current=None,
-            previous=self.version or self.entry.previous,
-            trial_starts=None,
-            baseline_hours=hours,
-            **self._verdict("refused", "a new baseline was ordered while it was on trial"),
-        )
-        self.model = self.version = None
-
-    def _adopt_configured(self) -> None:
-        entry = self.entry
-        if not self._configured:
-            if entry.configured:  # it was taken out of the agent file
-                pushed = entry.current if entry.current != entry.configured else None
-                self.given_up = entry.current == entry.configured
-                self._change(configured=None, current=pushed)
-            return
-        if not (entry.configured or entry.current or self._configured.is_file()):
-            # It has never been there, so this is a mistake in the agent file and not a failure.
-            raise InputError(
-                f"{self._configured}: no such file, named as the model of {self._machine.name!r}; "
-                "correct `model` in the agent file, or take it out to learn one here"
+    def move_to(
+        self, life: Life, order: OrderRecord | None = None, transfer: Transfer | None = None
+    ) -> None:
+        """For an order or a push, a disk that refuses raises OSError, and nothing has changed."""
+        changed = life.changes != self.life.changes
+        self._save(life, order, transfer)
+        if changed:
+            self._load()
+            self.bundles.keep_only(
+                [setup.model for setup in (life.current, life.previous) if setup]
             )
+
+    def give_up(self, cause: str) -> None:
+        failed, trial = self.life.current.model, self.life.trial
+        self.move_to(self.life.failed())
+        rest = f"The previous model {self.version} is in use." if self.model else UNWATCHED
+        self.trouble = f"Model {failed} failed: {cause}. {rest}"
+        if trial and trial.push:
+            self.settle(trial.push.became("refused", self.trouble))
+
+    def settle(self, push: Transfer) -> None:
+        """Unless a later offer has taken its place in the record."""
+        if not (latest := self.entry.transfer) or latest.serial <= push.serial:
+            self.note(transfer=push)
+        if push.order:
+            self.note(order=push.order)
+
+    def open(self, setup: Setup) -> tuple[Machine, Model | None]:
+        """Raises InputError if that setup cannot be used."""
+        machine = machine_in_force(self.local, setup.settings)
+        return machine, self._open_model(setup.model, machine) if setup.model else None
+
+    def _save(
+        self, life: Life, order: OrderRecord | None = None, transfer: Transfer | None = None
+    ) -> None:
+        def edit(entry: Entry) -> Entry:
+            return replace(
+                entry, life=life, order=order or entry.order, transfer=transfer or entry.transfer
+            )
+
+        self._registry.change(self.local.name, edit, must_last=bool(order or transfer))
+
+    def _load(self) -> None:
+        """The record is left as it is: a cause of trouble may be gone at the next start."""
+        life, troubles = self.life, []
         try:
-            data = _read(self._configured)
-            version = bundle_version(data)
-            if version == entry.configured and version != entry.current:
-                return  # something newer has taken its place
-            self.model = self._decode(data, self._configured)
+            self.machine = machine_in_force(self.local, life.current.settings)
         except InputError as error:
-            kept = f"The stored model {entry.current} is in use." if entry.current else ""
-            self._file_error = f"{error}. "
-            self.trouble = f"{self._file_error}{kept or self._fallback_words()}"
-            return
-        with suppress(OSError):  # the copy serves only a later rollback, or a damaged original
-            copy = self._path(version)
-            if not copy.exists() or copy.read_bytes() != data:
-                write_atomically(copy, data)
-        if version != entry.current:
-            previous = entry.current or entry.previous
-            self._change(current=version, previous=previous, trial_starts=None, baseline_hours=None)
-        self._change(configured=version)
-        self._use(self.model)
+            self.machine = self.local
+            troubles.append(f"{error}. The gateway's own machine file is in force.")
+        self.model = self.version = None
+        if wanted := life.current.model:
+            try:
+                self.model, self.version = self._open_model(wanted, self.machine), wanted
+            except InputError as error:
+                if earlier := life.previous and life.previous.model:
+                    with suppress(InputError):
+                        self.model, self.version = self._open_model(earlier, self.machine), earlier
+                rest = f"The previous model {self.version} is in use." if self.model else UNWATCHED
+                troubles.append(f"{error}. {rest}")
+        self.trouble = " ".join(troubles) or None
 
-    def _use(self, model: Model | None) -> None:
-        entry = self.entry
-        self.model, self.version, self.trouble = model, entry.current, None
-        with suppress(OSError):
-            for path in self._folder.glob("*.gwm"):
-                if path.stem not in (entry.current, entry.previous):
-                    path.unlink()
+    def _open_model(self, version: str, machine: Machine) -> Model:
+        if not (self._decoded and self._decoded[0] == version):
+            data = self.bundles.read(version)
+            self._decoded = version, decode_bundle(data, str(self.bundles.path(version)))
+        self._decoded[1].fitted_to(machine, None)
+        return self._decoded[1]
 
-    def _verdict(self, stage: Any, message: str) -> dict[str, Any]:
-        transfer = self.entry.transfer
-        if transfer and transfer.stage == "trial":
-            return {"transfer": replace(transfer, stage=stage, message=message)}
-        return {}
+    def _recover(self, config: MonitorConfig) -> None:
+        """With the record lost, the bundles on disk still tell which came last."""
+        if versions := self.bundles.newest_first():
+            current, *earlier = (Setup(model=version) for version in versions)
+            named = None
+            with suppress(InputError):
+                named = bundle_version(read_bundle(Path(config.model))) if config.model else None
+            self.note(
+                is_new=False,
+                life=Life(current=current, previous=earlier[0] if earlier else None),
+                files=LocalFiles(model=named if named in versions else None),
+            )
 
-    def _fallback_words(self) -> str:
-        if self.model:
-            return f"The previous model {self.entry.previous} is in use."
-        return "Only sensors and absolute limits are checked."
-
-    def _load_previous(self) -> Model | None:
+    def _follow_files(self, config: MonitorConfig) -> str:
+        """Take up what was edited on the gateway. Returns why its model file cannot be used."""
+        before, now, life = self.entry.files, look_at_files(config), self.life
+        if before.machine and before.machine != now.machine:
+            self.edited = Cause("settings_changed", "the machine file was changed on the gateway")
+            life = self._with_local_edit(life, before, now)
+        if (plan := life.current.plan) and before.baseline_hours != now.baseline_hours:
+            if config.baseline_hours:
+                life = life.replanned(replace(plan, hours=config.baseline_hours))
+            else:
+                life = replace(life, current=replace(life.current, plan=None))
+        complaint, version = "", None
         try:
-            return self._load(self.entry.previous) if self.entry.previous else None
+            version = self._read_named_model(config, life)
         except InputError as error:
-            log.warning("%s", error)
+            if not (before.model or life.current.model or Path(config.model or "").is_file()):
+                # It has never been there, so this is a mistake in the agent file.
+                raise InputError(
+                    f"{config.model}: no such file, named as the model of {self.local.name!r}; "
+                    "correct `model` in the agent file, or take it out to learn one here"
+                ) from error
+            complaint, version = str(error), before.model
+        if version != before.model:
+            earlier = life.current.model
+            if version:
+                life = life.installed(version, life.current.settings, None)
+            elif before.model:
+                life = life.without(before.model)
+            if earlier and earlier != life.current.model:
+                words = "names another model" if version else "names no model now"
+                self.edited = Cause("model_changed", f"the agent file {words}")
+        self.note(life=life, files=replace(now, model=version), removed=False)
+        return complaint
+
+    def _with_local_edit(self, life: Life, before: LocalFiles, now: LocalFiles) -> Life:
+        def edited(setup: Setup) -> Setup:
+            return replace(setup, settings=after_local_edit(setup.settings, before, now))
+
+        current = edited(life.current)
+        if current != life.current:
+            self.displaced = life.current.settings.by
+        previous = life.previous and edited(life.previous)
+        return replace(life, current=current, previous=previous, changes=life.changes + 1)
+
+    def _read_named_model(self, config: MonitorConfig, life: Life) -> str | None:
+        if not config.model:
             return None
-
-    def _load(self, version: str) -> Model:
-        path = self._path(version)
-        data = _read(path)
-        if bundle_version(data) != version:
-            raise InputError(f"{path}: the file is damaged")
-        return self._decode(data, path)
-
-    def _decode(self, data: bytes, path: Path) -> Model:
-        model = decode_bundle(data, str(path))
-        model.fitted_to(self._machine, None)
-        return model
-
-    def _path(self, version: str) -> Path:
-        return self._folder / f"{version}.gwm"
-
-    def _change(self, **fields: Any) -> None:
-        self._ledger.change(self._machine.name, **fields)
-
-
-def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_BUNDLE_BYTES:
-            raise InputError(f"{path}: larger than {MAX_BUNDLE_BYTES:,} bytes, so not a model")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+        data = read_bundle(Path(config.model))
+        version = bundle_version(data)
+        if version == self.entry.files.model and version != life.current.model:
+            return version  # something newer has taken its place
+        self._decoded = version, decode_bundle(data, config.model)
+        settings = life.current.settings if version == life.current.model else Settings()
+        self._decoded[1].fitted_to(machine_in_force(self.local, settings), None)
+        with suppress(OSError):  # the copy serves only a later rollback, or a damaged original
+            self.bundles.add(data)
+        return version

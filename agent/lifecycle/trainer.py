@@ -1,4 +1,4 @@
-"""Training on a gateway: `gearwarden train` as a child process, behind everything else."""
+"""Training on a gateway: a child process, behind everything else."""
 
 import os
 import subprocess
@@ -7,10 +7,35 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from gearwarden.agent.protocol.commands import new_token
-from gearwarden.models.errors import InputError
+import msgspec
+from msgspec import Struct
+
+from gearwarden.models.machine.description import Machine
 
 TRAINING_SECONDS = 4 * 3600
+ENTRY_POINT = "gearwarden.tools.training.gateway"
+
+
+class TrainingJob(Struct, frozen=True):
+    """What the child reads from its standard input, as JSON."""
+
+    machine: Machine
+    recordings: list[str]
+    extend: bytes | None = None  # a bundle to add to
+    relearn: tuple[str, ...] = ()  # channels of it to learn afresh
+
+
+class Trained(Struct, frozen=True, tag=True):
+    bundle: bytes
+    defects: tuple[str, ...] = ()  # in words: those that it has newly taken as normal
+
+
+class NotTrained(Struct, frozen=True, tag=True):
+    reason: str
+
+
+# What the child writes to its standard output, as JSON.
+TrainingResult = Trained | NotTrained
 
 
 class Trainer:
@@ -18,18 +43,18 @@ class Trainer:
 
     def __init__(self) -> None:
         self._turns = ThreadPoolExecutor(1, "train")
-        self._child: subprocess.Popen[str] | None = None
+        self._child: subprocess.Popen[bytes] | None = None
         self._closed = False
 
-    def train(self, machine_file: Path, snapshots: Path, outcome: Future[bytes]) -> None:
-        """`outcome` gets the bundle, or an InputError with the child's last words."""
-
+    def train(self, job: TrainingJob, outcome: Future[TrainingResult]) -> None:
         def work() -> None:
-            try:
-                outcome.set_result(self._train(machine_file, snapshots))
-            except Exception as error:
+            if outcome.set_running_or_notify_cancel():
+                try:
+                    result = self._train(job)
+                except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError) as error:
+                    result = NotTrained(str(error))
                 if not self._closed:
-                    outcome.set_exception(error)
+                    outcome.set_result(result)
 
         if not self._closed:
             self._turns.submit(work)
@@ -40,33 +65,23 @@ class Trainer:
         if self._child:
             self._child.kill()
 
-    def _train(self, machine_file: Path, snapshots: Path) -> bytes:
-        for leftover in snapshots.parent.glob("trained-*.gwm"):
-            leftover.unlink()
-        output = snapshots.parent / f"trained-{new_token()}.gwm"
-        arguments = ["train", str(machine_file), str(snapshots), "-o", str(output)]
+    def _train(self, job: TrainingJob) -> TrainingResult:
         environment = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         environment.pop("NOTIFY_SOCKET", None)
-        self._child = child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "gearwarden.tools.cli", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.PIPE,
-            env=environment,
-            text=True,
-            errors="replace",
-        )
-        with suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, child.pid, 19)
-            # If memory runs out, the kernel is to take the child and leave the monitoring.
-            Path(f"/proc/{child.pid}/oom_score_adj").write_text("1000")
-        try:
-            _, words = child.communicate(timeout=0 if self._closed else TRAINING_SECONDS)
-            if child.returncode:
-                last = words.strip().rpartition("\n")[2].removeprefix("gearwarden: ")
-                raise InputError(last or f"it ended with status {child.returncode}")
-            return output.read_bytes()
-        finally:
-            child.kill()
-            child.wait()
-            output.unlink(missing_ok=True)
+        command = [sys.executable, "-P", "-m", ENTRY_POINT]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child:
+            self._child = child
+            with suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, child.pid, 19)
+                # If memory runs out, the kernel is to take the child and leave the monitoring.
+                Path(f"/proc/{child.pid}/oom_score_adj").write_text("1000")
+            try:
+                patience = 0 if self._closed else TRAINING_SECONDS
+                answer, _ = child.communicate(msgspec.json.encode(job), patience)
+            finally:
+                child.kill()
+        if not answer:
+            return NotTrained(f"it ended with status {child.returncode}; the log may say why")
+        result: TrainingResult = msgspec.json.decode(answer, type=TrainingResult)
+        return result

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gearwarden.agent.host.files import atomically
-from gearwarden.agent.monitoring.acquisition import Piece
+from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.protocol.waveform_file import TelemetryWriter, WaveformWriter
 from gearwarden.models.machine.description import Machine
 
@@ -15,9 +15,9 @@ TELEMETRY_ROWS_BEFORE, TELEMETRY_ROWS_AFTER = 300, 10
 
 @dataclass(slots=True)
 class _Open:
-    pieces: list[Piece]
+    blocks: list[TimedBlock]
     wanted: int
-    on_done: Callable[[list[Piece]], None]
+    on_done: Callable[[list[TimedBlock]], None]
 
 
 class Recorder:
@@ -27,7 +27,7 @@ class Recorder:
         self._waveform = rate is not None
         self._before = round(seconds_before * rate) if rate else TELEMETRY_ROWS_BEFORE
         self._after = round(seconds_after * rate) if rate else TELEMETRY_ROWS_AFTER
-        self._ring: deque[Piece] = deque()
+        self._ring: deque[TimedBlock] = deque()
         self._held = 0
         self._open: list[_Open] = []
 
@@ -35,23 +35,23 @@ class Recorder:
     def empty(self) -> bool:
         return not self._ring
 
-    def add(self, piece: Piece) -> None:
-        if piece.gap and self._waveform:
+    def add(self, block: TimedBlock) -> None:
+        if block.gap and self._waveform:
             self.finish()
             self._ring.clear()
             self._held = 0
-        self._ring.append(piece)
-        self._held += len(piece.samples)
+        self._ring.append(block)
+        self._held += len(block.samples)
         while len(self._ring) > 1 and self._held - len(self._ring[0].samples) >= self._before:
             self._held -= len(self._ring.popleft().samples)
         for capture in list(self._open):
-            capture.pieces.append(piece)
-            capture.wanted -= len(piece.samples)
+            capture.blocks.append(block)
+            capture.wanted -= len(block.samples)
             if capture.wanted <= 0:
                 self._open.remove(capture)
-                capture.on_done(capture.pieces)
+                capture.on_done(capture.blocks)
 
-    def begin(self, on_done: Callable[[list[Piece]], None], wait: bool = True) -> None:
+    def begin(self, on_done: Callable[[list[TimedBlock]], None], wait: bool = True) -> None:
         if wait and self._after:
             self._open.append(_Open(list(self._ring), self._after, on_done))
         else:
@@ -61,22 +61,24 @@ class Recorder:
         """Nothing more is coming: close every capture with what it has."""
         closing, self._open = self._open, []
         for capture in closing:
-            capture.on_done(capture.pieces)
+            capture.on_done(capture.blocks)
 
 
 def suffix(machine: Machine) -> str:
     return ".csv" if machine.kind == "telemetry" else ".wav"
 
 
-def save_pieces(path: Path, machine: Machine, rate: float | None, pieces: Sequence[Piece]) -> None:
+def save_blocks(
+    path: Path, machine: Machine, rate: float | None, blocks: Sequence[TimedBlock]
+) -> None:
     names, units = [c.name for c in machine.channels], [c.unit for c in machine.channels]
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomically(path) as partial:
         if rate is None:
             with TelemetryWriter(partial, names, units) as rows:
-                for piece in pieces:
-                    rows.write(piece.samples, piece.time)
+                for block in blocks:
+                    rows.write(block.samples, block.time)
         else:
-            with WaveformWriter(partial, names, units, rate, pieces[0].time) as waveform:
-                for piece in pieces:
-                    waveform.write(piece.samples)
+            with WaveformWriter(partial, names, units, rate, blocks[0].time) as waveform:
+                for block in blocks:
+                    waveform.write(block.samples)

@@ -7,20 +7,25 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec.structs import replace
 
 from gearwarden.agent.config import MonitorConfig
 from gearwarden.agent.context import Context
+from gearwarden.agent.delivery.dispatcher import UNNUMBERED
 from gearwarden.agent.host.files import Archive
-from gearwarden.agent.monitoring.acquisition import Piece
-from gearwarden.agent.monitoring.captures import Recorder, save_pieces, suffix
+from gearwarden.agent.monitoring.alarm_link import AlarmLink
+from gearwarden.agent.monitoring.captures import Recorder, save_blocks, suffix
+from gearwarden.agent.monitoring.scoring import Scoring
+from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.monitoring.trends import DAY_SECONDS, Summary, TrendLog, short
 from gearwarden.agent.protocol.commands import Refusal
+from gearwarden.agent.protocol.measurements import SpectraReport, Trend
+from gearwarden.agent.protocol.messages import Learning, State
+from gearwarden.models.decision.verdict import give_verdict
 from gearwarden.models.events import Event, Reading
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.spectra import Spectra
 
 MOST_CAPTURES = 1000
 # Of one sensor alarm or info: a loose plug would otherwise write all day, and push out the rest.
@@ -41,12 +46,13 @@ class ReadingLog:
         config: MonitorConfig,
         folder: Path,
         context: Context,
-        facts: Callable[[], dict[str, Any]],
-        spectra: Callable[[], Spectra | None],
+        facts: Callable[[], State],
+        scoring: Scoring,
     ) -> None:
         """`facts` gives the fields of State that no reading holds."""
         self._machine, self._config, self._context = machine, config, context
-        self._facts, self._spectra = facts, spectra
+        self._facts, self._scoring = facts, scoring
+        self.model: str | None = None  # the version of the one that judges
         self._periods, storage = context.config.report, context.config.storage
         self.captures = Archive(folder / "captures", storage.captures_mb * 1e6, MOST_CAPTURES)
         self.trends = TrendLog(
@@ -59,8 +65,10 @@ class ReadingLog:
             partial(deque, maxlen=CAPTURED_REPEATS_A_DAY)
         )
         self._summary = Summary()
-        self._latest: Reading | None = None
+        self.latest: Reading | None = None
         self._changes = 0
+        self._told_clear = False
+        self._learning: tuple[str, bool] | None = None
         self._samples = 0
         self._signal_seconds = 0.0
         self._started = time.monotonic()
@@ -72,20 +80,23 @@ class ReadingLog:
         self._rate, self._samples, self._signal_seconds = rate, 0, self._seconds()
         self._recorder = Recorder(rate, self._config.capture_before, self._config.capture_after)
 
-    def add(self, piece: Piece) -> None:
-        self._recorder.add(piece)
-        self._samples += len(piece.samples)
+    def add(self, block: TimedBlock) -> None:
+        self._recorder.add(block)
+        self._samples += len(block.samples)
         self._capture = None
 
     def pause(self) -> None:
         """The stream has stopped, for now or for good."""
         self._recorder.finish()
 
-    def note(self, reading: Reading) -> None:
-        earlier, self._latest = self._latest, reading
+    def note(self, reading: Reading, alarms: AlarmLink) -> None:
+        earlier, self.latest = self.latest, reading
         self._summary.add(reading)
         if reading.events:
-            self.tell_events(reading.events)
+            self._tell_events(reading.events, alarms)
+        elif self._told_clear and not _is_clear(reading):  # green is never left standing
+            self._changes += 1
+            self.tell_state()
         elif not earlier or _is_news(earlier, reading):
             self._tell_change()
         now = self._seconds() + 1e-6
@@ -96,7 +107,14 @@ class ReadingLog:
             self._spectra_due = _next_due(self._spectra_due, self._periods.spectra_seconds, now)
             self._tell_spectra("periodic")
 
-    def tell_events(self, events: list[Event]) -> None:
+    def note_learning(self, learning: Learning) -> None:
+        earlier, self._learning = self._learning, (learning.paused, learning.progress == 1)
+        if earlier and earlier[1] != self._learning[1]:
+            self.tell_state()
+        elif earlier != self._learning:
+            self._tell_change()
+
+    def _tell_events(self, events: list[Event], alarms: AlarmLink) -> None:
         events = [
             replace(
                 event, evidence=self.with_capture(event.alarm, event.evidence, _calls_out(event))
@@ -105,40 +123,48 @@ class ReadingLog:
             else event
             for event in events
         ]
-        self._context.post(partial(self._context.reporter.record, events))
+        alarms.take(events, with_model=self._scoring.model is not None)
+        if self._learning:
+            alarms.now()  # so that the state says whether they pause it
         self.tell_state()
         time.sleep(RIGHT_OF_WAY_SECONDS)
         if any(event.event == "raise" and event.kind == "machine" for event in events):
             self._tell_spectra("alarm")
 
     def tell_state(self) -> None:
-        vitals = {"state": "unknown", **self._facts()}
-        if (reading := self._latest) and vitals["connected"]:
-            vitals.update(
+        state, reading = self._facts(), self.latest
+        self._told_clear = bool(reading and state.connected and _is_clear(reading))
+        if reading and state.connected:
+            state = replace(
+                state,
                 state=reading.state,
                 health=_rounded(reading.health),
                 rpm=_rounded(reading.rpm),
                 regime=reading.regime,
                 prognosis=reading.prognosis,
+                doubt=reading.doubt,
+                stopped_since=reading.stopped_since,
             )
-        self._context.post(partial(self._context.reporter.update, self._machine.name, vitals))
+        state = replace(state, last_judged=reading and reading.last_judged)
+        self._context.post(partial(self._context.reporter.update, state))
 
     def tell_trend(self) -> None:
         summary, self._summary, self._changes = self._summary, Summary(), 0
         if not summary.windows:
             return
-        context, fields = self._context, {**summary.fields(), "model": self._facts()["model"]}
+        context, name = self._context, self._machine.name
+        trend = Trend(**UNNUMBERED, machine=name, id="", model=self.model, **summary.fields())
 
         def keep(line: str) -> None:
             context.chores.do(partial(self.trends.append, line))
 
-        context.post(partial(context.reporter.trend, self._machine.name, fields, keep))
+        context.post(partial(context.reporter.trend, trend, keep))
         self.tell_state()
 
     def start_afresh(self) -> None:
         """Another model takes over, whose scores are not to be averaged with this one's."""
+        self.latest = self._learning = None
         self.tell_trend()
-        self._latest = None
 
     def with_capture(
         self, alarm: str, evidence: dict[str, Any], always: bool = False
@@ -149,12 +175,13 @@ class ReadingLog:
         self._capture = self._capture or self._begin_capture(Future())
         return {**evidence, "capture": self._capture}
 
-    def capture_now(self, saved: Future[Path]) -> None:
-        if self._recorder.empty or not self._facts()["connected"]:
-            saved.set_exception(Refusal("no samples are arriving"))
-            return
+    def capture_now(self) -> Future[Path]:
+        if self._recorder.empty or not self._facts().connected:
+            raise Refusal("no samples are arriving")
+        saved: Future[Path] = Future()
         self._capture = self._begin_capture(saved, wait=self._rate is not None)
         self._tell_spectra("capture")
+        return saved
 
     def _may_capture(self, alarm: str) -> bool:
         now, recent = time.monotonic(), self._captured[alarm]
@@ -166,16 +193,16 @@ class ReadingLog:
     def _begin_capture(self, saved: Future[Path], wait: bool = True) -> str:
         path, rate = self.captures.next_path(suffix(self._machine)), self._rate
 
-        def save(pieces: list[Piece]) -> None:
+        def save(blocks: list[TimedBlock]) -> None:
             try:
-                save_pieces(path, self._machine, rate, pieces)
+                save_blocks(path, self._machine, rate, blocks)
             except OSError as error:
                 saved.set_exception(error)
                 raise
             saved.set_result(path)
             self.captures.prune()
 
-        self._recorder.begin(lambda pieces: self._context.chores.do(partial(save, pieces)), wait)
+        self._recorder.begin(lambda blocks: self._context.chores.do(partial(save, blocks)), wait)
         return path.name
 
     def _tell_change(self) -> None:
@@ -183,12 +210,15 @@ class ReadingLog:
         if self._changes <= PROMPT_CHANGES:
             self.tell_state()
 
-    def _tell_spectra(self, cause: str) -> None:
+    def _tell_spectra(self, cause: Literal["periodic", "alarm", "capture"]) -> None:
         context = self._context
-        if context.config.mqtt and (spectra := self._spectra()):
+        if context.config.mqtt and (spectra := self._scoring.spectra()):
             capture = None if cause == "periodic" else self._capture
-            fields = {"cause": cause, "spectra": spectra, "capture": capture}
-            context.post(partial(context.reporter.spectra, self._machine.name, fields))
+            name = self._machine.name
+            report = SpectraReport(
+                **UNNUMBERED, machine=name, id="", cause=cause, spectra=spectra, capture=capture
+            )
+            context.post(partial(context.reporter.spectra, report))
 
     def _seconds(self) -> float:
         if self._machine.kind == "telemetry":
@@ -200,8 +230,14 @@ def _calls_out(event: Event) -> bool:
     return event.kind == "machine" and event.severity != "info"
 
 
+def _is_clear(reading: Reading) -> bool:
+    return give_verdict(reading, ()).standing == "healthy"
+
+
 def _is_news(earlier: Reading, reading: Reading) -> bool:
     if reading.health is not None and earlier.health is None:
+        return True
+    if _is_clear(reading) != _is_clear(earlier):
         return True
     return reading.state != earlier.state and reading.state != "settling"
 

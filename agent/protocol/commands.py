@@ -3,7 +3,7 @@
 gearwarden-control/<device>/command                 Signed(Command)
 gearwarden-control/<device>/reply/<command id>      Reply
 gearwarden-control/<device>/offer/<machine>         Signed(Offer), retained
-gearwarden-control/<device>/chunk/<offer id>/<n>    bytes of the bundle, retained
+gearwarden-control/<device>/chunk/<offer id>/<n>    bytes of the push, retained
 gearwarden-control/<device>/transfer/<machine>      Transfer, retained
 """
 
@@ -11,15 +11,17 @@ import os
 from typing import Annotated, Literal, cast
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from gearwarden.agent.protocol.alarm_state import Seen
 from gearwarden.agent.protocol.base import Message
-from gearwarden.agent.protocol.fates import OrderKind, OrderRecord
-from gearwarden.agent.protocol.messages import topic_level
+from gearwarden.agent.protocol.fates import Fate, OrderKind, OrderRecord
+from gearwarden.agent.protocol.messages import State, topic_level
+from gearwarden.models.machine.description import Limit, Machine
 
 CONTROL_ROOT = "gearwarden-control"
 ORDER_VERSION = 2
-CHUNK_BYTES = 64 * 1024
+CHUNK_BYTES = 60_000  # hosted brokers retain at most 64 KB, the topic included
 MAX_BASELINE_HOURS = 2400
 MAX_SHELF_SECONDS = 30 * 86400
 
@@ -96,11 +98,17 @@ class Inquire(Action, frozen=True, tag="inquire"):
 
     order: Token
     kind: OrderKind
+    by: Text = ""
+    mark: Annotated[str, Meta(pattern=r"^([0-9a-f]{16}:[0-9]{1,15})?(?!\n)$")] = ""
+
+
+class ReadState(Action, frozen=True, tag="state"):
+    """Asks for the machine's State at this moment."""
 
 
 # A deed changes something and has a fate; a query only asks.
 Deed = Acknowledge | Shelve | Capture | Rebaseline | Rollback | Accept
-Query = ListFiles | ReadFile | Ping | Inquire
+Query = ListFiles | ReadFile | ReadState | Ping | Inquire
 AnyAction = Deed | Query
 
 
@@ -110,17 +118,17 @@ def kind_of(deed: Deed) -> OrderKind:
     return cast(OrderKind, deed.__struct_config__.tag)
 
 
-class Order(Message, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True):
+class SignedOrder(Message, frozen=True, kw_only=True, tag_field="type", forbid_unknown_fields=True):
     """What is signed. It names its one target, so that it is worthless anywhere else."""
 
     id: Token
-    serial: Count  # orders the sender's messages; the device never compares it with its clock
+    serial: Count  # rises with each; the device never compares it with its clock
     device: Text
     machine: Text
     by: Text
 
 
-class Command(Order, frozen=True, kw_only=True, tag="command"):
+class Command(SignedOrder, frozen=True, kw_only=True, tag="command"):
     boot: Text  # from the device's Status
     action: AnyAction
     note: Text = ""
@@ -128,17 +136,36 @@ class Command(Order, frozen=True, kw_only=True, tag="command"):
     setup: Text | None = None  # State.setup as the person saw it; refused if that has changed
 
 
-class Offer(Order, frozen=True, kw_only=True, tag="offer"):
-    """A model that waits at the broker until the device takes it."""
+class PushedSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    machine: Machine | None = None  # in place of the gateway's machine file
+    limits: tuple[Limit, ...] | None = None  # in place of its [[limit]] tables only
+
+
+class Offer(SignedOrder, frozen=True, kw_only=True, tag="offer"):
+    """A push, which waits at the broker until the device takes it.
+
+    Its chunks hold a model, PushedSettings as JSON, or the one and then the other. An offer of no
+    bytes only withdraws.
+    """
 
     identity: Text  # from the device's Status
     size: Count
     sha256: Sha256
     chunks: list[Sha256]
+    chunk_bytes: Annotated[int, Meta(ge=1, le=65_536)] = 65_536
+    settings_bytes: Count = 0
+    summary: Text = "a model"  # what it holds, in words
+    note: Text = ""
+    setup: Text | None = None  # as in Command
+    replaces: tuple[OrderRecord, ...] = ()  # what waited at the broker before it
+
+    def record(self, message: str, progress: float | None = None) -> OrderRecord:
+        order = OrderRecord(id=self.id, kind="push", fate="waiting", by=self.by, note=self.note)
+        return order.became("waiting", message, progress)
 
 
 class Signed(Message, frozen=True, kw_only=True):
-    body: bytes  # an Order as JSON
+    body: bytes  # a SignedOrder as JSON
     signature: bytes  # Ed25519
 
 
@@ -153,7 +180,10 @@ class Reply(Message, frozen=True, kw_only=True):
     files: tuple[FileEntry, ...] = ()
     data: bytes = b""
     order: OrderRecord | None = None  # of a deed; while it is "waiting", more replies follow
+    boot: str = ""  # these three answer Ping
     uptime_seconds: float = 0.0
+    mark: str = ""
+    state: State | None = None
 
 
 class Transfer(Message, frozen=True, kw_only=True):
@@ -164,6 +194,14 @@ class Transfer(Message, frozen=True, kw_only=True):
     stage: Literal["receiving", "trial", "installed", "refused"]
     received: int = 0  # bytes
     message: str = ""
+    order: OrderRecord | None = None  # None if the offer was not genuine
+
+    def became(self, fate: Fate, message: str) -> "Transfer":
+        """A push that is put in use goes on waiting until its trial is over."""
+        stage = {"waiting": "trial", "done": "installed"}.get(fate, "refused")
+        trial = " It is on trial until more samples have arrived." * (fate == "waiting")
+        order = self.order and self.order.became(fate, message + trial)
+        return replace(self, stage=stage, message=message, order=order)
 
 
 CONTROL_MESSAGES: dict[str, type[Struct]] = {

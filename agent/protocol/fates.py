@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gearwarden.agent.protocol.base import Report
 
@@ -25,10 +26,16 @@ class OrderRecord(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # Refused only as a warning: a person who has read `message` may send it again, confirmed.
     needs_confirmation: bool = False
     time: str | None = None  # of the last change, on the gateway's clock; None if not its word
+    file: str | None = None  # that a capture made
+    file_size: int = 0
+    mark: str = ""  # from the gateway's answer to Ping, kept by the sender for an Inquire
 
     @property
     def settled(self) -> bool:
         return self.fate != "waiting"
+
+    def became(self, fate: Fate, message: str, progress: float | None = None) -> "OrderRecord":
+        return replace(self, fate=fate, message=message, progress=progress)
 
     def updated(self, news: "OrderRecord") -> "OrderRecord":
         """The better of two accounts of one order, in whichever sequence they arrive.

@@ -1,6 +1,7 @@
 """Signing orders, and deciding which of them a gateway obeys. No clock takes part."""
 
 import heapq
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -10,7 +11,7 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from gearwarden.agent.protocol.commands import Command, Order, Refusal, Signed
+from gearwarden.agent.protocol.commands import Command, Refusal, Signed, SignedOrder
 from gearwarden.agent.protocol.mqtt import secret_path
 from gearwarden.models.errors import InputError
 
@@ -19,10 +20,10 @@ CONTEXT = b"gearwarden order\0"
 MAX_ORDER_BYTES = 500_000
 REMEMBERED_COMMANDS = 4096
 
-OrderT = TypeVar("OrderT", bound=Order)
+OrderT = TypeVar("OrderT", bound=SignedOrder)
 
 
-def sign(order: Order, key: Ed25519PrivateKey) -> bytes:
+def sign(order: SignedOrder, key: Ed25519PrivateKey) -> bytes:
     body = msgspec.json.encode(order)
     return msgspec.json.encode(Signed(body=body, signature=key.sign(CONTEXT + body)))
 
@@ -33,6 +34,11 @@ def claimed_order(payload: bytes) -> dict[str, object]:
         return msgspec.json.decode(_unwrap(payload).body, type=dict[str, object])
     except (Refusal, ValueError, RecursionError):
         return {}
+
+
+def claimed_id(payload: bytes) -> str:
+    claimed = claimed_order(payload).get("id")
+    return claimed if isinstance(claimed, str) and re.fullmatch("[0-9a-f]{16}", claimed) else ""
 
 
 def load_public_key(name: str) -> Ed25519PublicKey:

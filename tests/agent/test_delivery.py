@@ -8,7 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gearwarden.agent.delivery.database import Database
+from gearwarden.agent.delivery.dispatcher import UNNUMBERED
 from gearwarden.agent.delivery.outbox import KINDS, LEAST_BYTES, Outbox
+from gearwarden.agent.protocol.measurements import Trend
 from gearwarden.models.events import Condition
 from support.broker import Broker, Subscriber, wait_for
 from support.chaos import run_chaos
@@ -77,7 +79,8 @@ def test_a_backlog_drains_no_faster_than_it_is_told_to(gateway, heard):
     gateway.configure(mqtt="drain_rate = 10")
     offline = gateway.build()
     for _ in range(22):
-        offline.reporter.trend("box", {"windows": 1, "state": "running"}, lambda _: None)
+        trend = Trend(**UNNUMBERED, machine="box", id="", windows=1, state="running")
+        offline.reporter.trend(trend, lambda _: None)
     offline.abandon()
     began = time.monotonic()
     with gateway.in_process():

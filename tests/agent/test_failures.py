@@ -13,6 +13,7 @@ from gearwarden.agent import service
 from gearwarden.agent.delivery.database import Database
 from gearwarden.agent.host import clock
 from gearwarden.agent.monitoring import acquisition
+from gearwarden.agent.protocol.commands import Shelve
 from gearwarden.firmware_bridge.drivers.serial_stream import FrameSource
 from gearwarden.firmware_bridge.supervisor import Notice
 from gearwarden.models.bundle.file import bundle_version
@@ -94,7 +95,7 @@ def test_a_model_that_was_never_there_stops_the_start_and_one_that_vanishes_does
     model.unlink()
     agent = gateway.build()
     agent.abandon()
-    assert agent.monitors["box"].keeper.version == bundle_version(bundle())
+    assert agent.monitors["box"].store.version == bundle_version(bundle())
 
 
 def test_a_sensor_alarm_that_keeps_returning_costs_no_other_alarm_its_waveform(gateway, heard):
@@ -103,11 +104,11 @@ def test_a_sensor_alarm_that_keeps_returning_costs_no_other_alarm_its_waveform(g
         monitor = agent.monitors["box"]
         for alarm, severity in [("gaps", "warning"), ("gaps", None)] * 10 + [("rate", "info")]:
             monitor._acquisition.put(Notice(alarm, severity))
-            fed = monitor.ask(lambda: monitor.journal._samples).result()
-            wait_for(lambda fed=fed: monitor.journal._samples > fed, "a later moment")
+            fed = monitor.ask(lambda: monitor.readings._samples).result()
+            wait_for(lambda fed=fed: monitor.readings._samples > fed, "a later moment")
     kept = [event["evidence"].get("capture") for event in gateway.stored(event="raise")]
     assert list(map(bool, kept)) == [True] * 4 + [False] * 6 + [True]
-    assert {path.name for path in monitor.journal.captures.files()} == set(filter(None, kept))
+    assert {path.name for path in monitor.readings.captures.files()} == set(filter(None, kept))
 
 
 def test_a_damaged_stored_copy_is_named_with_its_original_and_later_repaired(gateway):
@@ -118,7 +119,7 @@ def test_a_damaged_stored_copy_is_named_with_its_original_and_later_repaired(gat
         path.write_bytes(b"")
     agent = gateway.build()
     agent.abandon()
-    trouble = agent.monitors["box"].keeper.trouble
+    trouble = agent.monitors["box"].store.trouble
     assert str(original) in trouble
     assert str(copy) in trouble
     original.write_bytes(bundle())
@@ -219,15 +220,18 @@ def test_a_damaged_kernel_cache_is_reported_and_compiled_again(gateway, heard, t
         gateway.kill()
 
 
-def test_a_clock_that_jumps_disturbs_neither_order_nor_shelving(gateway, heard, monkeypatch):
+def test_a_clock_that_jumps_disturbs_neither_order_nor_shelving(
+    gateway, broker, heard, monkeypatch
+):
     real = time.time
     monkeypatch.setattr(clock, "clock_synced", lambda: False)
     monkeypatch.setattr(time, "time", lambda: real() - 20 * 365 * 86_400)
-    with gateway.gearbox(speed=20) as gearbox, gateway.in_process() as agent:
+    with gateway.gearbox(speed=20) as gearbox, gateway.online(heard):
         gearbox.broken = True
         # Shelved any earlier, it might still get worse, and so end its shelving.
         raised = heard.wait(EVENTS, alarm="vibration", severity="danger")
-        agent.post(lambda: agent.reporter.shelve("box", "vibration", 600, "ana", ""))
+        with gateway.remote(broker) as remote:
+            remote.command("gw", "box", Shelve("vibration", 600))
         heard.wait(EVENTS, event="shelve")
         monkeypatch.setattr(clock, "clock_synced", lambda: True)
         monkeypatch.setattr(time, "time", real)

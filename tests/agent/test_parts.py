@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from gearwarden.agent.config import load_agent, load_machines
 from gearwarden.agent.host.files import Archive, folder_name
+from gearwarden.agent.host.state_folder import claim_state_folder
 from gearwarden.agent.monitoring import trends
 from gearwarden.agent.monitoring.trends import Summary, TrendLog
 from gearwarden.agent.protocol.messages import machine_topic, parse_topic
-from gearwarden.agent.service import claim_state_folder
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Reading
 from support.gateway import Gateway, machine_text

@@ -4,13 +4,16 @@ import csv
 import hashlib
 import os
 import stat
+import time
 from types import SimpleNamespace
 
 import msgspec
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from gearwarden.agent.lifecycle import control, downloads
+from gearwarden.agent.lifecycle import commands as gateway_commands
+from gearwarden.agent.lifecycle import downloads
+from gearwarden.agent.lifecycle.life import Settings, Trial
 from gearwarden.agent.lifecycle.registry import ModelRegistry
 from gearwarden.agent.protocol import commands, signing
 from gearwarden.agent.protocol.commands import (
@@ -18,9 +21,9 @@ from gearwarden.agent.protocol.commands import (
     Capture,
     Command,
     Offer,
+    Ping,
     ReadFile,
     Refusal,
-    Rollback,
     Shelve,
     Signed,
 )
@@ -28,12 +31,12 @@ from gearwarden.agent.protocol.signing import Gatekeeper, sign
 from gearwarden.models.bundle.file import MAX_BUNDLE_BYTES, bundle_version
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.cli import main
-from gearwarden.tools.remote import rollout, transfers
+from gearwarden.tools.remote import pushes, rollout
 from gearwarden.tools.remote.client import RemoteError
 from gearwarden.tools.remote.keys import load_private_key
-from gearwarden.tools.remote.transfers import pull_file, push
+from gearwarden.tools.remote.transfers import pull_file
 from support.broker import Subscriber, wait_for
-from support.gateway import MACHINE, Gateway, bundle, machine_text
+from support.gateway import MACHINE, Gateway, bundle, machine_text, push
 
 EVENTS, STATE, STATUS = "gearwarden/gw/box/event", "gearwarden/gw/box/state", "gearwarden/gw/status"
 KEY = Ed25519PrivateKey.generate()
@@ -113,7 +116,7 @@ def test_a_model_swaps_in_with_no_sample_lost_and_rolls_back(gateway, heard, cli
     first, second = bundle_version(bundle()), bundle_version(newer)
     with gateway.gearbox(), gateway.online(heard):
         heard.wait(STATE, model=first, connected=True)
-        assert f"gw: model {second} is installed" in cli("push", path, "gw")
+        assert f"gw: Model {second} is installed" in cli("push", path, "gw")
         heard.wait(STATE, model=second, previous_model=first)
         assert first in cli("rollback", "gw")
         cli("rollback", "gw")
@@ -125,23 +128,22 @@ def test_a_model_swaps_in_with_no_sample_lost_and_rolls_back(gateway, heard, cli
     assert orders == [("push", "ana"), ("rollback", "ana"), ("rollback", "ana")]
 
     with gateway.in_process() as agent:  # the pushed model outranks the agent file's older one
-        assert agent.monitors["box"].keeper.version == second
+        assert agent.monitors["box"].store.version == second
     (gateway.folder / "box.gwm").write_bytes(latest := bundle(MACHINE, seed=3))
     with gateway.in_process() as agent:
-        assert agent.monitors["box"].keeper.version == bundle_version(latest)
+        assert agent.monitors["box"].store.version == bundle_version(latest)
 
 
 def test_an_offline_device_gets_its_model_and_resumes_a_broken_download(
     gateway, broker, heard, newer, monkeypatch
 ):
-    for module in (downloads, transfers):
-        monkeypatch.setattr(module, "CHUNK_BYTES", len(newer) // 20)
+    monkeypatch.setattr(pushes, "CHUNK_BYTES", len(newer) // 20)
     with gateway.online(heard):
         pass
     with gateway.remote(broker) as remote:
         waiting = push(remote, "gw", "box", newer)
-        chunks = [f"gearwarden-control/gw/chunk/{waiting.offer}/{n}" for n in range(21)]
-        assert waiting.received == 0 and all(map(remote.retained, chunks[:20]))
+        chunks = [f"gearwarden-control/gw/chunk/{waiting.id}/{n}" for n in range(21)]
+        assert waiting.fate == "waiting" and all(map(remote.retained, chunks[:20]))
     broker.restart()
 
     taken, add = [], downloads.Download.add
@@ -183,7 +185,7 @@ def test_unfit_damaged_foreign_replayed_and_oversized_models_are_refused(
                 push(remote, "gw", "box", model)
         with gateway.remote(broker, stranger) as other, pytest.raises(RemoteError, match="trust"):
             push(other, "gw", "box", newer)
-        assert agent.monitors["box"].keeper.version == bundle_version(bundle())
+        assert agent.monitors["box"].store.version == bundle_version(bundle())
 
         push(remote, "gw", "box", newer)
         old_offer = remote.retained(offers)
@@ -203,7 +205,7 @@ def test_unfit_damaged_foreign_replayed_and_oversized_models_are_refused(
             spy.publish(f"gearwarden-control/gw/chunk/{offer.id}/0", b"abd", retain=True)
             spy.publish(offers, remote.sign(offer))
             assert words in spy.wait(verdicts, offer=offer.id, stage="refused")["message"]
-        assert agent.monitors["box"].keeper.version == bundle_version(bundle())
+        assert agent.monitors["box"].store.version == bundle_version(bundle())
     assert len(gateway.stored(alarm="agent.order_refused")) == 1
     assert len(gateway.stored(event="order")) == 2
 
@@ -213,10 +215,10 @@ def test_the_previous_model_returns_when_the_new_one_fails(
 ):
     feed = Pipeline.feed
     with gateway.gearbox(), gateway.online(heard) as agent, gateway.remote(broker) as remote:
-        keeper = agent.monitors["box"].keeper
+        store = agent.monitors["box"].store
 
         def failing(pipeline, *arguments):
-            if keeper.version == bundle_version(newer):
+            if store.version == bundle_version(newer):
                 raise IndexError("a flaw")
             return feed(pipeline, *arguments)
 
@@ -225,21 +227,21 @@ def test_the_previous_model_returns_when_the_new_one_fails(
         with pytest.raises(RemoteError, match=r"a flaw.*previous model"):
             push(remote, "gw", "box", newer)
         heard.wait(EVENTS, alarm="agent.model", event="raise")
-        assert keeper.version == bundle_version(bundle())
+        assert store.version == bundle_version(bundle())
 
 
 def test_a_model_under_which_the_agent_keeps_dying_is_given_up(gateway, broker, heard, newer):
     with gateway.online(heard), gateway.remote(broker) as remote:
-        assert push(remote, "gw", "box", newer, timeout=0.1).stage != "installed"
+        assert push(remote, "gw", "box", newer, timeout=0.1).fate == "waiting"
         heard.wait(STATE, model=bundle_version(newer))
-    versions = [gateway.build().monitors["box"].keeper.version for _ in range(4)]
+    versions = [gateway.build().monitors["box"].store.version for _ in range(4)]
     assert versions == [bundle_version(newer)] * 3 + [bundle_version(bundle())]
 
 
 def test_a_stop_while_starting_is_clean_and_no_death_of_a_model_on_trial(gateway, newer):
     agent = gateway.build()
-    monitor = agent.monitors["box"]
-    monitor.keeper.install(newer, monitor.check(newer))
+    store = agent.monitors["box"].store
+    store.move_to(store.life.installed(store.bundles.add(newer), Settings(), Trial()))
     agent.abandon()
     # Keys are read after models, and a pipe holds the start there until something is written.
     (key := gateway.folder / "operator.pub").unlink()
@@ -247,12 +249,12 @@ def test_a_stop_while_starting_is_clean_and_no_death_of_a_model_on_trial(gateway
     with key.open("r+b", buffering=0):
         gateway.start(wait=False)
         try:
-            wait_for(lambda: ModelRegistry(gateway.state).entry("box").trial_starts == 1)
+            wait_for(lambda: ModelRegistry(gateway.state).entry("box").life.trial.starts == 1)
             gateway.stop()
         finally:
             gateway.kill()
     assert "is ready" not in gateway.log()
-    assert ModelRegistry(gateway.state).entry("box").trial_starts == 0
+    assert ModelRegistry(gateway.state).entry("box").life.trial.starts == 0
 
 
 def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(
@@ -262,7 +264,7 @@ def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(
         assert seconds == 3
         heard.wait(STATE, lambda state: any(a["event"]["level"] > 1 for a in state["alarms"]))
 
-    monkeypatch.setattr(rollout, "time", SimpleNamespace(sleep=soak))
+    monkeypatch.setattr(rollout, "time", SimpleNamespace(sleep=soak, monotonic=time.monotonic))
     quieter = bundle(MACHINE, gain=0.1)
     (path := tmp_path / "wrong.gwm").write_bytes(quieter)
     with gateway.gearbox(speed=20), gateway.online(heard):
@@ -282,7 +284,7 @@ def test_acknowledging_and_shelving_last_through_a_restart(gateway, broker, hear
     with gateway.online(heard):
         cli("acknowledge", "gw", "box", "vibration", "--note", "order 41")
         cli("shelve", "gw", "box", "vibration", "--hours", 2)
-    heard.wait(EVENTS, event="acknowledge", evidence={"by": "ana", "note": "order 41"})
+    heard.wait(EVENTS, event="acknowledge", where=lambda e: e["evidence"]["note"] == "order 41")
     earlier = heard.wait(STATE)["sequence"]
     with gateway.online(heard), gateway.remote(broker) as remote:
         state = heard.wait(STATE, lambda state: state["sequence"] > earlier)
@@ -296,7 +298,7 @@ def test_acknowledging_and_shelving_last_through_a_restart(gateway, broker, hear
 def test_captures_and_trends_are_pulled_and_a_pull_resumes(
     gateway, broker, heard, cli, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(control, "READ_BYTES", 10_000)
+    monkeypatch.setattr(gateway_commands, "READ_BYTES", 10_000)
     gateway.configure(tables="[report]\ntrend_seconds = 2")
     with gateway.gearbox(), gateway.online(heard), gateway.remote(broker) as remote:
         heard.wait("gearwarden/gw/box/trend")
@@ -339,5 +341,5 @@ def test_with_no_trusted_key_nothing_is_obeyed(gateway, broker, heard):
     gateway.configure(top="")
     with gateway.in_process(), gateway.remote(broker) as remote:
         heard.wait(STATUS, remote=False)
-        with pytest.raises(RemoteError, match="refused: remote changes are off"):
-            remote.command("gw", "box", Rollback(), status=remote.status("gw"))
+        with pytest.raises(RemoteError, match="remote changes are off"):
+            remote.query("gw", "box", Ping(), status=remote.status("gw"))

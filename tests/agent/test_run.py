@@ -96,7 +96,7 @@ def test_an_alarm_is_told_with_its_state_spectra_and_waveform(gateway, heard):
     recording = open_recording(capture, load_machine(gateway.machine_file))
     assert sum(len(chunk.samples) for chunk in recording.chunks()) >= 3 * 4000
     for topic, payload, _ in heard.received:
-        assert msgspec.json.decode(payload, type=MESSAGES[parse_topic(topic).kind]).version == 1
+        assert msgspec.json.decode(payload, type=MESSAGES[parse_topic(topic).kind]).device == "gw"
 
 
 def test_alarm_state_outlives_a_kill_with_no_second_raise_and_no_lost_clear(gateway, heard):

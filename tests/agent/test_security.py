@@ -7,9 +7,8 @@ from gearwarden.agent.protocol.mqtt import MqttSettings
 from gearwarden.models.errors import InputError
 from gearwarden.tools.remote.client import Remote, RemoteError
 from gearwarden.tools.remote.keys import load_private_key
-from gearwarden.tools.remote.transfers import push
 from support.broker import Subscriber, wait_for
-from support.gateway import MACHINE, Gateway, bundle
+from support.gateway import MACHINE, Gateway, bundle, push
 from support.shipped_broker import SECRET, by_certificate, by_password
 
 
@@ -25,7 +24,7 @@ def test_a_gateway_reports_and_takes_a_model_under_the_shipped_rules(shipped, tm
         operator,
     ):
         viewer.wait("gearwarden/gw/box/state", connected=True)
-        assert push(operator, "gw", "box", bundle(MACHINE, seed=2)).stage == "installed"
+        assert push(operator, "gw", "box", bundle(MACHINE, seed=2)).fate == "done"
         assert operator.command("gw", "box", Capture()).files
     assert not gateway.stored(alarm="agent.broker_refuses")
 

@@ -16,14 +16,15 @@ import psutil
 from gearwarden.agent import service
 from gearwarden.agent.config import load_agent
 from gearwarden.agent.monitoring import monitor
-from gearwarden.agent.monitoring.acquisition import Piece
-from gearwarden.agent.monitoring.captures import save_pieces
+from gearwarden.agent.monitoring.captures import save_blocks
+from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.service import Agent
 from gearwarden.firmware_bridge import supervisor
 from gearwarden.models.bundle.file import encode_bundle
 from gearwarden.models.machine.description import load_machine
-from gearwarden.tools.remote.client import Remote
+from gearwarden.tools.remote.client import Remote, require_done
 from gearwarden.tools.remote.keys import load_private_key, write_key_pair
+from gearwarden.tools.remote.pushes import Parcel, send
 from gearwarden.tools.simulator.player import PtyPlayer
 from gearwarden.tools.simulator.schedule import Fault, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
@@ -60,8 +61,14 @@ def bundle(text=MACHINE, seed=1, gain=1):
         path.write_text(text)
         machine = load_machine(path)
         samples = gain * Simulator(machine, seed=seed).read(30)
-        save_pieces(recording, machine, machine.sample_rate, [Piece(samples, 0, False)])
+        save_blocks(recording, machine, machine.sample_rate, [TimedBlock(samples, 0, False)])
         return encode_bundle(train(machine, [recording]))
+
+
+def push(remote, device, machine, model, **options):
+    """The order's record; RemoteError if it is refused."""
+    order = send(remote, device, machine, Parcel(model), **options)
+    return require_done(device, order) if order.settled else order
 
 
 class Gearbox(PtyPlayer):

@@ -3,17 +3,17 @@
 import argparse
 
 from gearwarden.models.errors import InputError
-from gearwarden.tools.remote.options import add_order_arguments, add_target_arguments, open_remote
+from gearwarden.tools.remote import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_target_arguments(parser)
+    options.add_target_arguments(parser)
     parser.add_argument("alarm", metavar="ALARM")
     parser.add_argument(
         "--hours", type=float, default=8.0, help="default: 8; at most 720; 0 ends the shelving"
     )
-    parser.add_argument("--note", default="", help="kept with the event")
-    add_order_arguments(parser)
+    options.add_seen_argument(parser)
+    options.add_order_arguments(parser, note=True)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
 
     if not 0 <= args.hours * 3600 <= MAX_SHELF_SECONDS:
         raise InputError(f"--hours must be from 0 to {MAX_SHELF_SECONDS // 3600}")
-    action = Shelve(args.alarm, args.hours * 3600)
-    with open_remote(args) as remote:
+    action = Shelve(args.alarm, args.hours * 3600, options.seen(args))
+    with options.open_remote(args) as remote:
         print(remote.command(args.device, args.machine, action, note=args.note).message)
     return 0

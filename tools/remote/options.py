@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from gearwarden.models.errors import InputError
 
 if TYPE_CHECKING:
+    from gearwarden.agent.protocol.alarm_state import Seen
     from gearwarden.agent.protocol.mqtt import MqttSettings
     from gearwarden.tools.remote.client import Remote
 
@@ -70,8 +71,10 @@ def add_key_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_order_arguments(parser: argparse.ArgumentParser) -> None:
+def add_order_arguments(parser: argparse.ArgumentParser, note: bool = False) -> None:
     """For the commands that send signed orders."""
+    if note:
+        parser.add_argument("--note", default="", help="kept with the event")
     add_key_argument(parser)
     parser.add_argument("--by", metavar="NAME", help="who gives the order (default: your login)")
     add_broker_arguments(parser)
@@ -80,6 +83,34 @@ def add_order_arguments(parser: argparse.ArgumentParser) -> None:
 def add_target_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("device", metavar="DEVICE")
     parser.add_argument("machine", metavar="MACHINE")
+
+
+def add_seen_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--seen",
+        choices=["info", "warning", "danger"],
+        help="the severity that you saw; the device refuses if it is worse by now",
+    )
+
+
+def seen(args: argparse.Namespace) -> "Seen | None":
+    from gearwarden.agent.protocol.alarm_state import Seen
+
+    if args.seen and not args.alarm:
+        raise InputError("--seen needs the ALARM that you saw")
+    return Seen(args.seen) if args.seen else None
+
+
+def add_yes_argument(parser: argparse.ArgumentParser, when: str) -> None:
+    parser.add_argument("--yes", action="store_true", help=f"go ahead {when}")
+
+
+def add_machine_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--machine",
+        metavar="NAME",
+        help="or a pattern such as 'pump-*'; needed only where a device watches several",
+    )
 
 
 def add_fleet_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,70 +1,93 @@
-"""One model to one device, in words; and the stricter test that a canary has to pass."""
+"""One push to one device, in words; and the stricter test that a canary has to pass."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from gearwarden.agent.protocol.commands import Rollback, Transfer
-from gearwarden.agent.protocol.messages import State, machine_topic
-from gearwarden.models.bundle.file import bundle_version
-from gearwarden.models.events import Event
-from gearwarden.tools.remote.client import Remote, RemoteError, printable
-from gearwarden.tools.remote.transfers import Progress, push
+from gearwarden.agent.protocol.commands import Rollback
+from gearwarden.agent.protocol.fates import OrderRecord
+from gearwarden.agent.protocol.messages import State
+from gearwarden.tools.remote.client import FateUnknown, Remote, RemoteError, printable
+from gearwarden.tools.remote.fleet import Target
+from gearwarden.tools.remote.pushes import Parcel, send
+
+LEAST_JUDGED_WINDOWS = 5
+JUDGING_SECONDS = 15.0  # beyond the soak, for those windows to come
 
 
 @dataclass(frozen=True)
 class Rollout:
     remote: Remote
-    machine: str
-    bundle: bytes
+    parcel: Parcel
+    note: str
     timeout: float
-    progress: Progress
+    progress: Callable[[float], object]  # told of each further share of one push
 
-    def send(self, device: str) -> str:
-        return self._in_words(self._push(device))
+    def send(self, target: Target) -> str:
+        pushed = self._push(target)
+        return pushed.message if pushed.settled else f"waiting: {pushed.message}"
 
-    def try_on_canary(self, device: str, soak: float) -> str:
-        if not self.remote.target(device, self.machine).online:
+    def try_on_canary(self, target: Target, soak: float) -> str:
+        if not self.remote.target(*target).online:
             raise RemoteError("a canary must be online; name another first, or give --canaries 0")
-        before = self._call_outs(device)
-        transfer = self._push(device)
-        if transfer.stage != "installed":
-            raise RemoteError(f"the canary has not proved it: {self._in_words(transfer)}")
+        device, machine = target
+        before = self.remote.state(*target)
+        pushed = self._push(target)
+        if pushed.fate != "done":
+            raise FateUnknown(f"the canary has not proved it yet: {pushed.message}")
         time.sleep(soak)
-        if new := [event for key, event in self._call_outs(device).items() if key not in before]:
-            try:
-                undone = self.remote.command(device, self.machine, Rollback()).message
-            except RemoteError as error:
-                undone = f"It could not be rolled back: {error}"
-            raise RemoteError(f"the canary raised an alarm: {printable(new[0].message)} {undone}")
-        return f"{self._in_words(transfer)}, and raised no alarm as a canary"
+        after, end = self.remote.state(*target), time.monotonic() + JUDGING_SECONDS
+        while after.judged_windows < LEAST_JUDGED_WINDOWS and time.monotonic() < end:
+            time.sleep(0.5)
+            after = self.remote.state(*target)
+        if failing := canary_failing(before, after):
+            undone = "Nothing had changed."
+            if after.setup != before.setup:
+                rollback = self.remote.order(device, machine, Rollback(), setup=after.setup)
+                undone = rollback.message
+                if rollback.fate != "done":
+                    undone = f"The rollback is {rollback.fate}: {undone}"
+            raise RemoteError(f"{printable(failing)} {undone}")
+        return f"{pushed.message} As a canary it judged the running machine, and raised no alarm."
 
-    def _push(self, device: str) -> Transfer:
-        return push(
+    def _push(self, target: Target) -> OrderRecord:
+        shown = 0.0
+
+        def show(news: OrderRecord) -> None:
+            nonlocal shown
+            share = max(shown, 1.0 if news.progress is None else news.progress)
+            self.progress(share - shown)
+            shown = share
+
+        device, machine = target
+        record = send(
             self.remote,
             device,
-            self.machine,
-            self.bundle,
+            machine,
+            self.parcel,
+            note=self.note,
             timeout=self.timeout,
-            progress=self.progress,
+            on_news=show,
         )
+        if record.fate not in ("waiting", "done"):
+            raise RemoteError(f"{record.fate}: {record.message}")
+        return record
 
-    def _call_outs(self, device: str) -> dict[tuple[str, int, str | None], Event]:
-        """By name, level and start: new words for an old alarm make no new one."""
-        state = self.remote.latest(machine_topic(device, self.machine, "state"), State)
-        if state is None:
-            raise RemoteError(f"{device} has reported no state for {self.machine!r}")
-        return {
-            (alarm.event.alarm, alarm.event.level, alarm.since): alarm.event
-            for alarm in state.alarms
-            if alarm.event.severity != "info"
-        }
 
-    def _in_words(self, transfer: Transfer) -> str:
-        model = f"model {bundle_version(self.bundle)}"
-        if transfer.stage == "installed":
-            return f"{model} is installed"
-        if transfer.stage == "trial":
-            return f"{model} is in use, and on trial until more samples have arrived"
-        if transfer.received:
-            return f"{model} is {transfer.received / len(self.bundle):.0%} there; it will carry on"
-        return f"{model} waits at the broker until the device returns"
+def canary_failing(before: State, after: State) -> str:
+    """Why the push has not shown itself fit; empty if it has. Silence alone shows nothing."""
+    # By name, level and start: new words for an old alarm make no new one.
+    old = {(alarm.event.alarm, alarm.event.level, alarm.since) for alarm in before.alarms}
+    for alarm in after.alarms:
+        event = alarm.event
+        if event.severity != "info" and (event.alarm, event.level, alarm.since) not in old:
+            return f"the canary raised an alarm: {event.message}"
+    if after.judged_windows < LEAST_JUDGED_WINDOWS:
+        return (
+            f'the canary did not judge its machine as running, but as "{after.state}". If it does '
+            "run, the model is wrong, perhaps trained in another unit; if not, name another first."
+        )
+    standings = [state.verdict and state.verdict.standing for state in (before, after)]
+    if standings == ["healthy", "suspect"]:
+        return "the canary was healthy, and is now past a limit."
+    return ""
