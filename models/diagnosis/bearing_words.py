@@ -58,8 +58,9 @@ def bursts(hz: float | None, strength: float, channel: str) -> str:
     return f"Bursts of impacts {how}, {strength:.0f} dB above a steady hiss, on channel {channel}."
 
 
-def other_source(defect: Defect, hz: float, source: Source) -> str:
-    seen = f"There are impacts at {hz:.4g} Hz, which fits the {_title(defect)}."
+def other_source(fits: list[Defect], hz: float, source: Source) -> str:
+    cause = f"which fits the {_title(fits[0])}" if fits else "as from a damaged bearing"
+    seen = f"There are impacts at {hz:.4g} Hz, {cause}."
     if source.kind == "part":
         return (
             f"{seen} But they keep step with the {source.name}, as those of vanes or a coupling "

@@ -32,7 +32,7 @@ from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.machine.elements.bearing import SLIP_TOLERANCE
 from gearwarden.models.machine.lines import INPUT_SHAFT
 from gearwarden.models.machine.machine import Machine
-from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, VISIBLE, mains_frequencies
+from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, VISIBLE
 
 LEAST_DEPTH = 0.14
 UNLISTED_DEPTH = 0.2  # with no geometry to vouch for the rate
@@ -105,7 +105,7 @@ class _Examination:
         self._spectra = envelope_spectra(stretches, tops)
 
     def _other_sources(self, doubt: float | None) -> OtherSources:
-        return OtherSources(self._lines, mains_frequencies(self._machine), self._hz, doubt)
+        return OtherSources(self._machine, self._lines, self._hz, doubt)
 
     def run(self) -> None:
         suspects = self._suspects()
@@ -127,13 +127,17 @@ class _Examination:
         for spectra in self._spectra.values():
             own = [d for d in self._defects if d.shaft.order == spectra.shaft]
             slowest = min((0.95 * d.rate for d in own if d.fault != "cage"), default=math.inf)
-            families += find_families(spectra, min(slowest, SLOWEST_RACE), math.inf)
+            families += find_families(
+                spectra, min(slowest, SLOWEST_RACE if self._confirmed else 1), math.inf
+            )
             for rate in {defect.rate for defect in own if defect.fault == "cage"}:
                 families += find_families(spectra, 0.94 * rate, 1.06 * rate, COMB_HARMONICS)
         families.sort(key=lambda family: -family.depth)
         return [_Suspect(family, self._fitting(family)) for family in families]
 
     def _fitting(self, family: Family) -> list[Defect]:
+        if self._machine.rpm_range and not self._confirmed:
+            return []  # at some speed in the range, any rate would fit
         tolerance = GROSS_TOLERANCE if family.depth >= GROSS_DEPTH else SLIP_TOLERANCE
         tolerance = tolerance if self._confirmed else NOMINAL_TOLERANCE
         reach = tolerance + family.bin_orders / 10 / family.order
@@ -171,9 +175,11 @@ class _Examination:
             if source := self._others.of(family, fits[0] if fits else None):
                 if source.kind == "comb":
                     continue
-                if deep and fits and not (named or strangers):
+                # A bearing with eight balls can slip into step with its shaft.
+                doubtful = fits or (source.order == 1 and self._may_be_unlisted(suspect, suspects))
+                if deep and doubtful and not (named or strangers):
                     hz = family.order * self._hz
-                    self._diagnosis.unclear.append(words.other_source(fits[0], hz, source))
+                    self._diagnosis.unclear.append(words.other_source(fits, hz, source))
                 strangers.append(family)
             elif deep and (fits or self._may_be_unlisted(suspect, suspects)):
                 named.append(self._with_rivals(suspect, suspects))
@@ -187,10 +193,16 @@ class _Examination:
         return LEAST_DEPTH / (2 if suspect.family.strength >= healthy + GROWN_DB else 1)
 
     def _may_be_unlisted(self, suspect: _Suspect, suspects: list[_Suspect]) -> bool:
-        family = suspect.family
+        family, machine = suspect.family, self._machine
+        slowest = SLOWEST_RACE * family.spectra.shaft
+        if not self._confirmed:
+            if machine.gear_pairs or machine.planetaries or machine.reciprocating:
+                return False  # only the speed could tell it from a tooth or a valve
+            if machine.rpm_range:
+                slowest = 1.1 * machine.rpm_range[1] / 60 / self._hz
         return (
             family.lines >= 3
-            and family.order >= SLOWEST_RACE * family.spectra.shaft
+            and family.order >= slowest
             and not any(family.is_part_of_comb(every) for every in (2, 3, 4))
             and not any(other.fits for other in self._twins(family, suspects))
             and not any(other.fits and _is_kin(family, other.family) for other in suspects)

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from gearwarden.models.diagnosis.defects import Defect
 from gearwarden.models.diagnosis.families import HARMONICS, PEERS, PEERS_OF_MOVING, Family
 from gearwarden.models.machine.lines import Line
-from gearwarden.models.measure.speed import NOMINAL_TOLERANCE
+from gearwarden.models.machine.machine import Machine
+from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, mains_frequencies
 
 MAINS_MULTIPLES = (2, 4, 6)  # magnetic forces and rectifiers
 # How closely impacts in step with a shaft fit its speed, for each way of knowing that speed.
@@ -27,13 +28,18 @@ class Source(NamedTuple):
 class OtherSources:
     """Gears, vanes and loose parts strike in step with a shaft, which a bearing never does."""
 
-    def __init__(
-        self, lines: list[Line], mains: tuple[float, ...], hz: float, doubt: float | None
-    ) -> None:
+    def __init__(self, machine: Machine, lines: list[Line], hz: float, doubt: float | None) -> None:
         """`hz` is the input shaft's speed, and `doubt` its error; None if it is unconfirmed."""
         self._lines = [line for line in lines if line.kind not in ("bearing", "supply")]
         self._shafts = [line.order for line in lines if line.kind == "shaft" and line.order]
-        self._mains, self._hz, self._doubt = mains, hz, doubt
+        self._mains, self._hz, self._doubt = mains_frequencies(machine), hz, doubt
+        self._poles: tuple[int, ...] = POLES
+        if machine.motor and not machine.on_inverter():
+            self._poles = ()
+        elif machine.motor and machine.motor.poles:
+            self._poles = (machine.motor.poles,)
+        if machine.rpm_range and doubt is None:
+            self._lines, self._shafts = [], []  # they could lie anywhere
 
     def of(self, family: Family, defect: Defect | None) -> Source | None:
         """A family that fits a defect's rate is less readily laid to something else."""
@@ -77,7 +83,7 @@ class OtherSources:
 
     def _may_be_whine(self, family: Family) -> bool:
         """The whine beats at the poles' rate plus slip, but fills only a narrow band."""
-        if not any(0.995 <= family.order / poles <= 1 + MOST_SLIP for poles in POLES):
+        if not any(0.995 <= family.order / poles <= 1 + MOST_SLIP for poles in self._poles):
             return False
         bands = family.spectra.bands[family.rows]
         return bool((bands[:, 1] - bands[:, 0]).max() < WIDER_THAN_WHINE * family.order)

@@ -38,10 +38,11 @@ _SUSPECTED = 1.2
 _FAINT_SHAFT = 0.6
 _UNEXPECTED = 0.7  # what a speed that nobody stated needs more, and from a second line
 _STATED_LEAD = 3.0  # with which the stated speed starts against its rivals
-_CLEAR_LEAD = 1.0
+_CLEAR_LEAD = 1.2
 _NEAR = 0.1  # so far from the stated speed is still what was meant
 _SLOWEST, _FASTEST = 0.2, 3.0  # times a nominal speed
 _HIGHEST_CONSEQUENCE = 12.5  # times the shaft's speed
+_COMPARABLE = 0.7  # of two lines' velocities
 _CAGE = 0.35, 0.45  # turns of any bearing's cage for one of its shaft
 _TO_VELOCITY: dict[str | None, int] = {"velocity": 0, "length": 1}  # powers of the frequency
 _MOST_COMBS = 48
@@ -142,22 +143,13 @@ class SpeedSearch:
         if not (span := search_span(self._machine, stated)):
             return None
         combs = self._combs(psd, span, stated or self._machine.rpm)
-        rivals = [
-            comb
-            for comb in combs
-            if comb.margin >= 0 and not any(self._drives(shaft, comb) for shaft in combs)
-        ]
-        if not rivals:
+        attested = [comb for comb in combs if comb.margin >= 0]
+        shafts = [comb for comb in attested if not any(self._drives(by, comb) for by in combs)]
+        if not shafts:
             return None
-        # The machine next door shakes this machine's sensors less than its own shaft does.
-        faintness = [math.log(max(_moves_more(one, comb) for one in rivals)) for comb in rivals]
-        merits = [
-            comb.score + _STATED_LEAD * comb.stated - min(faint, _STATED_LEAD)
-            for comb, faint in zip(rivals, faintness, strict=True)
-        ]
-        best = rivals[merits.index(max(merits))]
-        first, second, *_ = sorted([*merits, -math.inf], reverse=True)
-        margin = min(first - second - _CLEAR_LEAD, best.margin)
+        best = max(shafts, key=lambda comb: min(_lead(comb, other) for other in shafts))
+        rivals = [comb for comb in attested if comb is not best and not self._drives(best, comb)]
+        margin = min([best.margin, *(_lead(best, rival) - _CLEAR_LEAD for rival in rivals)])
         if margin < 0 or not best.exact:
             return None
         return Speed(60 * best.hz, 1 / (1 + math.exp(-margin)))
@@ -179,7 +171,8 @@ class SpeedSearch:
             off = abs(60 * hz / stated - 1) if stated else math.inf
             margin = score - _ATTESTED
             if off > NOMINAL_TOLERANCE:
-                margin = min(margin, float(row.sum() - row.max())) - _UNEXPECTED
+                margin -= 0 if self._machine.rpm_range else _UNEXPECTED
+                margin = min(margin, float(row.sum() - row.max()) - _UNEXPECTED)
             if 60 * hz < span[0] or self._hums(hz, row):
                 margin = -1.0
             motion = None
@@ -200,21 +193,38 @@ class SpeedSearch:
 
     def _drives(self, shaft: _Comb, other: _Comb) -> bool:
         """Whether the other comb is only a consequence of a shaft at this one's speed."""
-        ratio = other.hz / shaft.hz
-        if 2 * shaft.parts < other.parts or shaft is other:
+        if shaft is other or 2 * shaft.parts < other.parts:
             return False
+        ratio = other.hz / shaft.hz
         named = any(low <= ratio <= high for low, high in self._named_orders)
         if ratio < 1.9:
-            return named and shaft.margin >= 0 and not other.stated
-        if shaft.motion is None or ratio > _HIGHEST_CONSEQUENCE:
+            blurred = shaft.exact and not other.exact and abs(ratio - 1) <= _NEAR
+            lesser = blurred or _is_half_harmonic(other, shaft)
+            return shaft.margin >= 0 and (lesser or (named and not other.stated))
+        if shaft.motion is None or ratio > _HIGHEST_CONSEQUENCE or _is_half_harmonic(shaft, other):
             return False
-        harmonic = abs(ratio / round(ratio) - 1) <= 0.004
-        if other.stated:
-            # A rub makes a slower comb too, but moves the machine less than its shaft does.
-            return (harmonic or named) and _moves_more(shaft, other) >= 0.7
-        if not named and _CAGE[0] <= 1 / ratio <= _CAGE[1]:
-            return False
-        return _moves_more(shaft, other) >= (0.1 if harmonic or named else 0.5)
+        if named or _is_whole(ratio):
+            return _moves_more(shaft, other) >= (_COMPARABLE if other.stated else 0.1)
+        # It may be a bearing's rate that the machine file lacks, or else the machine next door.
+        unlisted = not other.stated and not _CAGE[0] <= 1 / ratio <= _CAGE[1]
+        return unlisted and shaft.score >= 2 * _SUSPECTED and _moves_more(shaft, other) >= 0.5
+
+
+def _lead(comb: _Comb, rival: _Comb) -> float:
+    """The machine next door shakes this machine's sensors less than its own shaft does."""
+    motion = min(max(3 * math.log(_moves_more(comb, rival)), -_STATED_LEAD), _STATED_LEAD)
+    return comb.score - rival.score + _STATED_LEAD * (comb.stated - rival.stated) + motion
+
+
+def _is_whole(number: float) -> bool:
+    return abs(number - round(number)) <= 0.004 * number
+
+
+def _is_half_harmonic(comb: _Comb, shaft: _Comb) -> bool:
+    """A rub or a loose part makes lines between the harmonics, but lesser ones than the shaft's."""
+    halves = _is_whole(2 * comb.hz / shaft.hz) and not _is_whole(comb.hz / shaft.hz)
+    lesser = comb.score <= shaft.score and _moves_more(comb, shaft) < 0.5
+    return halves and lesser and not comb.stated
 
 
 def _moves_more(comb: _Comb, other: _Comb) -> float:
@@ -252,7 +262,10 @@ def _witnesses(machine: Machine, forcing: list[Line]) -> list[_Witness]:
     for line, weights in series:
         low, high = line.span_hz(60)
         for k, weight in enumerate(weights, 1):
-            order, firm = round(k * (low + high) / 2, 9), k == 1 or line.kind == "mesh"
+            order, firm = (
+                round(k * (low + high) / 2, 9),
+                line.kind == "mesh" or (line.kind, k) == ("shaft", 1),
+            )
             if order not in found or found[order].weight < weight:
                 found[order] = _Witness(order, weight, k, (high - low) / (high + low), firm, False)
     return list(found.values())
