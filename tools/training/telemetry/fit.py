@@ -11,51 +11,34 @@ from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
 from gearwarden.models.telemetry.fusion import Classifier, Gate
 from gearwarden.models.telemetry.model import Overview, TelemetryModel
-from gearwarden.models.telemetry.ranges import ANY_REGIME
-from gearwarden.models.telemetry.sensors import FROZEN_READINGS
 from gearwarden.tools.training.scorers.dpca import fit_dpca
 from gearwarden.tools.training.scorers.dpca_selection import principal_axes
 from gearwarden.tools.training.telemetry import labels
 from gearwarden.tools.training.telemetry.clusters import Clustering, clearest, clusterings, sample
-from gearwarden.tools.training.telemetry.quantities import Quantity, quantities
-from gearwarden.tools.training.telemetry.ranges import (
-    MIN_ROWS,
-    find_stops,
-    fit_ranges,
-    hold_last,
-    without_glitches,
-)
+from gearwarden.models.telemetry.quantities import quantities
+from gearwarden.tools.training.telemetry.ranges import fit_ranges
+from gearwarden.tools.training.telemetry.selection import require_enough, select_rows
+from gearwarden.tools.training.telemetry.tables import hold_last
 from gearwarden.tools.training.telemetry.warming import still_warming
 
 DPCA_SCORES = ("t2", "spe", "ewma", "cusum")
-LARGEST_VALUE = 1e30  # beyond lies a logger's mark for "no reading"
 MAX_CLASSIFIED_ROWS = 5000
 MAX_VIEWED_ROWS = 600
-# Pure noise turns round at two readings in three; a smooth or coarse signal hardly ever.
-NOISY_TURNS = 1 / 3
 
 
 def fit_telemetry(
-    machine: Machine, rows: Float64s, runs: NDArray[np.integer[Any]] | None = None
+    machine: Machine, rows: Float64s, runs: NDArray[np.integer[Any]] | None = None, times: Float64s | None = None
 ) -> TelemetryModel:
-    """Rows are in time order, stops included, with NaN for a missing value."""
+    """Rows are in time order, stops included, with NaN for a missing value.
+
+    `runs` changes where a row does not follow from the last; `times` are in seconds.
+    """
     settings = machine.telemetry
     channels = [machine.channels[i] for i in machine.slow_indices()]
     kinds = quantities(channels, settings)
-    rows = np.where(np.abs(rows) < LARGEST_VALUE, rows, np.nan).astype(np.float64)
     paper = settings.method == "paper"
-    _require_enough(rows, channels, "")
-    _refuse_counters(rows, channels, kinds, settings)
-    intervals = len(rows) / np.isfinite(rows).sum(axis=0)
-    if paper:
-        used = np.asarray(np.isfinite(rows).all(axis=1))
-        _require_enough(rows[used], channels, " with no value missing")
-    else:
-        stop, running = find_stops(rows, kinds, settings.window)
-        used = running & np.isfinite(rows).any(axis=1)
-        _require_enough(rows[used], channels, " of steady running")
-        rows[used] = without_glitches(rows[used])
-
+    selection = select_rows(machine, rows, times, settings)
+    rows, used = selection.rows, selection.used.copy()
     filled = hold_last(rows[used])
     scaling = labels.Scaling.of(filled)
     z = scaling.z(filled)
@@ -74,31 +57,15 @@ def fit_telemetry(
     }
     envelope = None
     used[used] = failing[clusters] == 0
-    if paper:
+    if selection.stop is None:
         few = filled[sample(len(filled), MAX_CLASSIFIED_ROWS)]
         summary["agreement"] = labels.cross_validate(few, channels)
     else:
         if failing.any():
-            _require_enough(rows[used], channels, " outside the failure cluster")
+            require_enough(rows[used], channels, " outside the failure cluster")
         warm, notes = still_warming(hold_last(rows[used]), channels, kinds, settings)
         summary["notes"] += notes
-        envelope, summary["regimes"] = fit_ranges(rows[used], channels, kinds, stop, warm, settings)
-        summary["channels"] = [
-            {
-                "name": channel.name,
-                "unit": channel.unit,
-                "quantity": kinds[j],
-                "trained": [
-                    float(envelope.trained[:, 0, j].min()),
-                    float(envelope.trained[:, 1, j].max()),
-                ],
-                "warns": [
-                    edge if abs(edge) < LARGEST_VALUE else None
-                    for edge in envelope.edges[ANY_REGIME, :, j].tolist()
-                ],
-            }
-            for j, channel in enumerate(channels)
-        ]
+        envelope, summary["regimes"] = fit_ranges(rows[used], channels, kinds, selection.stop, warm, settings)
 
     dpca = None
     if machine.kind == "telemetry" and set(DPCA_SCORES) & set(machine.alarm.scorers):
@@ -109,33 +76,17 @@ def fit_telemetry(
         settings=settings,
         mean=scaling.mean,
         deviation=scaling.deviation,
-        intervals=intervals,
-        # Other quantities may rest at a set point or at the end of their scale.
-        noisy=tuple(
-            not paper and kind in ("temperature", "vibration") and _is_noisy(column)
-            for column, kind in zip(rows[used].T, kinds, strict=True)
-        ),
+        intervals=selection.intervals,
+        noisy=selection.noisy(kinds),
         envelope=envelope,
         gate=gate if paper else None,
         classifier=classifier,
         dpca=dpca,
         overview=_overview(z, clusters),
         summary=summary,
+        warnings=tuple(selection.warnings),
+        longest_stop_seconds=selection.longest_stop,
     )
-
-
-def _require_enough(rows: Float64s, channels: list[Channel], which: str) -> None:
-    if len(rows) < MIN_ROWS:
-        raise InputError(
-            f"too little data: telemetry needs at least {MIN_ROWS} rows{which}, and there are "
-            f"{len(rows)}; a few hundred, over the machine's usual duty, are better"
-        )
-    for channel, count in zip(channels, np.isfinite(rows).sum(axis=0), strict=True):
-        if count < MIN_ROWS:
-            raise InputError(
-                f"too little data: channel {channel.name!r} has a value in {count} of the "
-                f"{len(rows)} rows{which}, and needs at least {MIN_ROWS}"
-            )
 
 
 def _label(
@@ -183,27 +134,6 @@ def _label(
         notes.append(doubt)
     summary |= {"risk_weights": weights.tolist(), "risks": risks.tolist(), "spearman": spearman}
     return flags, gate, labels.fit_classifier(z[few], clusters[few], flags), summary
-
-
-def _refuse_counters(
-    rows: Float64s, channels: list[Channel], kinds: list[Quantity], settings: TelemetrySettings
-) -> None:
-    for channel, kind, changes in zip(
-        channels, kinds, np.diff(hold_last(rows), axis=0).T, strict=True
-    ):
-        guessed = kind == "other" and channel.name not in settings.other
-        if guessed and changes.min() >= 0 and np.count_nonzero(changes) >= MIN_ROWS - 1:
-            raise InputError(
-                f"channel {channel.name!r} only ever counts up, like running hours or energy, and "
-                "would soon leave any trained range; take it out of the machine file"
-            )
-
-
-def _is_noisy(column: Float64s) -> bool:
-    changes = np.sign(np.diff(column[np.isfinite(column)]))
-    longest_rest = np.diff(np.flatnonzero(changes), prepend=-1, append=len(changes)).max()
-    turns = np.mean(changes[1:] * changes[:-1] < 0)
-    return bool(turns > NOISY_TURNS and longest_rest < FROZEN_READINGS / 5)
 
 
 def _overview(z: Float64s, clusters: Int64s) -> Overview:

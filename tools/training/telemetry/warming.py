@@ -6,7 +6,7 @@ from gearwarden.models.arrays import Float64s
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
 from gearwarden.tools.training.telemetry.clusters import MAX_ROWS, sample
-from gearwarden.tools.training.telemetry.quantities import Quantity, degrees_per_kelvin
+from gearwarden.models.telemetry.quantities import Quantity, degrees_per_kelvin
 
 MOST_RISE = 80.0  # kelvin: the design rise of a class B winding
 TIME_CONSTANTS = np.geomspace(0.1, 10, 80)  # in lengths of the training rows
