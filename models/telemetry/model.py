@@ -11,12 +11,12 @@ from gearwarden.models.decision.evidence import Departure
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
 from gearwarden.models.scorers.dpca import Dpca
+from gearwarden.models.state.operation import Operation
 from gearwarden.models.telemetry.fusion import AdaptiveGate, Classifier, Gate
 from gearwarden.models.telemetry.operation import OperationTracker
 from gearwarden.models.telemetry.quantities import quantities
 from gearwarden.models.telemetry.ranges import ChannelRange, RangeJudge, Ranges
 from gearwarden.models.telemetry.stops import RUNNING
-from gearwarden.models.state.operation import Operation
 
 LARGEST_Z = 1e9  # keeps squares and float32 finite
 _HARM_REMEMBERED = 100  # rows that were compared and showed none
@@ -75,7 +75,9 @@ class TelemetryModel(Struct, frozen=True, kw_only=True):
             limits["failure"] = 1 - self.settings.working_above if self.gate else 0.5
         return limits | (self.dpca.limits() if self.dpca else {})
 
-    def channel_ranges(self, machine: Machine, regime: int | None = None) -> dict[str, ChannelRange]:
+    def channel_ranges(
+        self, machine: Machine, regime: int | None = None
+    ) -> dict[str, ChannelRange]:
         """By name, over all regimes or in one. The paper's method has none."""
         channels = [machine.channels[i] for i in machine.slow_indices()]
         return {

@@ -41,7 +41,7 @@ class OperationTracker:
         self.faults: dict[int, SensorFault] = {}
 
     def update(self, row: list[float], regime: int, given: Operation | None) -> Operation:
-        """`given` is what the machine's waveforms show, and `regime` the last one that it was in."""
+        """`given` is what the machine's waveforms show, and `regime` its last one."""
         self._latest.add(row)
         values = self._latest.values
         waveforms_run = given is not None and given.state == "running"

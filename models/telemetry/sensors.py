@@ -92,7 +92,7 @@ class SensorWatch:
         self._repeats = self._repeats + running if frozen else 0
         self._last = value
         cold = self._kind == "temperature" and self._watch_cold(value, running)
-        if self._repeats >= FROZEN_READINGS:
+        if self._repeats >= FROZEN_READINGS and not self.fault:
             self.fault = self._fault("flat_line", f"is stuck at {value:.4g}")
         self.sound = not (frozen or cold)
 

@@ -2,12 +2,15 @@
 
 import numpy as np
 
-from gearwarden.models.events import SEVERITY_LEVEL
+from gearwarden.models.bundle.model import Model
 from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
+from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.training.telemetry.fit import fit_telemetry
 
 MOTOR = {"current": "A", "voltage": "V", "temperature": "°C", "humidity": "%", "vibration": "mm/s"}
+PUMP = {"current": "A", "pressure": "bar", "winding": "°C", "vibration": "mm/s", "flow": "m3/h"}
+SENSOR = {"velocity": "mm/s", "housing": "°C"}
 SKAB = {
     "Accelerometer1RMS": "g",
     "Accelerometer2RMS": "g",
@@ -60,11 +63,10 @@ def motor(count, seed=0):
 
 
 def judged(machine, training, rows):
-    """0, 1 for info or 2 for warning for each row, and the last row's condition."""
+    """0, 1 for info or 2 for warning for each row, and the last row's departure."""
     judge = fit_telemetry(machine, training).start(machine)
-    conditions = [judge.judge(row)[1] for row in rows]
-    levels = [SEVERITY_LEVEL[one.severity] if one else 0 for one in conditions]
-    return np.array(levels), conditions[-1]
+    departures = [judge.judge(row)[1] for row in rows]
+    return np.array([1 + one.harmful if one else 0 for one in departures]), departures[-1]
 
 
 def called_out(levels):
@@ -74,3 +76,34 @@ def called_out(levels):
 def write_rows(path, names, rows):
     np.savetxt(path, rows, "%.7g", ",", header=",".join(names), comments="")
     return path
+
+
+def described(units, **extras):
+    """A telemetry machine. `extras` gives a channel's further keys, and "iso" the machine's."""
+    iso = extras.pop("iso", None)
+    channels = tuple(Channel(name, unit, **extras.get(name, {})) for name, unit in units.items())
+    return Machine("pump", channels, "telemetry", iso=iso)
+
+
+def watched(machine, training, rows):
+    """The pipeline's readings, and its events that are more than `info`. `training` may be None."""
+    model = None
+    if training is not None:
+        model = Model(machine=machine, telemetry=fit_telemetry(machine, training))
+    readings = Pipeline(machine, model, None, origin="test").feed(rows)
+    return readings, [e for one in readings for e in one.events if e.severity != "info"]
+
+
+def pump(count, seed=0):
+    """A steady, healthy pump, in the order of PUMP."""
+    noise = np.random.default_rng(seed).normal(size=(count, 5))
+    return [14, 4, 60, 1.8, 30] + noise * [0.15, 0.03, 0.2, 0.08, 0.3]
+
+
+def bursts(hours, step, level=1.8, idle=0.1, seed=0):
+    """Velocity and temperature of a machine that runs two minutes an hour, a row each `step` s."""
+    rng = np.random.default_rng(seed)
+    running = (np.arange(hours * 3600) + 1800) % 3600 < 120
+    share = running.reshape(-1, step).mean(axis=1)
+    velocity = np.maximum(level * share, idle) * np.exp(0.08 * rng.normal(size=len(share)))
+    return np.column_stack([velocity.round(2), 30 + 0.2 * rng.normal(size=len(share))])

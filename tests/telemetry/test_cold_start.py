@@ -8,9 +8,9 @@ from sklearn.mixture import GaussianMixture
 from gearwarden.kernels.telemetry import kde_quantile, mixture_posteriors
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Channel
-from gearwarden.tools.training.summary import describe_telemetry
 from gearwarden.tools.training.telemetry.fit import fit_telemetry
 from gearwarden.tools.training.telemetry.labels import Scaling, fit_gate, risk_weights
+from gearwarden.tools.training.telemetry.summary import describe_telemetry
 from support import shared
 from support.telemetry import called_out, judged, motor, telemetry_machine
 
@@ -49,7 +49,8 @@ def test_motor_feeds_repeats_the_papers_figures():
     assert facts["spearman"] > 0
     assert facts["agreement"]["forest"]["working"] == 1
     assert facts["agreement"]["svm"]["working"] == pytest.approx(0.997, abs=5e-4)
-    assert "agreement with its own pseudo-labels" in "".join(describe_telemetry(model))
+    lines = describe_telemetry(model, telemetry_machine(), verbose=True)
+    assert "Agreement with its own pseudo-labels" in "".join(lines)
     z = (rows[:199] - model.mean) / model.deviation
     gates = [model.gate.threshold, *(fit_gate(z, 0.9, seed).threshold for seed in range(1, 10))]
     print(f"gates from {min(gates):.3f} to {max(gates):.3f}")

@@ -13,7 +13,7 @@ from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.models.telemetry.quantities import Quantity, quantities
 from gearwarden.models.telemetry.ranges import ANY_REGIME, Ranges
 from gearwarden.tools.training.telemetry.ranges import fit_ranges
-from gearwarden.tools.training.telemetry.selection import require_enough, select_rows
+from gearwarden.tools.training.telemetry.selection import select_rows, without_faults
 from gearwarden.tools.training.telemetry.tables import THERMAL, hold_last
 from gearwarden.tools.training.telemetry.warming import still_warming
 
@@ -35,8 +35,8 @@ def extend_telemetry(
     channels = [machine.channels[i] for i in machine.slow_indices()]
     kinds = quantities(channels, settings)
     found = select_rows(machine, rows, times, settings, old.envelope.stop)
-    running = found.rows[found.used]
-    require_enough(running, channels, " of steady running")
+    used, warnings = without_faults(found.rows, found.used, channels, settings)
+    running = found.rows[used]
     warm, notes = still_warming(hold_last(running), channels, kinds, settings)
     new, counts = fit_ranges(running, channels, kinds, old.envelope.stop, warm, settings)
     ranges, places = _joined(old.envelope, new, kinds)
@@ -48,7 +48,7 @@ def extend_telemetry(
         envelope=ranges,
         intervals=np.maximum(old.intervals, found.intervals),
         noisy=tuple(a and b for a, b in zip(old.noisy, found.noisy(kinds), strict=True)),
-        warnings=tuple(found.warnings),
+        warnings=(*warnings, *found.warnings),
         longest_stop_seconds=max(stops, default=None),
         summary=old.summary
         | {

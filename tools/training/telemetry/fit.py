@@ -11,13 +11,17 @@ from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
 from gearwarden.models.telemetry.fusion import Classifier, Gate
 from gearwarden.models.telemetry.model import Overview, TelemetryModel
+from gearwarden.models.telemetry.quantities import quantities
 from gearwarden.tools.training.scorers.dpca import fit_dpca
 from gearwarden.tools.training.scorers.dpca_selection import principal_axes
 from gearwarden.tools.training.telemetry import labels
 from gearwarden.tools.training.telemetry.clusters import Clustering, clearest, clusterings, sample
-from gearwarden.models.telemetry.quantities import quantities
 from gearwarden.tools.training.telemetry.ranges import fit_ranges
-from gearwarden.tools.training.telemetry.selection import require_enough, select_rows
+from gearwarden.tools.training.telemetry.selection import (
+    require_enough,
+    select_rows,
+    without_faults,
+)
 from gearwarden.tools.training.telemetry.tables import hold_last
 from gearwarden.tools.training.telemetry.warming import still_warming
 
@@ -27,7 +31,10 @@ MAX_VIEWED_ROWS = 600
 
 
 def fit_telemetry(
-    machine: Machine, rows: Float64s, runs: NDArray[np.integer[Any]] | None = None, times: Float64s | None = None
+    machine: Machine,
+    rows: Float64s,
+    runs: NDArray[np.integer[Any]] | None = None,
+    times: Float64s | None = None,
 ) -> TelemetryModel:
     """Rows are in time order, stops included, with NaN for a missing value.
 
@@ -55,7 +62,7 @@ def fit_telemetry(
         "clusters": np.bincount(clusters, minlength=len(failing)).tolist(),
         "elbow": [[len(one.centres), one.squares, one.silhouette] for one in found],
     }
-    envelope = None
+    envelope, warnings = None, []
     used[used] = failing[clusters] == 0
     if selection.stop is None:
         few = filled[sample(len(filled), MAX_CLASSIFIED_ROWS)]
@@ -63,15 +70,25 @@ def fit_telemetry(
     else:
         if failing.any():
             require_enough(rows[used], channels, " outside the failure cluster")
+        used, warnings = without_faults(rows, used, channels, settings)
+        if failing.any() and not settings.contains_failure:
+            warnings.append(
+                f"The training rows seem to hold a fault: {failing[clusters].sum():,} of them are "
+                "past a channel's low or high. They were not learned as normal. Check the machine."
+            )
+        summary |= {"rows": int(used.sum()), "left_out": int(np.sum(~used))}
         warm, notes = still_warming(hold_last(rows[used]), channels, kinds, settings)
         summary["notes"] += notes
-        envelope, summary["regimes"] = fit_ranges(rows[used], channels, kinds, selection.stop, warm, settings)
+        envelope, summary["regimes"] = fit_ranges(
+            rows[used], channels, kinds, selection.stop, warm, settings
+        )
 
     dpca = None
     if machine.kind == "telemetry" and set(DPCA_SCORES) & set(machine.alarm.scorers):
         breaks = ~used if runs is None else ~used | (np.diff(runs, prepend=runs[0]) != 0)
         names = [channel.name for channel in channels]
-        dpca = fit_dpca(z[failing[clusters] == 0], np.cumsum(breaks)[used], names, machine.dpca)
+        sound = scaling.z(hold_last(rows[used]))
+        dpca = fit_dpca(sound, np.cumsum(breaks)[used], names, machine.dpca)
     return TelemetryModel(
         settings=settings,
         mean=scaling.mean,
@@ -84,7 +101,7 @@ def fit_telemetry(
         dpca=dpca,
         overview=_overview(z, clusters),
         summary=summary,
-        warnings=tuple(selection.warnings),
+        warnings=(*warnings, *selection.warnings),
         longest_stop_seconds=selection.longest_stop,
     )
 

@@ -138,7 +138,7 @@ def _material_change(
     # One step of a coarse meter may be the smallest of changes.
     least = 1.5 * np.array([_resolution(column) for column in rows.T])
     follows_load = np.isin(kinds, ("drive", "vibration")) & (measured.trained[:, 0] > 0)
-    return np.where(follows_load, np.maximum(np.minimum(material, most), least), material)
+    return np.asarray(np.where(follows_load, material.clip(None, most).clip(least), material))
 
 
 def _edges(
@@ -204,5 +204,3 @@ def _resolution(column: Float64s) -> float:
 
 def _regime_range(rows: Float64s) -> Float64s:
     return np.quantile(rows, RANGE_QUANTILES, axis=0).reshape(2, -1)
-
-

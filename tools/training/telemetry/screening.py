@@ -138,7 +138,9 @@ def find_faults(
     levels = np.array([np.median(filled[stretch], axis=0) for stretch in stretches])
     blocks = _Blocks(levels, np.abs(levels[:, np.array(kinds) == "drive"]))
     # A fault may begin at any time, so each of these is tried as the end of the healthy rows.
-    ends = [end for end in (count // 4, count // 2, 3 * count // 4) if stretches[end][0] >= MIN_ROWS]
+    ends = [
+        end for end in (count // 4, count // 2, 3 * count // 4) if stretches[end][0] >= MIN_ROWS
+    ]
     findings = []
     for j, channel in enumerate(channels):
         if kinds[j] not in ("vibration", "temperature"):
@@ -165,7 +167,7 @@ def find_faults(
         f"The training rows seem to hold a fault: {' and '.join(findings)}, and no change of load "
         f"explains it. Those {faulty.sum():,} rows, from {faulty.argmax() / len(rows):.0%} of the "
         "way through, were not learned as normal. Check the machine. If it is sound, teach the "
-        "model those rows with `train --extend`."
+        "model those rows alone with `train --extend`."
     ]
 
 

@@ -58,7 +58,8 @@ def select_rows(
     rows[:, signals] = hold_last(rows[:, signals]) != 0
     alone = machine.kind == "telemetry"
     if settings.method == "paper":
-        used = np.isfinite(rows).all(axis=1) & (rows[:, signals].any(axis=1) | ~signals.any())
+        on = rows[:, signals].any(axis=1) | ~signals.any()
+        used = np.asarray(np.isfinite(rows).all(axis=1) & on)
         require_enough(rows[used], channels, " with no value missing")
         return Selection(rows, used, intervals, warnings)
 
@@ -74,13 +75,21 @@ def select_rows(
     rows[used] = without_glitches(rows[used])
     if alone:
         screening.refuse_idle(rows[used], channels, kinds)
-    if not settings.contains_failure:
-        faulty, found = screening.find_faults(rows[used], channels, kinds, settings)
-        used[used] = ~faulty
-        warnings = found + warnings
-        require_enough(rows[used], channels, " before what seems to be a fault")
     warnings += screening.constant_channels(rows[used], channels, kinds)
     return Selection(rows, used, intervals, warnings, duty.rule, longest_stop(duty.stopped, times))
+
+
+def without_faults(
+    rows: Float64s, used: Mask, channels: list[Channel], settings: TelemetrySettings
+) -> tuple[Mask, list[str]]:
+    """The used rows less those in which a fault seems to show, and a warning if there are any."""
+    kinds = quantities(channels, settings)
+    faulty, warnings = screening.find_faults(rows[used], channels, kinds, settings)
+    sound = used.copy()
+    sound[used] = ~faulty
+    if warnings:
+        require_enough(rows[sound], channels, " before what seems to be a fault")
+    return sound, warnings
 
 
 def require_enough(rows: Float64s, channels: list[Channel], which: str) -> None:
@@ -126,5 +135,3 @@ def _is_noisy(column: Float64s) -> bool:
     longest_rest = np.diff(np.flatnonzero(changes), prepend=-1, append=len(changes)).max()
     turns = np.mean(changes[1:] * changes[:-1] < 0)
     return bool(turns > NOISY_TURNS and longest_rest < FROZEN_READINGS / 5)
-
-

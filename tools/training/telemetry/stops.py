@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import binary_propagation
+from scipy.ndimage import binary_dilation, binary_propagation
 
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.machine.description import Channel
@@ -41,7 +41,11 @@ def find_stops(
     told = all_running or "run" in kinds
     voters, below, needed = _voters(rows, channels, kinds, levels)
     if "drive" not in kinds and not all_running:
-        voters, below, needed = _resting_vibration(sizes, channels, kinds) or (voters, below, needed)
+        voters, below, needed = _resting_vibration(sizes, channels, kinds) or (
+            voters,
+            below,
+            needed,
+        )
     if told and "drive" not in kinds and not _runs_above(sizes, kinds, voters, below):
         voters, below = voters[:0], below[:0]
     stopped = _stopped(sizes, kinds, voters, below, needed)
@@ -50,6 +54,7 @@ def find_stops(
     # A machine that only runs in short bursts must still be judged for most of each.
     settling = min(2 * window, int(np.median(runs[runs > 0]) // 4)) if runs.any() else 0
     steady = _steady(sizes, kinds, stopped, settling, window)
+    steady &= ~_part_running(sizes[:, voters], stopped)
     falls, stays = _at_rest(sizes, stopped, steady)
     rule = StopRule(
         channels=voters,
@@ -65,7 +70,8 @@ def find_stops(
 def apply_rule(rule: StopRule, rows: Float64s, kinds: list[Quantity], window: int) -> Duty:
     sizes = hold_last(np.abs(rows))
     stopped = _stopped(sizes, kinds, rule.channels, rule.below, rule.needed)
-    return Duty(rule, stopped, _steady(sizes, kinds, stopped, rule.settling_rows, window))
+    steady = _steady(sizes, kinds, stopped, rule.settling_rows, window)
+    return Duty(rule, stopped, steady & ~_part_running(sizes[:, rule.channels], stopped))
 
 
 def longest_stop(stopped: Mask, times: Float64s | None) -> float | None:
@@ -151,10 +157,11 @@ def _resting_vibration(
     far_under = lasting and gap >= REST_GAP and not (rest * scales > LOUDEST_REST).any()
     if not (far_under or (still and gap >= STILL_GAP)):
         return None
-    voting = running >= STILL_GAP * rest
-    if not voting.any():
-        return None
-    return shaking[voting], np.sqrt(rest * running)[voting], int(voting.sum()) // 2 + 1
+    # The axes that rise most from rest tell a run best from a neighbour's.
+    rises = running / rest
+    voting = rises >= rises.max() / 2
+    below = np.maximum(np.sqrt(rest * running), np.minimum(running / 2, REST_GAP * rest))
+    return shaking[voting], below[voting], int(voting.sum()) // 2 + 1
 
 
 def _best_split(values: Float64s) -> float:
@@ -190,6 +197,14 @@ def _steady(
     # On some machines, such as a compressor that fills a tank, the whole run is a ramp.
     steady, running = int(np.sum(~ramped)), int(np.sum(~idle))
     return ~ramped if steady >= max(running / 2, 2 * MIN_ROWS) else ~idle
+
+
+def _part_running(sizes: Float64s, stopped: Mask) -> Mask:
+    """Rows beside a stop that are far under the running level: means over both rest and running."""
+    if stopped.all():
+        return stopped
+    weak = (sizes < np.median(sizes[~stopped], axis=0) / 2).any(axis=1)
+    return np.asarray(weak & binary_dilation(stopped))
 
 
 def _with_ramps(idle: Mask, sizes: Float64s, least: Float64s, half: int) -> Mask:

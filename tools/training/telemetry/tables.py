@@ -31,5 +31,3 @@ def without_glitches(rows: Float64s) -> Float64s:
     low = np.minimum(lasting.min(axis=0), usual[0])
     high = np.maximum(lasting.max(axis=0), usual[1])
     return np.where((rows < 2 * low - high) | (rows > 2 * high - low), np.nan, rows)
-
-

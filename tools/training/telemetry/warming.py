@@ -5,8 +5,8 @@ import numpy as np
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
-from gearwarden.tools.training.telemetry.clusters import MAX_ROWS, sample
 from gearwarden.models.telemetry.quantities import Quantity, degrees_per_kelvin
+from gearwarden.tools.training.telemetry.clusters import MAX_ROWS, sample
 
 MOST_RISE = 80.0  # kelvin: the design rise of a class B winding
 TIME_CONSTANTS = np.geomspace(0.1, 10, 80)  # in lengths of the training rows

@@ -8,8 +8,8 @@ import pytest
 from gearwarden.models.errors import InputError
 from gearwarden.tools.simulator.schedule import Fault, plant_duty
 from gearwarden.tools.simulator.simulator import Simulator
-from gearwarden.tools.training.summary import describe_telemetry
 from gearwarden.tools.training.telemetry.fit import fit_telemetry
+from gearwarden.tools.training.telemetry.summary import describe_telemetry
 from support.telemetry import MOTOR, called_out, judged, motor, telemetry_machine
 
 CURRENT, VOLTAGE, TEMPERATURE, HUMIDITY, VIBRATION = range(5)
@@ -34,7 +34,7 @@ def test_a_warm_up_in_training_does_not_blind_it_to_overheating():
     assert called_out(judged(telemetry_machine(), training, rows)[0])
     assert not fit_telemetry(telemetry_machine(), training).summary["notes"]
     unfinished = fit_telemetry(telemetry_machine(), training[:400])
-    assert "temperature was still rising" in describe_telemetry(unfinished)[-1]
+    assert "temperature was still rising" in describe_telemetry(unfinished, telemetry_machine())[-1]
 
 
 def test_an_unfinished_warm_up_is_followed_to_its_end_but_a_steady_climb_is_not():
@@ -228,7 +228,7 @@ def test_too_little_data_is_a_clear_error():
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_odd_tables_train_and_do_not_warn_on_themselves(seed):
+def test_odd_tables_are_refused_as_stopped_or_do_not_warn_on_themselves(seed):
     rng = np.random.default_rng(seed)
     count, width = int(rng.choice([30, 70, 300])), int(rng.integers(1, 5))
     columns = [
@@ -241,5 +241,10 @@ def test_odd_tables_train_and_do_not_warn_on_themselves(seed):
     ]
     rows = np.column_stack([columns[j] for j in rng.integers(6, size=width)])
     machine = telemetry_machine({name: MOTOR[name] for name in list(MOTOR)[-width:]})
-    json.dumps(fit_telemetry(machine, rows).summary, allow_nan=False)
+    try:
+        model = fit_telemetry(machine, rows)
+    except InputError as error:
+        assert "stopped" in str(error)
+        return
+    json.dumps(model.summary, allow_nan=False)
     assert not called_out(judged(machine, rows, rows)[0])
