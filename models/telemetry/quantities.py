@@ -3,7 +3,7 @@
 import re
 from typing import Literal, get_args
 
-from gearwarden.kernels.units import Unit, find_unit
+from gearwarden.kernels.units import Unit, find_unit, without_detector
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.machine.telemetry_settings import DRIVE_QUANTITIES, TelemetrySettings
@@ -90,10 +90,6 @@ def is_speed(channel: Channel) -> bool:
     unit = find_unit(channel.unit)
     named = any(word in channel.name.lower() for word in _SPEED_WORDS)
     return named or channel.role == "speed" or bool(unit and unit.quantity == "frequency")
-
-
-def without_detector(unit: str) -> str:
-    return re.sub(r"(?i)(?<=\S)[\s_,-]*\(?(rms|pk|peak|eff)\)?$", "", unit)
 
 
 def _unit_of(channel: Channel, quantity: str) -> Unit | None:
