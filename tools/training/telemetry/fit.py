@@ -62,7 +62,8 @@ def fit_telemetry(
         "clusters": np.bincount(clusters, minlength=len(failing)).tolist(),
         "elbow": [[len(one.centres), one.squares, one.silhouette] for one in found],
     }
-    envelope, warnings = None, []
+    envelope = None
+    warnings: list[str] = []
     used[used] = failing[clusters] == 0
     if selection.stop is None:
         few = filled[sample(len(filled), MAX_CLASSIFIED_ROWS)]
