@@ -57,15 +57,19 @@ class Supervisor:
         *,
         window: float | None = None,
         silence: float | None = None,
+        check: Callable[[Block], bool] | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        """Given the seconds in a `window`, blocks are few and large, yet prompt at its end."""
+        """Given the seconds in a `window`, blocks are few and large, yet prompt at its end.
+
+        `check` sees each block first. It may raise SourceError, or return False to drop it.
+        """
         self.source = source
         self.window = window
         self.counters = Counters()
         self.last_error: SourceError | None = None  # of the latest attempt to open or read
         self.heartbeat = clock()  # moves on while the loop turns, with or without a sensor
-        self._silence, self._clock = silence, clock
+        self._silence, self._check, self._clock = silence, check, clock
         self._info: StreamInfo | None = None
         self._raised: dict[str, bool] = {}
         self._gap = False
@@ -119,7 +123,8 @@ class Supervisor:
                 raise
             self.heartbeat = now = self._clock()
             if block:
-                yield from self._accept(block, now)
+                if not self._check or self._check(block):
+                    yield from self._accept(block, now)
                 continue
             if self.source.is_holding_back():
                 continue

@@ -23,6 +23,7 @@ class TimedSource(Source):
     def __init__(self, inner: Source, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__(inner.stream, inner.place)
         self._inner, self._clock = inner, clock
+        self.usual_wait = inner.usual_wait
         self._stated = self._rate = 0.0  # zero until the first samples have been timed
         self._meter = RateMeter()
         self._waiting: deque[Block] = deque()
@@ -33,7 +34,6 @@ class TimedSource(Source):
         self._inner.open()
         self._meter, self._failure = RateMeter(), None
         self.full_scale = self._inner.full_scale
-        self.usual_wait = self._inner.usual_wait
 
     def read(self, wanted: int = 1) -> Block | None:
         if not self._rate:

@@ -14,10 +14,11 @@ from typing import NamedTuple
 from gearwarden.agent.monitoring.held_values import HeldValues
 from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.monitoring.timed_block import TimedBlock as Piece
-from gearwarden.firmware_bridge.config import SourceConfig, exclusive_device
+from gearwarden.firmware_bridge.config import SerialTable, SourceConfig, exclusive_device
 from gearwarden.firmware_bridge.factory import make_source
 from gearwarden.firmware_bridge.source import Block, SourceError, StreamInfo
 from gearwarden.firmware_bridge.supervisor import ALARMS, PARTIAL, SILENCE, Notice, Supervisor
+from gearwarden.firmware_bridge.unit_check import UnitCheck
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Machine
 
@@ -185,7 +186,13 @@ def _supervise(
         source = make_source(config, names, units, machine.sample_rate, telemetry=telemetry)
     except SourceError as error:
         raise InputError(f"source of {machine.name!r}: {error}") from error
-    return Supervisor(source, window=machine.window_seconds(), silence=config.silence)
+    check = None
+    # Only a serial stream's unit rests on what someone typed. An IEPE sensor that is still
+    # settling can show any steady level.
+    if isinstance(config, SerialTable) and not telemetry:
+        waveforms = machine.indices("waveform")
+        check = UnitCheck(source, [own for own, i in enumerate(columns) if i in waveforms])
+    return Supervisor(source, window=machine.window_seconds(), silence=config.silence, check=check)
 
 
 def _share_channels(

@@ -17,7 +17,7 @@ from gearwarden.firmware_bridge.source import StreamInfo
 from gearwarden.models.machine.description import Channel, Machine, load_machine
 from gearwarden.tools import cli
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
-from gearwarden.tools.setup import listening
+from gearwarden.tools.setup import sensor_trial
 from gearwarden.tools.setup.recorder import Plan, _Waveforms
 from gearwarden.tools.simulator.player import PtyPlayer
 from support.broker import DEADLINE, Broker, free_port
@@ -40,10 +40,10 @@ def _patient_with_a_player_that_is_held_up(monkeypatch):
 @pytest.fixture
 def listen_by_the_stream(monkeypatch):
     """Doctor's seconds pass only as samples arrive, so it hears as much on any computer."""
-    take, blocks, began = listening.Listener.take, [], time.monotonic()
+    take, blocks, began = sensor_trial.SensorTrial.take, [], time.monotonic()
 
-    def note(listener, item):
-        take(listener, item)
+    def note(trial, item):
+        take(trial, item)
         if isinstance(item, TimedBlock):
             blocks.append(item)
 
@@ -52,8 +52,8 @@ def listen_by_the_stream(monkeypatch):
         ends = [block.time + len(block.samples) / 1000 for block in blocks] or [0]
         return min(ends[-1] - ends[0], sum(len(block.samples) for block in blocks) / 1000)
 
-    monkeypatch.setattr(listening.Listener, "take", note)
-    monkeypatch.setattr(listening, "time", SimpleNamespace(monotonic=seconds))
+    monkeypatch.setattr(sensor_trial.SensorTrial, "take", note)
+    monkeypatch.setattr(sensor_trial, "time", SimpleNamespace(monotonic=seconds))
 
 
 def write_files(folder, source, machine=MACHINE, **agent):
@@ -79,7 +79,7 @@ def read(folder, machine):
 def test_doctor_lists_every_kind_of_device(capsys):
     assert cli.main(["doctor"]) == 0
     titles = [line for line in capsys.readouterr().out.splitlines() if not line.startswith(" ")]
-    assert titles == ["Serial ports", "Linux IIO", "Audio", "MCC 172", "NI-DAQmx"]
+    assert titles == ["Serial ports", "SPI", "Linux IIO", "Audio", "MCC 172", "NI-DAQmx"]
 
 
 def test_doctor_passes_a_sound_set_up(tmp_path, capsys, listen_by_the_stream):

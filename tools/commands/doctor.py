@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if not args.agent:
-        from gearwarden.tools.setup.hardware import survey
+        from gearwarden.tools.setup.hardware import list_hardware
 
-        print(*survey(), sep="\n")
+        print(*list_hardware(), sep="\n")
         return 0
     if not 1 <= args.seconds <= 3600:
         raise InputError("--seconds must be from 1 to 3600")

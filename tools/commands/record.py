@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     if len(chosen) != 1:
         names = ", ".join(repr(machine.name) for machine in machines)
         raise InputError(f"{args.agent}: choose one of {names} with --machine")
-    machine, source = machines[chosen[0]], config.monitors[chosen[0]].source
+    machine, monitor = machines[chosen[0]], config.monitors[chosen[0]]
 
     snapshots = args.every is not None
     window = machine.window_seconds()
@@ -47,5 +47,5 @@ def run(args: argparse.Namespace) -> int:
     plan = Plan(seconds * args.snapshots, seconds, args.every) if snapshots else Plan(seconds)
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    print(record(machine, source, args.output, plan))
+    print(record(machine, monitor, args.output, plan))
     return 0

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import stat
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,29 +9,29 @@ from msgspec.structs import replace
 
 from gearwarden.agent.config import AgentConfig, MonitorConfig, load_machines
 from gearwarden.agent.host import clock
-from gearwarden.agent.protocol.mqtt import CREDENTIAL, MqttSettings, make_client
+from gearwarden.agent.protocol.mqtt import CREDENTIAL
 from gearwarden.agent.protocol.signing import load_public_key
 from gearwarden.models.bundle.file import load_bundle
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.warm_up import warm_up
-from gearwarden.tools.remote.client import Remote
+from gearwarden.tools.setup.broker_check import check_broker
 from gearwarden.tools.setup.checks import Check
-from gearwarden.tools.setup.listening import Listener, listen
+from gearwarden.tools.setup.sensor_trial import SensorTrial, listen
 
 LEAST_FREE_MB = 50
 
 
 def check_up(config: AgentConfig, seconds: float | None) -> Iterator[Check]:
     """Listen for `seconds`. With None, only read the files; that also compiles the kernels."""
-    listeners: list[Listener] = []
+    trials: list[SensorTrial] = []
     for monitor, machine in zip(config.monitors, load_machines(config), strict=True):
         try:
-            yield _prepare(monitor, machine, listeners, seconds is not None)
+            yield _prepare(monitor, machine, trials, seconds is not None)
         except InputError as error:
             yield Check("FAIL", machine.name, str(error))
     yield from _keys(config)
-    yield from _broker(config.mqtt, connect=seconds is not None)
+    yield from check_broker(config.mqtt, config.device, connect=seconds is not None)
     if seconds is None:
         return
     yield _disk(config)
@@ -41,11 +40,11 @@ def check_up(config: AgentConfig, seconds: float | None) -> Iterator[Check]:
     else:
         words = f"not synchronised ({clock.now()}); events will say so. Set up NTP"
         yield Check("warn", "clock", words)
-    yield from listen(listeners, seconds)
+    yield from listen(trials, seconds)
 
 
 def _prepare(
-    monitor: MonitorConfig, machine: Machine, listeners: list[Listener], live: bool
+    monitor: MonitorConfig, machine: Machine, trials: list[SensorTrial], live: bool
 ) -> Check:
     model = load_bundle(Path(monitor.model)) if monitor.model else None
     if model and not machine.sample_rate:
@@ -53,7 +52,7 @@ def _prepare(
     rate = (model.sample_rate if model else None) or machine.sample_rate
     if rate or machine.kind == "telemetry":
         warm_up(machine, model, rate)
-    listeners.append(Listener(machine, monitor.source, model, find_rate=live))
+    trials.append(SensorTrial(machine, monitor, model, find_rate=live))
     if model:
         return Check("ok", machine.name, "the model fits the machine, and passes its test vectors")
     learning = f"a baseline is learned over {monitor.baseline_hours:g} h of running"
@@ -72,31 +71,6 @@ def _keys(config: AgentConfig) -> Iterator[Check]:
             return
     count = len(config.trusted_keys)
     yield Check("ok", "keys", f"{count} trusted" if count else "none, so remote changes are off")
-
-
-def _broker(mqtt: MqttSettings | None, connect: bool) -> Iterator[Check]:
-    if not mqtt:
-        yield Check("warn", "broker", "none is set, so events are only stored and printed")
-        return
-    if mqtt.protocol == "3.1.1":
-        words = "in MQTT 3.1.1, an event that its access rules forbid is lost without a word"
-        yield Check("warn", "broker", words)
-    names = (mqtt.password_file, mqtt.key_file, mqtt.cert_file, mqtt.ca_file)
-    if any(name and name.startswith(CREDENTIAL) for name in names):
-        yield Check("warn", "broker", "not tried: systemd gives credentials only to the service")
-        return
-    try:
-        if connect:
-            with Remote(mqtt, None):
-                how = "over TLS" if mqtt.tls else "unencrypted"
-                yield Check("ok", "broker", f"{mqtt.host}:{mqtt.port} accepts us, {how}")
-        else:
-            make_client(mqtt)  # reads the password and the certificates
-    except InputError as error:
-        yield Check("FAIL", "broker", str(error))
-    for secret in map(Path, filter(None, names[:2])):
-        if secret.exists() and secret.stat().st_mode & stat.S_IROTH:
-            yield Check("warn", "broker", f"every user can read {secret}; run chmod o-r on it")
 
 
 def _disk(config: AgentConfig) -> Check:

@@ -11,6 +11,7 @@ from gearwarden.firmware_bridge.source import SourceError
 
 # Title, driver, and the extra that brings its library.
 DRIVERS = (
+    ("SPI", "spi", "spi"),
     ("Linux IIO", "iio", ""),
     ("Audio", "audio", "audio"),
     ("MCC 172", "mcc172", "mcc"),
@@ -18,7 +19,7 @@ DRIVERS = (
 )
 
 
-def survey() -> Iterator[str]:
+def list_hardware() -> Iterator[str]:
     yield from _section("Serial ports", _ports())
     for title, driver, extra in DRIVERS:
         try:

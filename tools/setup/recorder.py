@@ -9,16 +9,16 @@ from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
+from gearwarden.agent.config import MonitorConfig
 from gearwarden.agent.monitoring.acquisition import Acquisition, TimedBlock
 from gearwarden.agent.protocol.waveform_file import TelemetryWriter, WaveformWriter
-from gearwarden.firmware_bridge.config import SourceConfig
 from gearwarden.firmware_bridge.source import StreamInfo
 from gearwarden.firmware_bridge.supervisor import SILENCE, Notice
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.windows import window_length
 from gearwarden.tools.progress import progress
-from gearwarden.tools.setup.listening import last_items
+from gearwarden.tools.setup.sensor_trial import last_items
 
 log = logging.getLogger(__name__)
 
@@ -32,11 +32,16 @@ class Plan:
     every: float | None = None  # from the start of one snapshot to the start of the next
 
 
-def record(machine: Machine, source: SourceConfig, folder: Path, plan: Plan) -> str:
+def record(machine: Machine, monitor: MonitorConfig, folder: Path, plan: Plan) -> str:
     """Returns a line that says what was saved."""
-    acquisition = Acquisition(machine, source)
+    acquisition = Acquisition(machine, monitor.source, monitor.slow_sources)
     folder.mkdir(parents=True, exist_ok=True)
     files = _Rows(folder) if machine.kind == "telemetry" else _Waveforms(folder, machine, plan)
+    # A source that is silent from the start is a mistake; a later silence is only a gap.
+    silences, window = (
+        {SILENCE, *(s.alarm(SILENCE) for s in acquisition.slow)},
+        machine.window_seconds(),
+    )
     acquisition.start()
     try:
         with (
@@ -53,7 +58,7 @@ def record(machine: Machine, source: SourceConfig, folder: Path, plan: Plan) -> 
                     case TimedBlock() as block:
                         files.write(block)
                     case Notice(alarm, severity, message) if severity:
-                        if alarm == SILENCE and not files.stream:
+                        if alarm in silences and not files.count and files.seconds < window:
                             raise InputError(message)
                         log.warning("%s", message)
                 bar.update(min(files.seconds, plan.seconds) - bar.n)
