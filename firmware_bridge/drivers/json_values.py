@@ -52,3 +52,10 @@ def as_time(value: object) -> float | None:
             number = moment.timestamp() if moment.tzinfo else math.nan  # a zone is never guessed
     candidates = (number / ticks for ticks in (1, 1e3, 1e6, 1e9))
     return next((seconds for seconds in candidates if EARLIEST <= seconds < LATEST), None)
+
+
+def is_date(value: object) -> bool:
+    """Whether it is an ISO 8601 date and time, with a zone or without."""
+    with suppress(ValueError):
+        return isinstance(value, str) and ":" in value and bool(datetime.fromisoformat(value))
+    return False

@@ -11,7 +11,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gearwarden.firmware_bridge.config import Mqtt, MqttValue
-from gearwarden.firmware_bridge.drivers.json_values import ABSENT, as_number, as_time, decode, find
+from gearwarden.firmware_bridge.drivers.json_values import (
+    ABSENT,
+    as_number,
+    as_time,
+    decode,
+    find,
+    is_date,
+)
 from gearwarden.firmware_bridge.drivers.named_values import match_channels
 from gearwarden.firmware_bridge.row_interval import (
     FIRST_ROW_SECONDS,
@@ -146,10 +153,11 @@ class RowBuilder:
         if retained and not (moment and abs(unix - moment) <= oldest):
             raise ValueError("there is only a retained message, which may be old")
         # With no stamp, a repeat cannot be told from a steady value.
+        stamped = moment or any(map(is_date, stamps))
+        if stamped and (hash(payload) in topic.recent or (moment and moment < topic.latest)):
+            raise ValueError("the time in its messages does not move on")
+        topic.recent.append(hash(payload))
         if moment:
-            if hash(payload) in topic.recent or moment < topic.latest:
-                raise ValueError("the time in its messages does not move on")
-            topic.recent.append(hash(payload))
             topic.latest = min(moment, unix)  # one wrong time ahead must not shut out the rest
         return moment
 

@@ -40,6 +40,7 @@ def _patient_with_a_player_that_is_held_up(monkeypatch):
 @pytest.fixture
 def listen_by_the_stream(monkeypatch):
     """Doctor's seconds pass only as samples arrive, so it hears as much on any computer."""
+    monkeypatch.setattr(sensor_trial.SensorTrial, "starting_seconds", lambda _: 0)
     take, blocks, began = sensor_trial.SensorTrial.take, [], time.monotonic()
 
     def note(trial, item):

@@ -27,8 +27,8 @@ def read(source, count):
     return blocks
 
 
-def numbers(blocks):
-    return np.concatenate([block.samples for block in blocks]) / G
+def numbers(blocks, rig):
+    return np.concatenate([block.samples for block in blocks]) / G / rig.step
 
 
 @every_source
@@ -45,7 +45,7 @@ def test_blocks_come_in_the_machines_order_and_units_at_the_real_rate(make_rig, 
         assert block.sample_rate == pytest.approx(rig.rate)
         assert not block.gap
     first = np.full(5, 7) if rig.telemetry else np.arange(50)
-    np.testing.assert_allclose(numbers(blocks), first[:, None] + [0, 0.25], atol=1e-4)
+    np.testing.assert_allclose(numbers(blocks, rig), first[:, None] + [0, 0.25], atol=1e-4)
 
 
 @every_source
@@ -82,7 +82,7 @@ def test_a_loss_is_a_gap_at_the_right_sample(make_rig, kind):
         rig.send(30)
         blocks = read(source, 30)
     assert [block.gap for block in blocks] == [True] + [False] * (len(blocks) - 1)
-    np.testing.assert_allclose(numbers(blocks)[:, 0], np.arange(130, 160), atol=1e-3)
+    np.testing.assert_allclose(numbers(blocks, rig)[:, 0], np.arange(130, 160), atol=1e-3)
 
 
 @every_source

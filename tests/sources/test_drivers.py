@@ -2,6 +2,7 @@
 
 import os
 import struct
+import subprocess
 from contextlib import closing
 from itertools import count
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ import pytest
 from gearwarden.firmware_bridge.drivers import serial_stream
 from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.source import SourceError
+from support import ROOT, program
 from support.broker import wait_for
 from support.rigs import AudioRig, G, IioRig, MccRig, NiRig, TextRig, source_from
 
@@ -149,3 +151,45 @@ def test_settings_that_cannot_work_are_refused_at_once(table, options, words):
 def test_a_misspelt_key_is_refused():
     with pytest.raises(msgspec.ValidationError, match="baudrate"):
         source_from({"type": "serial-text", "port": "p", "baudrate": 9600})
+
+
+@pytest.mark.parametrize(("keys", "scale"), [({}, 0.004785), ({"range": 4}, 0.001196)])
+def test_iio_gets_its_range_and_room_in_its_fifo(make_rig, keys, scale):
+    rig = make_rig(IioRig)
+    rig.plug()
+    (rig.device / "in_accel_scale_available").write_text("0.000598 0.001196 0.002392 0.004785\n")
+    for axis in "xy":
+        (rig.device / f"buffer0/in_accel_{axis}_type").write_text("be:s16/16>>0\n")
+    with closing(source_from(rig.table | keys, rate=4000)) as source:
+        source.open()
+        np.testing.assert_allclose(source.full_scale / G, keys.get("range", 16), rtol=0.01)
+    assert float((rig.device / "in_accel_scale").read_text()) == scale
+    assert (rig.device / "buffer0/watermark").read_text() == "16"
+    with (
+        closing(source_from(rig.table | {"range": 5})) as source,
+        pytest.raises(SourceError, match=r"can be 2, 4, 7\.99, 16, not 5"),
+    ):
+        source.open()
+
+
+def test_an_mcc_lock_file_that_cannot_be_opened_is_explained(make_rig, monkeypatch, tmp_path):
+    from gearwarden.firmware_bridge.drivers import mcc172
+
+    rig = make_rig(MccRig)
+    rig.plug()
+    monkeypatch.setattr(mcc172, "LOCK_FILE", tmp_path)  # a folder, which not even root can write
+    with closing(rig.source()) as source, pytest.raises(SourceError, match="chown root"):
+        source.open()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="systemd-tmpfiles sets the owners of its files")
+def test_the_mcc_lock_file_becomes_roots_even_if_a_user_made_it(tmp_path):
+    (tmp_path / "tmp").mkdir()
+    (tmp_path / "tmp").chmod(0o1777)
+    (lock := tmp_path / "tmp/.mcc_spi_lockfile").touch()
+    os.chown(lock, 1000, 1000)
+    rules = ROOT / "systemd/gearwarden.tmpfiles"
+    subprocess.run(
+        [program("systemd-tmpfiles"), "--create", f"--root={tmp_path}", rules], check=True
+    )
+    assert (lock.stat().st_uid, lock.stat().st_mode & 0o777) == (0, 0o666)

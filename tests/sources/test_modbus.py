@@ -117,3 +117,28 @@ def test_a_channel_must_name_one_register(name, words):
     sensors = [{"id": id, "preset": "qm30vt2"} for id in (1, 2)]
     with pytest.raises(SourceError, match=words):
         source_from({"type": "modbus-rtu", "port": "p", "sensor": sensors}, [name], telemetry=True)
+
+
+@pytest.mark.parametrize("sensor", [1, 3])
+@pytest.mark.parametrize("noise", ["echo", "zero", "zero echo zero", "junk"])
+def test_a_reply_is_found_behind_an_echo_or_stray_bytes(tmp_path, noise, sensor):
+    # A request for address 0x0300 has a right checksum when it is mistaken for a reply.
+    server = ModbusServer(tmp_path, "rtu", {sensor: {0x0300: [1234]}})
+    mute, heard = server.mute, []
+
+    def add_noise(sending, packet):
+        if not sending:
+            heard.append(packet)
+            return packet
+        parts = {"echo": heard[-1], "zero": b"\0", "junk": bytes([sensor, 3, 2, 0xFF])}
+        return b"".join(parts[word] for word in noise.split()) + mute(sending, packet) + b"\0"
+
+    server.mute = add_noise
+    server.plug()
+    registers = [{"name": "t", "address": 0x0300, "unit": ""}]
+    try:
+        with connect(server, [{"id": sensor, "register": registers}], {"t": ""}) as source:
+            assert [row(source)[0] for _ in range(5)] == [1234] * 5
+        assert len(server.asked) == 5
+    finally:
+        server.unplug()

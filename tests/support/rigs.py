@@ -4,12 +4,14 @@ Sample n of channel c is n + c / 4 in the device's unit, g, so order and loss ca
 """
 
 import asyncio
+import json
 import os
 import struct
 import threading
 import tty
 from collections import namedtuple
 from contextlib import suppress
+from pathlib import Path
 from unittest.mock import create_autospec
 
 import msgspec
@@ -19,7 +21,7 @@ import pytest
 from gearwarden.firmware_bridge.config import SourceConfig
 from gearwarden.firmware_bridge.factory import make_source
 from gearwarden.firmware_bridge.frames import FrameEncoder, StreamDescription, WireChannel
-from support.broker import DEADLINE, free_port
+from support.broker import DEADLINE, Broker, Subscriber, free_port
 
 G = 9.80665
 NAMES = ("x", "y")
@@ -60,6 +62,7 @@ class Pty:
 class Rig:
     rate = STATED_RATE  # what the source should report
     telemetry = False
+    step = 1.0  # the g that one number stands for, where a sensor's range is narrow
 
     def __init__(self, folder, monkeypatch):
         self.folder, self.monkeypatch = folder, monkeypatch
@@ -73,7 +76,10 @@ class Rig:
         pass
 
     def source(self):
-        return source_from(self.table, telemetry=self.telemetry)
+        # A test's samples come when it sends them, not by a sensor's clock.
+        timed = self.table["type"] in ("serial-text", "iio", "spi")
+        table = {"measure_rate": False} | self.table if timed else self.table
+        return source_from(table, telemetry=self.telemetry)
 
     def plug(self):
         self.plugged = True
@@ -184,6 +190,50 @@ class IioRig(Rig):
             # The low four bits are status flags, not signal.
             counts = struct.pack(">ii", int(4 * x) << 4 | 5, int(4 * y - 100) << 4 | 5)
             os.write(self.fifo, counts + struct.pack("<q", int(1e9 + x / self.rate * 1e9)))
+
+
+class AdxlRig(Rig):
+    """The driver's own process talks to a chip in fake_spidev, which takes samples from a pipe."""
+
+    chip, rate, step = "adxl345", 800.0, 4 * 0.0039
+    pipe = None
+
+    def set_up(self):
+        fake = str(Path(__file__).with_name("fake_spidev"))
+        self.monkeypatch.syspath_prepend(fake)
+        self.monkeypatch.setenv("PYTHONPATH", fake, prepend=os.pathsep)
+        self.device = self.folder / "spidev0"
+        self.table = {"type": "spi", "chip": self.chip, "device": str(self.device)}
+
+    def plug(self, **setup):
+        os.mkfifo(pipe := self.folder / "samples")
+        self.pipe = os.open(pipe, os.O_RDWR | os.O_NONBLOCK)
+        draft = self.folder / "draft"
+        draft.write_text(json.dumps({"chip": self.chip} | (setup or {"pipe": str(pipe)})))
+        draft.rename(self.device)
+
+    def unplug(self):
+        if self.pipe is not None:
+            self.device.unlink()
+            (self.folder / "samples").unlink()
+            os.close(self.pipe)
+        self.pipe = None
+
+    def deliver(self, rows):
+        with suppress(BlockingIOError):
+            os.write(self.pipe, np.column_stack([rows * self.step, np.ones(len(rows))]).tobytes())
+
+    def lose(self, count):
+        self.count += count
+        self.deliver(np.full((1, 2), np.nan))
+
+    def registers(self):
+        saved = json.loads(self.device.with_suffix(".registers").read_text())
+        return {int(address): value for address, value in saved.items()}
+
+
+class IisRig(AdxlRig):
+    chip, rate, step = "iis3dwb", 26_667.0, 4 * 0.488e-3
 
 
 class MccRig(Rig):
@@ -394,5 +444,89 @@ class ModbusRtuRig(ModbusTcpRig):
     kind = "rtu"
 
 
-WAVEFORM_RIGS = [TextRig, FrameRig, IioRig, MccRig, NiRig, AudioRig]
-RIGS = [*WAVEFORM_RIGS, ModbusTcpRig, ModbusRtuRig]
+class MqttRig(Rig):
+    rate = None
+    telemetry = True
+    publisher = None
+
+    def set_up(self):
+        self.broker = Broker(self.folder / "broker")
+        values = [{"name": name, "unit": "g"} for name in NAMES]
+        self.table = {"type": "mqtt", "url": self.broker.url, "topic": "plant/p", "value": values}
+
+    def plug(self):
+        self.broker.start()
+        self.publisher = Subscriber(self.broker.settings(), "nothing").__enter__()
+
+    def unplug(self):
+        if self.publisher:
+            self.publisher.__exit__()
+            self.broker.stop()
+        self.publisher = None
+
+    def deliver(self, rows):
+        for _ in rows:
+            self.publish({"y": 7.25, "battery": 90, "x": 7})
+
+    def publish(self, message, topic="plant/p", retain=False):
+        self.publisher.publish(topic, json.dumps(message), retain)
+
+
+class OpcUaRig(Rig):
+    """asyncua's own server, on loopback. `prepare` may set its security before it starts."""
+
+    rate = None
+    telemetry = True
+    loop = None
+
+    def set_up(self):
+        pytest.importorskip("asyncua")
+        self.url = f"opc.tcp://127.0.0.1:{free_port()}"
+        self.values = {"x": 7.0, "y": 7.25}
+        nodes = [{"name": name, "id": f"ns=2;s={name}", "unit": "g"} for name in NAMES]
+        self.table = {"type": "opcua", "url": self.url, "node": nodes, "interval": 0.05}
+
+    async def prepare(self, server):
+        from asyncua import ua
+
+        server.set_security_policy([ua.SecurityPolicyType.NoSecurity])
+
+    def plug(self):
+        self.loop = asyncio.new_event_loop()
+        self.thread = threading.Thread(target=self.loop.run_forever, daemon=True)
+        self.thread.start()
+        self.call(self.start())
+
+    def call(self, work):
+        return asyncio.run_coroutine_threadsafe(work, self.loop).result(DEADLINE)
+
+    async def start(self):
+        from asyncua import Server
+
+        self.server = server = Server()
+        await server.init()
+        server.set_endpoint(self.url)
+        await self.prepare(server)
+        await server.register_namespace("urn:plant")
+        for name, value in self.values.items():
+            await server.nodes.objects.add_variable(f"ns=2;s={name}", name, value)
+        await server.start()
+
+    def write(self, name, value, status="Good"):
+        from asyncua import ua
+
+        data = ua.DataValue(ua.Variant(value), ua.StatusCode(getattr(ua.StatusCodes, status)))
+        self.call(self.server.write_attribute_value(ua.NodeId(name, 2), data))
+
+    def unplug(self):
+        if not self.loop:
+            return
+        self.call(self.server.stop())
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join()
+        self.loop.close()
+        self.loop = None
+
+
+WAVEFORM_RIGS = [TextRig, FrameRig, IioRig, AdxlRig, IisRig, MccRig, NiRig, AudioRig]
+RIGS = [*WAVEFORM_RIGS, ModbusTcpRig, ModbusRtuRig, MqttRig, OpcUaRig]

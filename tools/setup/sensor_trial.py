@@ -177,9 +177,9 @@ class SensorTrial:
         words += f", which runs at {self._rate:,.6g} Hz"
         asked = self._machine.sample_rate or self._rate
         error = abs(self._rate / asked - 1)
-        if isinstance(self.acquisition.supervisor.source, TimedSource):
-            if 0 < error <= NOMINAL_RATE_ERROR:
-                return Check("ok", name, f"{words}; that is used, not the nominal {asked:,.6g}")
+        timed = isinstance(self.acquisition.supervisor.source, TimedSource)
+        if timed and 0 < error <= NOMINAL_RATE_ERROR:
+            return Check("ok", name, f"{words}; that is used, not the nominal {asked:,.6g}")
         if error > 1e-3:
             return Check("warn", name, f"{words}; the machine file says {asked:,.6g}")
         return Check("ok", name, words)
