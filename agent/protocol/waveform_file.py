@@ -34,7 +34,7 @@ _IEEE_FLOAT = 3
 _HEAD = struct.Struct("<4sI4s4sIHHIIHH4sI")
 
 
-class Description(msgspec.Struct, frozen=True, omit_defaults=True):
+class WaveformHeader(msgspec.Struct, frozen=True, omit_defaults=True):
     version: Literal[1, 2]
     names: list[str]  # of the WAV file's own channels
     units: list[str]
@@ -80,7 +80,7 @@ class WaveformWriter(_Writer):
         self._sampled = [column for column in range(len(names)) if column not in held]
         self._channels = len(self._sampled)
         self._whole_rate = max(1, round(rate))
-        description = Description(
+        description = WaveformHeader(
             2 if held else 1,
             [names[column] for column in self._sampled],
             [units[column] for column in self._sampled],
@@ -138,7 +138,7 @@ class WaveformWriter(_Writer):
         self._file.flush()
 
 
-def read_description(file: BinaryIO) -> Description | None:
+def read_description(file: BinaryIO) -> WaveformHeader | None:
     """What WaveformWriter put in the file; None for anyone else's WAV. Raises ValueError."""
     file.seek(0)
     head = file.read(_HEAD.size)
@@ -148,12 +148,14 @@ def read_description(file: BinaryIO) -> Description | None:
     if chunk != _DESCRIPTION_CHUNK:
         return None
     try:
-        return msgspec.json.decode(file.read(min(size, _MAX_DESCRIPTION_BYTES)), type=Description)
+        return msgspec.json.decode(
+            file.read(min(size, _MAX_DESCRIPTION_BYTES)), type=WaveformHeader
+        )
     except msgspec.DecodeError as error:
         raise ValueError(f"its description is not of version 1 or 2: {error}") from error
 
 
-def read_steps(file: BinaryIO, described: Description) -> Float64s:
+def read_steps(file: BinaryIO, described: WaveformHeader) -> Float64s:
     """Rows of a sample's number and the held values from there on. Follows `read_description`."""
     chunk, size = _CHUNK_HEAD.unpack(file.read(_CHUNK_HEAD.size).ljust(_CHUNK_HEAD.size))
     width = 1 + len(described.held)

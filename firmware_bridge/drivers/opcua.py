@@ -119,7 +119,16 @@ class OpcUaSource(Source):
             client.set_password(read_password(config.password_file))
         if config.cert_file:
             await self._encrypt(client)
-        await client.connect()
+        try:
+            await client.connect()
+        except (TimeoutError, ConnectionResetError, ua.UaError) as error:
+            if isinstance(error, ua.UaStatusCodeError):
+                raise
+            # A server that cannot decrypt or does not trust us often just falls silent.
+            advice = "check the certificates, and that the server trusts ours"
+            if not config.cert_file:
+                advice = "if it demands encryption, set cert_file, key_file and server_cert_file"
+            raise ConnectionError(f"{str(error)[:100] or 'no answer'}; {advice}") from error
         self._client, self._ended = client, False
         subscription = await client.create_subscription(500 * config.interval, self)  # in ms
         nodes = [client.get_node(node) for node in dict.fromkeys(self._ids)]

@@ -70,7 +70,7 @@ class LockedRig(OpcUaRig):
         server.iserver.set_user_manager(Users())
 
 
-def test_certificates_and_a_password(make_rig, tmp_path):
+def test_certificates_and_a_password(make_rig, tmp_path, monkeypatch):
     rig = make_rig(LockedRig)
     rig.plug()
     for word in ("right", "wrong"):
@@ -88,13 +88,15 @@ def test_certificates_and_a_password(make_rig, tmp_path):
     np.testing.assert_allclose(first_row(), [[7, 7.25]])
     for changes, words in [
         ({"password_file": "wrong"}, "BadUserAccessDenied"),
-        ({"server_cert_file": "impostor.der"}, "cannot connect"),
         ({"key_file": "absent"}, "absent: No such file"),
         ({"cert_file": "right"}, "must be a certificate"),
         (dict.fromkeys(["cert_file", "key_file", "server_cert_file"]), "cannot connect"),
     ]:
         with pytest.raises(SourceError, match=words):
             first_row(**changes)
+    monkeypatch.setattr(opcua, "ANSWER_SECONDS", 1)  # it cannot decrypt, and says nothing
+    with pytest.raises(SourceError, match="check the certificates"):
+        first_row(server_cert_file="impostor.der")
 
 
 @pytest.mark.parametrize(

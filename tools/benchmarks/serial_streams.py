@@ -47,7 +47,12 @@ def main() -> None:
     print(f"  the same by numpy.loadtxt  {peer:.2f}")
     print("Reading and decoding in real time:")
     _stream("frames, 4 x 48 kHz", lambda port: SerialBinary(port=port), frames, 48_000)
-    _stream("text, 12,800 lines", lambda port: SerialText(port=port), [text] * SECONDS, 12_800)
+    _stream(
+        "text, 12,800 lines",
+        lambda port: SerialText(port=port, measure_rate=False),
+        [text] * SECONDS,
+        12_800,
+    )
 
 
 def _best(work: Callable[[], object]) -> float:

@@ -70,11 +70,13 @@ def dies_at(stretches: Sequence[Floats], rate: float) -> float | None:
     power = np.mean(np.abs(np.fft.rfft(signals * np.hanning(length))) ** 2, axis=0)
     firsts = 2 ** np.arange(2, int(np.log2(length)) - 1)  # each octave's first line
     floors = np.array([np.median(power[first : 2 * first]) for first in firsts])
-    alive = np.flatnonzero(floors > floors.max() * 10 ** (-DEAD_DB / 10))
-    if not len(alive):
-        return None
-    top = float(2 * firsts[alive[-1]] * rate / length)
-    return top if top <= min(rate / 8, BEARING_HZ) else None
+    # Against the middle one of three octaves or more, so that one resonance is no reference.
+    for octave in range(3, len(firsts)):
+        edge = float(firsts[octave] * rate / length)
+        dead = floors[octave:].max() * 10 ** (DEAD_DB / 10) < np.median(floors[:octave])
+        if dead and edge <= min(rate / 8, BEARING_HZ):
+            return edge
+    return None
 
 
 def check_bandwidth(subject: str, stretches: Sequence[Floats], rate: float) -> Iterator[Check]:
