@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from gearwarden.agent.monitoring.held_values import HeldValues
 from gearwarden.agent.monitoring.timed_block import TimedBlock
-from gearwarden.agent.monitoring.timed_block import TimedBlock as Piece
 from gearwarden.firmware_bridge.config import SerialTable, SourceConfig, exclusive_device
 from gearwarden.firmware_bridge.factory import make_source
 from gearwarden.firmware_bridge.source import Block, SourceError, StreamInfo
@@ -32,8 +31,6 @@ CLOSING_SECONDS = 2.0
 DRIVER, LATE = "driver", "late"
 SLOW_ALARMS = (SILENCE, PARTIAL, LATE, DRIVER)
 
-
-__all__ = ["Acquisition", "Item", "Piece", "SlowSource", "Task", "TimedBlock"]
 
 Task = Callable[[], object]
 Item = StreamInfo | TimedBlock | Notice | Task

@@ -79,6 +79,14 @@ def save_blocks(
                 for block in blocks:
                     rows.write(block.samples, block.time)
         else:
-            with WaveformWriter(partial, names, units, rate, blocks[0].time) as waveform:
+            with WaveformWriter(
+                partial,
+                names,
+                units,
+                rate,
+                blocks[0].time,
+                held=blocks[0].held,
+                most_steps=len(blocks),
+            ) as waveform:
                 for block in blocks:
                     waveform.write(block.samples)

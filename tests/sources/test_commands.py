@@ -5,12 +5,14 @@ import time
 from contextlib import contextmanager
 from itertools import repeat
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 import tomli_w
 
-from gearwarden.agent.monitoring.acquisition import TimedBlock
+from gearwarden.agent.monitoring import acquisition
+from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.firmware_bridge import supervisor
 from gearwarden.firmware_bridge.drivers.serial_port import SerialPort
 from gearwarden.firmware_bridge.source import StreamInfo
@@ -168,3 +170,29 @@ def test_record_gives_up_on_a_sensor_that_never_answers(tmp_path, capsys):
     agent = write_files(tmp_path, {"type": "serial-binary", "port": "absent", "silence": 0.1})
     assert cli.main(["record", agent, "-o", str(tmp_path / "out")]) == 2
     assert "no such port" in capsys.readouterr().err
+
+
+def test_doctor_and_record_carry_a_slow_source(tmp_path, make_rig, capsys, listen_by_the_stream):
+    rig = make_rig(ModbusTcpRig)
+    rig.plug()
+    port = tmp_path / "port"
+    channels = [{"name": "a", "unit": "g"}, {"name": "x", "unit": "g", "role": "mean"}]
+    monitor = {"machine": "pump.toml", "source": {"type": "serial-binary", "port": str(port)}}
+    monitor["slow_source"] = [rig.table | {"channels": ["x"]}]
+    agent = write_files(tmp_path, None, MACHINE | {"channel": channels}, monitor=[monitor])
+    with (
+        patch.object(acquisition, "FIRST_VALUES_SECONDS", DEADLINE),
+        PtyPlayer(repeat(NOISE[:, :1]), ["a"], ["g"], 1000, wire="frames", speed=5, link=port),
+    ):
+        assert cli.main(["doctor", agent, "--seconds", "1"]) == 0
+        assert cli.main(["record", agent, "-o", str(tmp_path / "out"), "--seconds", "1"]) == 0
+    assert "rows of x from 127.0.0.1" in capsys.readouterr().out
+    samples = np.vstack(read(tmp_path / "out", load_machine(tmp_path / "pump.toml")))
+    assert samples[:, 0].std() > 0.9 and (samples[:, 1] == 7).all()
+
+
+def test_record_refuses_gravity_in_another_unit(tmp_path, capsys):
+    in_g = MACHINE | {"window": 5, "channel": [{"name": name, "unit": "g"} for name in "xy"]}
+    with playing(tmp_path, repeat(0.1 * NOISE + [0, G]), machine=in_g) as agent:
+        assert cli.main(["record", agent, "-o", str(tmp_path / "out")]) == 2
+    assert "which is gravity in" in capsys.readouterr().err

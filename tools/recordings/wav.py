@@ -10,7 +10,7 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
-from gearwarden.agent.protocol.waveform_file import read_description
+from gearwarden.agent.protocol.waveform_file import read_description, read_steps, with_held
 from gearwarden.models.arrays import Floats
 from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.recordings.contents import (
@@ -35,17 +35,18 @@ def open_wav(path: Path, settings: RecordingSettings) -> Contents:
     with reading(path, _WHAT), path.open("rb", buffering=0) as file:
         _refuse_if_cut_short(path, file)
         described = read_description(file)
+        steps = read_steps(file, described) if described and described.held else None
         calibration = None if described else _find_chunk(file, b"CAL1")
         with _sound(file) as sound:
             count, frames, rate = sound.channels, sound.frames, float(sound.samplerate)
             encoding, container = sound.subtype, sound.format
         if described:
             rate, start = described.sample_rate, described.start_time
+            own = zip(described.names, described.units, range(count), strict=True)
+            labels = [(name, unit) for name, unit, _ in own]
             columns = [
                 Column(name, unit or None, samples=frames, sample_rate=rate, start_time=start)
-                for name, unit, _ in zip(
-                    described.names, described.units, range(count), strict=True
-                )
+                for name, unit in labels + described.held
             ]
         else:
             columns = [Column(samples=frames, sample_rate=rate)] * count
@@ -63,14 +64,16 @@ def open_wav(path: Path, settings: RecordingSettings) -> Contents:
                 "an integer WAV file has no scale, so its full range is read as ±1; "
                 "for true levels set full_scale under [recording]",
             )
-        step = max(1, BLOCK_VALUES // count)
+        step = max(1, BLOCK_VALUES // len(columns))
         with reading(path, _WHAT), path.open("rb", buffering=0) as file, _sound(file) as sound:
             for done in range(0, frames, step):
                 wanted = min(step, frames - done)
                 block = sound.read(wanted, dtype, always_2d=True)
                 if len(block) < wanted:
                     raise DamagedRecording(f"{path}: cut short after sample {done + len(block):,}")
-                if list(positions) != list(range(count)):
+                if steps is not None:
+                    block = with_held(block, done, steps)
+                if list(positions) != list(range(len(columns))):
                     block = block.take(positions, axis=1)
                 if scales:
                     block *= np.array([scales[i] for i in positions], block.dtype)

@@ -10,7 +10,8 @@ from itertools import count
 from pathlib import Path
 
 from gearwarden.agent.config import MonitorConfig
-from gearwarden.agent.monitoring.acquisition import Acquisition, TimedBlock
+from gearwarden.agent.monitoring.acquisition import Acquisition
+from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.protocol.waveform_file import TelemetryWriter, WaveformWriter
 from gearwarden.firmware_bridge.source import StreamInfo
 from gearwarden.firmware_bridge.supervisor import SILENCE, Notice

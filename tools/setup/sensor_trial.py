@@ -13,8 +13,8 @@ from gearwarden.agent.monitoring.acquisition import (
     LATE,
     Acquisition,
     Item,
-    TimedBlock,
 )
+from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.firmware_bridge.config import SerialText
 from gearwarden.firmware_bridge.source import StreamInfo
 from gearwarden.firmware_bridge.supervisor import RATE_RAISE, Notice, Supervisor
