@@ -57,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--carrier", type=_positive, metavar="HZ", help="feed the motor from such an inverter")
 
     add = parser.add_argument_group("files").add_argument
+    add("--overwrite", action="store_true", help="replace a recording of that name")
     add("--every", type=_positive, metavar="SECONDS", help="write snapshots this far apart")
     add("--snapshots", type=_whole, default=100, metavar="N", help="how many (default: 100)")
     add("--csv", action="store_true", help="snapshots as CSV, not WAV")
@@ -90,9 +91,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _write(args: argparse.Namespace, machine: "Machine") -> None:
+    from gearwarden.tools.outputs import check_output
     from gearwarden.tools.progress import progress
     from gearwarden.tools.simulator.files import write_recording, write_snapshots
 
+    if not args.every:
+        check_output(args.output, [args.machine, args.schedule], overwrite=args.overwrite)
     telemetry = machine.kind == "telemetry"
     usual = SNAPSHOT_SECONDS if args.every else TELEMETRY_SECONDS if telemetry else FILE_SECONDS
     seconds, count = args.seconds or usual, args.snapshots if args.every else 1

@@ -26,10 +26,11 @@ from gearwarden.tools.console.terminal import event_line, heard
 from gearwarden.tools.demo.broker import embedded_broker
 from gearwarden.tools.demo.gateway import running_agent
 from gearwarden.tools.demo.plant import (
-    HEALTHY_MACHINES,
+    FEED_PUMP,
     TRAINING_SECONDS,
     DemoMachine,
     failing_gearbox,
+    second_line,
     write_agent_file,
 )
 from gearwarden.tools.remote.client import Remote, printable
@@ -55,9 +56,8 @@ def run_demo(
     prefix = f"demo-{secrets.token_hex(2)}" if broker else "demo"
     plant = {f"{prefix}-gw1": [failing]}
     if not headless:
-        plant[f"{prefix}-gw1"].append(HEALTHY_MACHINES[0])
-        plant[f"{prefix}-gw2"] = list(HEALTHY_MACHINES[1:])
-    machines = [machine for group in plant.values() for machine in group]
+        plant[f"{prefix}-gw1"].append(FEED_PUMP)
+        plant[f"{prefix}-gw2"] = second_line()
 
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gearwarden-demo-")))
@@ -73,15 +73,18 @@ def run_demo(
         address = None if headless else _serve_console(stack, folder, settings, key, port)
 
         _say(f"Training on {TRAINING_SECONDS} s of healthy running. A first run also compiles.")
-        for machine in machines:
-            machine.write_machine_file(folder)
-            machine.train(folder)
-            stack.enter_context(machine.sensor(folder))
         agents = {}
-        for device, group in plant.items():
-            agent_file = write_agent_file(folder, device, group, settings, public_key)
+
+        def start(device: str) -> None:
+            for machine in plant[device]:
+                machine.write_machine_file(folder)
+                machine.train(folder)
+                stack.enter_context(machine.sensor(folder))
+            agent_file = write_agent_file(folder, device, plant[device], settings, public_key)
             log = agent_file.with_suffix(".log")
             agents[log] = stack.enter_context(running_agent(agent_file, log))
+
+        start(f"{prefix}-gw1")
         _say(
             f"Running the agent on a serial port. A tooth of {failing.name} cracks after {onset} s."
         )
@@ -89,8 +92,10 @@ def run_demo(
             _say(f"The console is at {address}")
             if browser:
                 threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
-            spare = HEALTHY_MACHINES[0].train(folder, "-retrained.gwm", seed=2)
-            _say(f"To try “Push model” on {HEALTHY_MACHINES[0].name}, choose {spare}")
+            # These are trained while the crack grows, so that they keep nobody waiting.
+            start(f"{prefix}-gw2")
+            spare = FEED_PUMP.train(folder, "-retrained.gwm", seed=2)
+            _say(f"To try “Push model” on {FEED_PUMP.name}, choose {spare}")
 
         news = partial(_follow, subscriber, plant, agents, failing.name)
         events = news(PATIENCE_SECONDS)

@@ -11,7 +11,7 @@ from gearwarden.agent.protocol.waveform_file import MAX_DATA_BYTES, TelemetryWri
 from gearwarden.models.arrays import Float32s
 from gearwarden.models.errors import InputError
 from gearwarden.models.spreadsheet import as_text
-from gearwarden.tools.outputs import check_output, replacing
+from gearwarden.tools.outputs import replacing
 from gearwarden.tools.simulator.player import text_lines
 from gearwarden.tools.simulator.simulator import Simulator
 
@@ -32,7 +32,6 @@ def write_recording(
     names = [channel.name for channel in simulator.machine.channels]
     units = [channel.unit for channel in simulator.machine.channels]
     suffix, known = path.suffix.lower(), [".csv"] if telemetry else [".wav", ".csv"]
-    check_output(path)
     if suffix not in known:
         raise InputError(f"{path}: the name must end in {' or '.join(known)}")
     if seconds * rate < 1:

@@ -17,7 +17,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal, Self
 
-from gearwarden.firmware_bridge.frames import Description, FrameEncoder, WireChannel
+from gearwarden.firmware_bridge.frames import FrameEncoder, StreamDescription, WireChannel
 from gearwarden.models.arrays import Floats
 from gearwarden.models.errors import InputError
 
@@ -52,7 +52,7 @@ class PtyPlayer:
         channels = tuple(WireChannel(*channel) for channel in zip(names, units, strict=True))
         self._frames = None
         if wire == "frames":
-            self._frames = FrameEncoder(Description(rate, channels, "float32"))
+            self._frames = FrameEncoder(StreamDescription(rate, channels, "float32"))
         if link and (link.exists() or link.is_symlink()) and not _is_pty_link(link):
             raise InputError(f"{link}: exists, and is not a link to a pseudo-terminal")
 
