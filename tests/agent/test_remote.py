@@ -47,18 +47,6 @@ def newer():
     return bundle(MACHINE, seed=2)
 
 
-@pytest.fixture
-def cli(broker, gateway, capsys):
-    def run(*arguments, status=0):
-        options = ["--broker", broker.url, "--key", gateway.key_file, "--by", "ana"]
-        capsys.readouterr()
-        assert main([str(word) for word in (*arguments, *options)]) == status
-        printed = capsys.readouterr()
-        return printed.out + printed.err
-
-    return run
-
-
 def order(serial=1, key=KEY, **changes):
     heading = {"id": commands.new_token(), "device": "gw", "machine": "box", "by": "ana"}
     return sign(Command(**heading | changes, serial=serial, boot="b", action=Capture()), key)
