@@ -81,7 +81,6 @@ class Database:
         return sorted(self._rows("events", "*", latest))
 
     def add_letter(self, sequence: int, kind: str, topic: str, alarm: str, payload: str) -> None:
-        self._deletes.discard(sequence)
         self._puts["outbox"][sequence] = (sequence, kind, topic, alarm, payload)
 
     def remove_letter(self, sequence: int) -> None:
@@ -138,10 +137,10 @@ class Database:
         if not self.dirty:
             return
         with connection:
+            connection.executemany("DELETE FROM outbox WHERE key = ?", zip(self._deletes))
             for table, rows in self._puts.items():
                 places = ",".join("?" * COLUMNS[table])
                 connection.executemany(f"REPLACE INTO {table} VALUES ({places})", rows.values())
-            connection.executemany("DELETE FROM outbox WHERE key = ?", zip(self._deletes))
             if self._puts["events"]:
                 self._prune_events(connection, len(self._puts["events"]))
         self._deletes.clear()

@@ -285,6 +285,7 @@ class Monitor:
             model=store.version,
             limits=model.limits(),
             summary=model.summary,
+            ranges=model.telemetry.channel_ranges(model.machine) if model.telemetry else {},
             trained_on=model.machine.name,
             differences=differences(store.machine, model),
         )

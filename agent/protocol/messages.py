@@ -21,6 +21,7 @@ from gearwarden.models.decision.verdict import Verdict
 from gearwarden.models.events import Event, Judged, OperatingState, Prognosis
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.spectra import Spectra
+from gearwarden.models.telemetry.ranges import ChannelRange
 
 ROOT = "gearwarden"
 # Stands in for the machine in events about the gateway itself, such as a full disk.
@@ -120,6 +121,7 @@ class MachineReport(Report, frozen=True, kw_only=True):
     limits: dict[str, float] = {}  # for the keys of Trend.scores
     baseline_spectra: Spectra | None = None
     summary: Any = None  # what training learned
+    ranges: dict[str, ChannelRange] = {}  # that each slow channel kept in training
     trained_on: str | None = None  # the machine whose model it is, which may be a twin
     differences: list[str] = []  # a sentence for each limit of the model's that is not in force
     settings_from: str = ""  # who pushed the machine file or limits in force; empty if nobody

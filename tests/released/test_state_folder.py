@@ -49,7 +49,7 @@ def test_the_alarm_the_outbox_the_files_and_both_models_are_there(tmp_path, brok
             assert clear["evidence"]["ending"] == "measured" and clear["evidence"]["shelved"]
             assert NAMED in remote.command("gw", "box", Rollback()).message
     assert gateway.stored()[: len(history)] == history
-    assert len(gateway.stored(alarm="vibration", event="raise")) == 1
+    assert len(gateway.stored(alarm="vibration", event="raise", severity="danger")) == 1
     assert not gateway.stored(machine="_gateway")
 
 
