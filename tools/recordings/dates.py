@@ -1,11 +1,15 @@
 """Dates and times in cells and in file names. A time with no zone is taken as UTC."""
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
+from gearwarden.models.arrays import Float64s
 from gearwarden.tools.recordings.cells import Cell
 
 FIRST_TIME = 631_152_000.0  # 1990
@@ -13,6 +17,8 @@ LAST_TIME = 4_102_444_800.0  # 2100
 
 _NIGHT = 6 * 3600.0  # the longest step across midnight that still shows unbroken logging
 
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC).replace(tzinfo=None)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ](?!24)\d\d:\d\d:[0-5]\d(\.\d{1,6})?(Z|[+-]\d\d:\d\d)?")
 _CLOCK = (
     r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,:]\d+)?))?\s*(?P<half>[ap]m)?"
     r"\s*(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?"
@@ -93,11 +99,23 @@ def _day_comes_first(date: str) -> bool | None:
 
 def parse_date(text: str, day_first: bool) -> float:
     """Unix seconds. Raises ValueError."""
+    if _ISO.fullmatch(text):
+        moment = datetime.fromisoformat(text)
+        return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
     found = _MOMENT.fullmatch(text.strip())
     if not found:
         raise ValueError
     midnight = _midnight(found["date"], day_first and bool(found["first"]))
     return midnight + (_seconds(found) if found["hour"] else 0.0)
+
+
+def iso_times(column: Sequence[str]) -> Float64s:
+    """A whole column of ISO 8601 times in UTC at once. Raises ValueError for any other."""
+    if not column or not _ISO.fullmatch(column[0]) or min(map(len, column)) < len("2026-01-05"):
+        raise ValueError
+    bare = [cell.removesuffix("Z").removesuffix("+00:00") for cell in column]
+    with warnings.catch_warnings(action="ignore"):  # that it applies another zone, and drops it
+        return np.array(bare, "datetime64[us]").astype(np.int64) / 1e6
 
 
 def parse_clock(text: str) -> float:

@@ -54,16 +54,3 @@ def _commas_mark_decimals(
     if words:
         return "," not in words[-1]
     return settings.decimal == "," or any(re.search(r",0\d|^-0,", line) for line in head)
-
-
-def split_columns(block: str, delimiter: str, width: int) -> list[list[str]] | None:
-    """Whole lines by column, in one split. None unless each has `width` plain cells."""
-    if '"' in block or not block.endswith("\n"):
-        return None
-    # Each line end becomes a cell, which must then turn up at every (width + 1)th place.
-    marked = block.replace("\n", f"{delimiter}\0{delimiter}")
-    flat = marked.split() if delimiter == SPACES else marked.split(delimiter)[:-1]
-    lines = (len(marked) - len(block)) // 2
-    if len(flat) != lines * (width + 1) or flat[width :: width + 1].count("\0") != lines:
-        return None
-    return [flat[position :: width + 1] for position in range(width)]

@@ -120,6 +120,8 @@ def _find_roles(contents: Contents, settings: RecordingSettings) -> _Roles | Non
     # Home Assistant's value is called "state", so a lone column of numbers needs no name.
     tags = [i for i in tags if i in texts] or (tags if named(_VALUE) else [])
     roles = _Roles(tags, times, values[0], next(iter(qualities), None), next(iter(units), None))
+    if len(tags) == 1 and named(_VALUE):
+        return roles
     assert contents.cells
     rows = [row for row in islice(contents.cells(), _LOOKED_AT) if len(row) > max(times)]
     if tags:

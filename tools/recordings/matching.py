@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gearwarden.firmware_bridge.channels import find_label
 from gearwarden.kernels.units import conversion, find_unit, without_detector
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Channel, Machine
@@ -60,7 +61,7 @@ def match_channels(contents: Contents, machine: Machine, clock: Sequence[int]) -
         if columns[data[0]].name and not (is_named or find_column(contents, only)):
             note(contents.path, f"its only signal is read as channel {only!r}")
     if contents.names_labels and len(signals) == len(machine.channels):
-        is_named = any(c.column or find_column(contents, c.name) for c in machine.channels)
+        is_named = any(c.column or _by_label(contents, c) for c in machine.channels)
     matches = []
     for place, channel in enumerate(machine.channels):
         if contents.is_ours and (named := find_column(contents, channel.name)):
@@ -119,7 +120,7 @@ def _by_number(contents: Contents, channel: Channel, number: int) -> Match:
 def _by_name(contents: Contents, channel: Channel) -> Match:
     pattern = channel.column if isinstance(channel.column, str) else None
     match = pattern and (find_column(contents, pattern) or _by_pattern(contents, pattern))
-    if match := match or find_column(contents, channel.name):
+    if match := match or find_column(contents, channel.name) or _by_label(contents, channel):
         return match
     require_legible(contents.path, (column.label or "" for column in contents.columns))
     titles = column_titles(contents)
@@ -132,6 +133,15 @@ def _by_name(contents: Contents, channel: Channel) -> Match:
         f"{contents.path}: has no column {pattern or channel.name!r} for channel "
         f"{channel.name!r}; it has {titles}{advice}"
     )
+
+
+def _by_label(contents: Contents, channel: Channel) -> Match | None:
+    """As the live stream does, which finds "x" at the end of the label "Raw x"."""
+    if not contents.names_labels:
+        return None
+    wanted = channel.column if isinstance(channel.column, str) else channel.name
+    found = find_label(wanted, [column.name or "" for column in contents.columns])
+    return None if found is None else Match(found, contents.columns[found].unit)
 
 
 def _by_pattern(contents: Contents, pattern: str) -> Match | None:

@@ -20,6 +20,8 @@ _SUMMARY = re.compile(
 
 def is_filler(row: Row) -> bool:
     """An empty row, a comment or a code fence."""
+    if row and isinstance(row[0], str) and row[0][:1].isalnum():
+        return False
     first = next((cell for cell in row if not is_blank(cell)), None)
     if not isinstance(first, str):
         return first is None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -53,6 +54,9 @@ class TableCells:
             self.decimals[position] = self.decimals[position] or cells.decimal_mark(column)
             with suppress(ValueError):
                 return cells.plain_numbers(column, self.decimals[position])
+        elif self.columns[position].kind == "date":
+            with suppress(ValueError, TypeError):
+                return dates.iso_times(cast(Sequence[str], column))
         values = np.empty(len(column))
         for index, cell in enumerate(column):
             try:

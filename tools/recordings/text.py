@@ -6,11 +6,14 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from gearwarden.agent.protocol.waveform_file import TELEMETRY_TITLE
 from gearwarden.kernels.units import find_unit
@@ -23,7 +26,6 @@ from gearwarden.tools.recordings.decoding import find_encoding, open_as_text, re
 from gearwarden.tools.recordings.delimiters import (
     SPACES,
     find_delimiter,
-    split_columns,
     split_line,
 )
 from gearwarden.tools.recordings.grid import open_grid
@@ -172,7 +174,7 @@ class _Text:
     def read(self, positions: Sequence[int]) -> Iterator[Float64s]:
         with reading(self.path, _WHAT):
             for first_line, block in self._blocks():
-                values = self._by_columns(block, first_line, positions)
+                values = self._by_columns(block, positions)
                 if values is None:
                     found = list(self._rows(block, first_line))
                     rows, numbers = [row for _, row in found], [number for number, _ in found]
@@ -245,7 +247,7 @@ class _Text:
                 )
             yield first_line + offset, row
 
-    def _by_columns(self, block: str, first_line: int, positions: Sequence[int]) -> Float64s | None:
+    def _by_columns(self, block: str, positions: Sequence[int]) -> Float64s | None:
         """The quick way, for a block of nothing but data. None sends it row by row."""
         if max(positions) >= self.table.width or "#" in block:
             return None
@@ -255,14 +257,50 @@ class _Text:
                 from gearwarden.tools.recordings.arrow import parse_block
 
                 values = parse_block(block, self.delimiter, self.table, positions)
-            elif columns := split_columns(block, self.delimiter, self.table.width):
-                numbers = range(first_line, first_line + len(columns[0]))
-                parsed = [self.table.column_numbers(columns[i], numbers, i) for i in positions]
-                values = np.column_stack(parsed)
+            else:
+                values = self._with_numpy(block, positions)
         # A row with no value may be one of bare separators, which is no sample.
         if values is None or (np.isnan(values[:, 0]).any() and np.isnan(values).all(axis=1).any()):
             return None
         return values
+
+    def _with_numpy(self, block: str, positions: Sequence[int]) -> Float64s:
+        """NumPy reads plain numbers itself, and hands over other cells as they are."""
+        table, is_small = self.table, len(block) < SMALLEST_FOR_ARROW
+        types = []
+        for i, column in enumerate(table.columns[: table.width]):
+            is_plain = column.kind == "number" and table.decimals[i] != "," and i not in table.empty
+            is_read = i in positions or (is_plain and is_small)
+            types.append(("f8" if is_plain else "O") if is_read else "U1")
+        try:
+            found = (_loaded_once if is_small else _load)(block, self.delimiter, tuple(types))
+        except ValueError:  # a blank cell, perhaps
+            types = ["O" if i in positions else "U1" for i in range(table.width)]
+            found = _load(block, self.delimiter, tuple(types))
+        values = np.empty((len(found), len(positions)))
+        for place, i in enumerate(positions):
+            read = found[f"f{i}"]
+            if types[i] == "O":
+                read = table.column_numbers(read.tolist(), range(len(found)), i)
+            values[:, place] = read
+        return values
+
+
+def _load(block: str, delimiter: str, types: tuple[str, ...]) -> NDArray[Any]:
+    if block.isspace():
+        raise ValueError
+    return np.loadtxt(
+        block.split("\n"),
+        [(f"f{i}", kind) for i, kind in enumerate(types)],
+        comments=None,
+        delimiter=delimiter.strip(SPACES) or None,
+        quotechar='"',
+        ndmin=1,
+    )
+
+
+# A snapshot is parsed for its clock, and then again for its samples.
+_loaded_once = lru_cache(maxsize=1)(_load)
 
 
 def _is_worth_arrow(path: Path, block: str) -> bool:
