@@ -49,6 +49,8 @@ def describe_sample(lines: Sequence[Sequence[str]]) -> list[Field]:
         label = f"{value.group} {value.name}".strip()
         # Where several sensors have an X, it is the accelerometer's that is meant.
         is_short = shared[value.name.casefold()] == 1 or _is_acceleration(value)
+        if not (is_short or value.group) and value.name:
+            label = f"{label} {len(fields) + 1}"  # nothing else tells it from its namesake
         fields.append(Field(value.name if is_short else label, label, value.unit))
     return fields
 

@@ -24,7 +24,7 @@ from gearwarden.models.events import Event
 from gearwarden.models.machine.description import Channel, Machine, load_machine
 from gearwarden.models.machine.recording_settings import RecordingSettings
 from gearwarden.tools.analysis.scoring import score_recordings
-from gearwarden.tools.outputs import replacing
+from gearwarden.tools.outputs import check_output, replacing
 from gearwarden.tools.recordings.history import read_history
 from gearwarden.tools.recordings.overview import describe_file
 from gearwarden.tools.recordings.stream import list_recordings, open_recording
@@ -124,6 +124,9 @@ def train(machine: Place | Machine, *healthy: Place, output: Place | None = None
     """As `gearwarden train`. Given `output`, the model is also saved there."""
     from gearwarden.tools.training.train import train as train_model
 
+    if output:
+        described = None if isinstance(machine, Machine) else Path(machine)
+        check_output(Path(output), [described, *_paths(healthy)])
     model = train_model(_machine(machine), _paths(healthy))
     if output:
         with replacing(Path(output)) as draft:

@@ -26,9 +26,9 @@ RIG = machine("b", "a")
 def test_samples_units_and_rate_come_back(tmp_path, name):
     path = tmp_path / name
     WRITERS[name](path, X, 2048)
-    samples, rate, chunks = read(path, RIG)
+    samples, rate, blocks = read(path, RIG)
     np.testing.assert_allclose(samples, X[:, ::-1] / 9.80665, rtol=1e-5)
-    assert (rate, gaps(chunks)) == (2048, [])
+    assert (rate, gaps(blocks)) == (2048, [])
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith(("csv", "lvm"))])
@@ -54,12 +54,12 @@ def test_our_wav_is_whole_after_every_write_and_opens_elsewhere(tmp_path):
     with WaveformWriter(path, ["a", "b"], ["g", ""], 51200 / 3, 1.7e9) as writer:
         writer.write(X[:100])
         writer.write(X[100:])
-        samples, rate, chunks = read(path, machine("a", "b", columns=[5, 6]))
-    assert (rate, chunks[0].time) == (51200 / 3, 1.7e9)
+        samples, rate, blocks = read(path, machine("a", "b", columns=[5, 6]))
+    assert (rate, blocks[0].time) == (51200 / 3, 1.7e9)
     np.testing.assert_array_equal(samples, X.astype(np.float32))
     with pytest.warns(wavfile.WavFileWarning):
         np.testing.assert_array_equal(wavfile.read(path)[1], samples)
-    path.write_bytes(path.read_bytes().replace(b'"version":1', b'"version":2'))
+    path.write_bytes(path.read_bytes().replace(b'"version":1', b'"version":9'))
     with pytest.raises(InputError, match="version"):
         read(path, RIG)
 
@@ -69,9 +69,9 @@ def test_our_telemetry_file_is_safe_in_a_spreadsheet(tmp_path):
     with TelemetryWriter(path, ["=oil", "air"], ["°F", ""]) as writer:
         writer.write([[212, np.nan], [32, 2]], [1.7e9, 1.7e9 + 1.5])
     assert ",'=oil [°F]," in path.read_text("utf-8")
-    samples, _, chunks = read(path, machine("=oil", "air", unit="degC", kind="telemetry"))
+    samples, _, blocks = read(path, machine("=oil", "air", unit="degC", kind="telemetry"))
     np.testing.assert_allclose(samples, [[100, np.nan], [0, 2]], atol=1e-9)
-    assert chunks[0].times.tolist() == [1.7e9, 1.7e9 + 1.5]
+    assert blocks[0].times.tolist() == [1.7e9, 1.7e9 + 1.5]
 
 
 @pytest.mark.parametrize("array", [X, X.T, np.asfortranarray(X), X.astype(">f4")])
@@ -111,8 +111,8 @@ def test_a_workbook_sheet_is_found_or_chosen(tmp_path):
         for minute in range(20):
             sheet.append([datetime(2026, 1, 2, 3, minute), sign * minute])
     book.save(tmp_path / "x.xlsx")
-    samples, _, chunks = read(tmp_path / "x.xlsx", machine("a", kind="telemetry"))
-    assert (samples[-1, 0], chunks[0].time) == (19, datetime(2026, 1, 2, 3, tzinfo=UTC).timestamp())
+    samples, _, blocks = read(tmp_path / "x.xlsx", machine("a", kind="telemetry"))
+    assert (samples[-1, 0], blocks[0].time) == (19, datetime(2026, 1, 2, 3, tzinfo=UTC).timestamp())
     chosen = machine("a", kind="telemetry", settings={"sheet": "after"})
     assert read(tmp_path / "x.xlsx", chosen)[0][-1, 0] == -19
 

@@ -38,6 +38,10 @@ SCOPES = {
         "Sequence,Volt,Volt,0,0.0002",
         *rows("{i},{a},{b},,"),
     ],
+    "increment under a title": [
+        *("Bench 3", "", "X,CH1,CH2,Start,Increment,", "Sequence,Volt,Volt,0,2e-4"),
+        *rows("{i},{a},{b},"),
+    ],
     "tInc": ["CH1(V),CH2(V),t0 = -0.06s,tInc = 2e-04,", *rows("{a},{b},,")],
     "settings beside": beside("@,{t:.9f},  {a},,@,{t:.9f},  {b},", SETTINGS),
     "settings with units beside": beside("@,{t:.9f},{a},,@,{t:.9f},{b}", WITH_UNITS),

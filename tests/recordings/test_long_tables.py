@@ -102,3 +102,32 @@ def test_a_column_of_states_makes_no_long_table(tmp_path):
     readings = [(10 * i, "on" if i % 7 else "off", X[i, 0]) for i in range(200)]
     path = saved(tmp_path, "time,mode,temp\n", "{t},{tag},{v}", readings)
     np.testing.assert_array_equal(read(path, machine("temp", kind="telemetry"))[0], X[:, :1])
+
+
+@pytest.mark.parametrize(("title", "rows"), [("time,name,temp", 50), ("time,id,value", 1)])
+def test_batches_and_row_numbers_are_no_tags(tmp_path, title, rows):
+    readings = [(10 * i, f"B{i // rows}", X[i, 0]) for i in range(200)]
+    path = saved(tmp_path, title + "\n", "{t},{tag},{v}", readings)
+    rig = machine(title.split(",")[2], kind="telemetry")
+    np.testing.assert_array_equal(read(path, rig)[0], X[:, :1])
+
+
+def test_no_reading_is_lost_under_coarse_stamps_nor_doubled_by_overlapping_exports(tmp_path):
+    coarse = [(seconds // 40, tag, value) for seconds, tag, value in READINGS]
+    for readings in (coarse, READINGS + READINGS[-90:]):
+        path = saved(tmp_path, "tag,time,value\n", "{tag},{t},{v}", readings)
+        np.testing.assert_array_equal(read(path, RIG)[0], X)
+
+
+def test_opc_node_ids_are_tags_and_no_serial_log(tmp_path):
+    path = saved(tmp_path, "NodeId,time,value\n", "ns=2;s={tag},{unix},{v}")
+    rig = machine(*TAGS, columns=[f"*={tag}" for tag in TAGS], kind="telemetry")
+    np.testing.assert_array_equal(read(path, rig)[0], X)
+
+
+def test_a_panels_own_notes_are_no_tags(tmp_path):
+    path = saved(tmp_path, "VarName;TimeString;VarValue;Validity;Time_ms\n", "{tag};{t};{v};1;4")
+    path.write_text(
+        path.read_text() + '"$RT_OFF$";"2026-03-19 09:00:00";0;2;5\n"$RT_COUNT$";602;;;;\n'
+    )
+    np.testing.assert_array_equal(read(path, RIG)[0], X)

@@ -29,6 +29,8 @@ FORMS = {
     "hash counter": "#{i} @ {ms} ms: x {x} , y {y} , z {z}\n",
     "counter and colon": "{i}: x={x} y={y} z={z}\n",
     "other labels": "ax:{x},ay:{y},az:{z}\n",
+    "raw and scaled": "X: 12 \tY: 3 \tZ: 999\t\tX: {X} \tY: {Y} \tZ: {Z} m/s^2 \n",
+    "a word in front": "Temperature 24.5 deg C\nRaw x: {x} Raw y: {y} Raw z: {z}\n",
     "JSON": '{{"z": {z}, "x": {x}, "y": {y}}}\n',
 }
 
@@ -66,7 +68,7 @@ def test_a_saved_log_reads_as_the_live_stream(tmp_path, name):
         assert not found
 
 
-@pytest.mark.parametrize("name", FORMS.keys() - {"hash counter", "unit after bare values"})
+@pytest.mark.parametrize("name", [name for name in FORMS if name != "hash counter"])
 def test_a_restart_is_a_gap(tmp_path, name):
     text = ("MPU6050 test\r\nRange: 8 G\r\n" + printed(FORMS[name])) * 2
     for samples, found, *_ in (live(text), saved(tmp_path, text)):

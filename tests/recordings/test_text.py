@@ -66,6 +66,7 @@ ORDINARY = {
     "plus or minus": "a,b\n" + lines().replace(",0", ",±0"),
     "units in the cells": "a;b\n" + commas("{a} g;{b}g"),
     "a unit in one cell": "a (g),b\n" + lines().replace(",", " g,", 1),
+    "wide brackets": "a（g）,b【g】\n" + lines(),
     "typographic minus": "a,b\n" + lines().replace("-", "−"),
     "last line cut off": "a,b\n" + lines() + "0.1",
     "time first, with no header": lines("{t},{a},{b}"),

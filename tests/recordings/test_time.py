@@ -49,11 +49,11 @@ def test_rate_and_gaps_come_from_the_time_column(tmp_path, monkeypatch, name, bl
     monkeypatch.setattr(text, "BLOCK_CHARACTERS", block)
     header, stamp = STAMPS[name]
     seconds = SECONDS + 0.01 * (np.arange(N) >= 7000) + 60 * (np.arange(N) >= 15000)
-    _, rate, chunks = read(write(tmp_path, stamp(seconds), header), machine("a"))
+    _, rate, blocks = read(write(tmp_path, stamp(seconds), header), machine("a"))
     assert rate == pytest.approx(12800, rel=1e-3)
-    assert gaps(chunks) == [7000, 15000]
+    assert gaps(blocks) == [7000, 15000]
     if name.startswith(("Unix", "ISO")):
-        after_gap = [chunk for chunk in chunks if chunk.gap][-1]
+        after_gap = [block for block in blocks if block.gap][-1]
         assert after_gap.time == pytest.approx(START.timestamp() + seconds[15000], abs=1e-4)
 
 
@@ -66,8 +66,8 @@ def test_one_lost_sample_is_a_gap_even_between_blocks(tmp_path, monkeypatch):
 def test_stamps_on_arrival_in_bursts_are_no_gaps(tmp_path):
     index = np.arange(N)
     path = write(tmp_path, index // 256 * 256 / 12800 + index % 256 * 1e-5)
-    _, rate, chunks = read(path, machine("a", sample_rate=12800))
-    assert (rate, gaps(chunks)) == (12800, [])
+    _, rate, blocks = read(path, machine("a", sample_rate=12800))
+    assert (rate, gaps(blocks)) == (12800, [])
 
 
 def test_a_time_unit_is_never_guessed(tmp_path):
@@ -116,10 +116,10 @@ def test_unusable_time_is_refused(tmp_path, stamps, header, message):
 def test_telemetry_rows_keep_their_times(tmp_path, header, form, order):
     seconds = np.r_[0:600:60, 660:1200:60, 86_400:87_000:60]
     path = write(tmp_path, moments(seconds, form)[::order], header)
-    samples, rate, chunks = read(path, machine("a", kind="telemetry"))
-    assert (rate, gaps(chunks)) == (None, [19])
+    samples, rate, blocks = read(path, machine("a", kind="telemetry"))
+    assert (rate, gaps(blocks)) == (None, [19])
     assert (
-        np.concatenate([c.times for c in chunks]).tolist() == (START.timestamp() + seconds).tolist()
+        np.concatenate([c.times for c in blocks]).tolist() == (START.timestamp() + seconds).tolist()
     )
     np.testing.assert_array_equal(samples, noise(len(seconds), 1)[::order])
 
@@ -163,8 +163,8 @@ def test_a_date_is_read_where_the_file_settles_it(tmp_path, name, header, stamps
 
 def test_a_channel_named_t_is_not_the_time(tmp_path):
     path = write(tmp_path, [60, 61, 59, 90], "T")
-    samples, _, chunks = read(path, machine("T", kind="telemetry"))
-    assert (samples[:, 0].tolist(), len(chunks)) == ([60, 61, 59, 90], 1)
+    samples, _, blocks = read(path, machine("T", kind="telemetry"))
+    assert (samples[:, 0].tolist(), len(blocks)) == ([60, 61, 59, 90], 1)
 
 
 @pytest.mark.parametrize(
@@ -195,8 +195,8 @@ def test_resampling_keeps_tones_removes_aliases_and_adds_no_knock(tmp_path, monk
     above_the_band = np.sin(2 * np.pi * 9000 * t) * np.hanning(len(t)) * (own > 20_000)
     path = tmp_path / "20260325-143005.wav"
     soundfile.write(path, 500 + np.cos(2 * np.pi * 1000 * t) + above_the_band, own, "DOUBLE")
-    samples, rate, chunks = read(path, machine("a"), 12_800)
-    assert (rate, len(samples), chunks[0].time) == (12_800, 25_600, START.timestamp())
+    samples, rate, blocks = read(path, machine("a"), 12_800)
+    assert (rate, len(samples), blocks[0].time) == (12_800, 25_600, START.timestamp())
     assert np.abs(samples - 500).max() < 1.1
     amplitudes = np.abs(np.fft.rfft((samples[:, 0] - 500) * np.hanning(25_601)[:-1])) / 6400
     assert amplitudes[2000] == pytest.approx(1, rel=1e-3)
@@ -205,8 +205,8 @@ def test_resampling_keeps_tones_removes_aliases_and_adds_no_knock(tmp_path, monk
 
 def test_resampling_keeps_gaps(tmp_path):
     path = write(tmp_path, SECONDS + (np.arange(N) >= 8000))
-    samples, _, chunks = read(path, machine("a"), 6400)
-    assert (len(samples), gaps(chunks)) == (N // 2, [4000])
+    samples, _, blocks = read(path, machine("a"), 6400)
+    assert (len(samples), gaps(blocks)) == (N // 2, [4000])
 
 
 def test_a_slower_recording_is_refused(tmp_path):
@@ -217,13 +217,13 @@ def test_a_slower_recording_is_refused(tmp_path):
 def test_unix_time_in_telemetry_with_no_header_is_no_channel(tmp_path):
     path = tmp_path / "x.csv"
     path.write_text("".join(f"{1_700_000_000 + 60 * i},{i % 3}\n" for i in range(20)))
-    samples, _, chunks = read(path, machine("a", kind="telemetry"))
-    assert (samples[:4, 0].tolist(), chunks[0].times[1]) == ([0, 1, 2, 0], 1_700_000_060)
+    samples, _, blocks = read(path, machine("a", kind="telemetry"))
+    assert (samples[:4, 0].tolist(), blocks[0].times[1]) == ([0, 1, 2, 0], 1_700_000_060)
 
 
 def test_stamps_in_whole_seconds_confirm_a_rate_but_do_not_invent_one(tmp_path):
     path = write(tmp_path, moments(np.arange(7000) / 1000 + 0.3, "%Y-%m-%d %H:%M:%S"))
-    _, rate, chunks = read(path, machine("a", sample_rate=1000))
-    assert (rate, gaps(chunks)) == (1000, [])
+    _, rate, blocks = read(path, machine("a", sample_rate=1000))
+    assert (rate, gaps(blocks)) == (1000, [])
     with pytest.raises(InputError, match="too coarse"):
         read(path, machine("a"), 1250)

@@ -10,10 +10,10 @@ quick = settings(deadline=None, derandomize=True, max_examples=150, database=Non
 ROWS = [[1.5, -2.0], [3.0, 4.25], [-0.5, 600.0], [7.0, 8.0]]
 
 
-def decode(text, names=("x", "y"), columns=(), piece=10**9):
+def decode(text, names=("x", "y"), columns=(), size=10**9):
     data = text if isinstance(text, bytes) else text.encode()
     decoder = LineDecoder(StreamInfo(100.0, names, ("",) * len(names)), columns)
-    blocks = [b for at in range(0, len(data), piece) for b in decoder.feed(data[at : at + piece])]
+    blocks = [b for at in range(0, len(data), size) for b in decoder.feed(data[at : at + size])]
     rows = [row for block in blocks for row in block.samples.tolist()]
     starts = np.cumsum([0] + [len(block.samples) for block in blocks])
     return rows, [start for start, b in zip(starts, blocks, strict=False) if b.gap], decoder
@@ -23,7 +23,7 @@ def printed(form, rows=ROWS):
     return "".join(form.format(x=x, y=y) for x, y in rows)
 
 
-@pytest.mark.parametrize("piece", [1, 7, 1000])
+@pytest.mark.parametrize("size", [1, 7, 1000])
 @pytest.mark.parametrize(
     ("start", "form"),
     [
@@ -48,8 +48,8 @@ def printed(form, rows=ROWS):
         ("first,second\n", "{x},{y}\n"),
     ],
 )
-def test_what_sketches_print(start, form, piece):
-    assert decode(start + printed(form), piece=piece)[:2] == (ROWS, [])
+def test_what_sketches_print(start, form, size):
+    assert decode(start + printed(form), size=size)[:2] == (ROWS, [])
 
 
 def test_an_unexplained_extra_column_is_not_guessed_at():
@@ -66,7 +66,7 @@ def test_an_unexplained_extra_column_is_not_guessed_at():
 )
 def test_junk_is_a_gap_and_no_sample(junk):
     text = printed("{x},{y}\n")
-    assert decode(f"{text}{junk}\n{text}", piece=100)[:2] == (ROWS * 2, [4])
+    assert decode(f"{text}{junk}\n{text}", size=100)[:2] == (ROWS * 2, [4])
 
 
 def test_a_banner_with_one_number_is_no_sample_of_a_single_channel():
@@ -109,5 +109,5 @@ def test_numbers_agree_with_python(values, form):
 @quick
 @given(st.binary(max_size=300) | st.text("0123456789.,-+eE: \nxy#naif").map(str.encode))
 def test_any_bytes_are_survived(noise):
-    rows = decode(noise + b"\n" + printed("x:{x} y:{y}\n").encode(), piece=13)[0]
+    rows = decode(noise + b"\n" + printed("x:{x} y:{y}\n").encode(), size=13)[0]
     assert rows[-4:] == ROWS

@@ -52,7 +52,9 @@ def run(args: argparse.Namespace) -> int:
         else:
             print("\n".join(_describe(args.recording, whole)))
         if machine:
-            sources = open_recording(first, machine).sources()
+            recording = open_recording(first, machine)
+            next(recording.blocks())  # checks the unit against gravity
+            sources = recording.sources()
             print("", *map(_printable, sources), sep="\n", file=sys.stderr if args.json else None)
     if faults:
         more = [f"and {len(faults) - 20:,} more"] if len(faults) > 20 else []

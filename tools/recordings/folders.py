@@ -115,7 +115,7 @@ def is_recording(file: Path, is_in_series: bool = False) -> bool:
     with file.open("rb") as stream:
         lines = stream.read(1 << 16).replace(b"\0", b"").splitlines()[-40:]  # UTF-16 has zeros
     lines = [line for line in lines if line.strip()]
-    return 2 * sum(bool(_ROW_OF_NUMBERS.search(line[:200])) for line in lines) > len(lines)
+    return 2 * sum(bool(_ROW_OF_NUMBERS.search(line[:200])) for line in lines) >= len(lines) > 0
 
 
 def _without_digits(file: Path) -> str:

@@ -19,11 +19,12 @@ _INDEXED = re.compile(r"\S\[\d+\]$")
 _SPELT_OUT = re.compile(r"(.*?\S)(?: / | in |, )(\S+)")
 _SUFFIXED = re.compile(r"(.*[^_\s])[_\s]+([^_\s]+)")
 _SUFFIXED_RATIO = re.compile(r"(.*?[^_\s])_([a-zµ]+)_(?:per_)?([a-z]+2?)", re.IGNORECASE)
+_WIDE_BRACKETS = str.maketrans("（）［］【】", "()[][]")
 _MAX_LABEL = 300
 
 
 def clean_unit(text: object) -> str | None:
-    unit = str(text or "").strip()
+    unit = str(text or "").strip().translate(_WIDE_BRACKETS)
     if unit[:1] + unit[-1:] in ("[]", "()"):
         unit = unit[1:-1].strip()
     return None if unit.lower() in _NO_UNIT else unit
@@ -31,7 +32,7 @@ def clean_unit(text: object) -> str | None:
 
 def split_label(label: str) -> tuple[str, str | None]:
     """The name and unit in "a1 (g)", "a1 [g]", "a1 / g" or "a1 in g"."""
-    label = label.strip()[:_MAX_LABEL]
+    label = label.strip()[:_MAX_LABEL].translate(_WIDE_BRACKETS)
     if (found := _BRACKETED.fullmatch(label)) and not _INDEXED.search(label):
         return found[1], clean_unit(found[2] or found[3])
     if (found := _SPELT_OUT.fullmatch(label)) and find_unit(found[2]):

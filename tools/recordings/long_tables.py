@@ -7,7 +7,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from gearwarden.tools.recordings.contents import (
 )
 from gearwarden.tools.recordings.labels import clean_unit, folded, split_label
 from gearwarden.tools.recordings.rows import Row
-from gearwarden.tools.recordings.time_steps import TELEMETRY_GAP_STEPS
+from gearwarden.tools.recordings.tag_clocks import Tag, common_times, held, in_order
 
 MAX_READINGS = 30_000_000
 
@@ -65,15 +65,6 @@ class _Readings:
     qualities: list[str] = field(default_factory=list)
 
 
-class _Signal(NamedTuple):
-    times: Float64s  # rising
-    values: Float64s
-
-    def step(self, quantile: float) -> float:
-        steps = np.diff(self.times)
-        return float(np.quantile(steps, quantile, method="lower")) if len(steps) else math.inf
-
-
 def widened(contents: Contents, settings: RecordingSettings) -> Contents | None:
     """The same table with a column for each tag. None if it is not a long table."""
     roles = _find_roles(contents, settings)
@@ -82,7 +73,10 @@ def widened(contents: Contents, settings: RecordingSettings) -> Contents | None:
     readings = _collect(contents, roles)
     quality = "" if roles.quality is None else folded(contents.title(roles.quality))
     bad = _bad_qualities(quality, Counter(q for one in readings.values() for q in one.qualities))
-    signals = [_signal(one, bad) for one in readings.values()]
+    signals = [_as_tag(one, bad) for one in readings.values()]
+    is_called_value = _VALUE.fullmatch(folded(contents.columns[roles.value].name or ""))
+    if not is_called_value and _follow_one_another(signals):
+        return None
     columns = [contents.columns[roles.times[0]]]
     for tag, one in readings.items():
         name, unit = split_label(tag)
@@ -91,8 +85,8 @@ def widened(contents: Contents, settings: RecordingSettings) -> Contents | None:
         columns.append(Column(name, one.unit or unit, label=label, time_column=0))
 
     def read(positions: Sequence[int]) -> Iterator[Float64s]:
-        times = _common_times([signals[i - 1] for i in positions if i] or signals)
-        parts = [_held(signals[i - 1], times) if i else times for i in positions]
+        times = common_times([signals[i - 1] for i in positions if i] or signals)
+        parts = [held(signals[i - 1], times) if i else times for i in positions]
         step = max(1, BLOCK_VALUES // len(parts))
         for start in range(0, len(times), step):
             yield np.column_stack([part[start : start + step] for part in parts])
@@ -114,19 +108,20 @@ def _find_roles(contents: Contents, settings: RecordingSettings) -> _Roles | Non
     times = time_columns(contents, settings, is_waveform=False)
     numbers = [i for i, column in enumerate(columns) if column.kind == "number"]
     others = [i for i in numbers if i not in (*times, *tags, *qualities, *units)]
-    values = named(_VALUE) or others
+    values = named(_VALUE) or others  # a lone column of numbers needs no such name
     if not times or len(values) != 1:
         return None
-    # Home Assistant's value is called "state", so a lone column of numbers needs no name.
+    # A column of numbers is the tag only beside one that is called the value.
     tags = [i for i in tags if i in texts] or (tags if named(_VALUE) else [])
     roles = _Roles(tags, times, values[0], next(iter(qualities), None), next(iter(units), None))
-    if len(tags) == 1 and named(_VALUE):
+    if len(tags) == 1 and named(_VALUE) and names[tags[0]] != "id":
         return roles
     assert contents.cells
     rows = [row for row in islice(contents.cells(), _LOOKED_AT) if len(row) > max(times)]
     if tags:
         tags = _telling_apart(rows, tags)
-        is_long = bool(named(_VALUE)) or len({_tag(row, tags) for row in rows}) > 1
+        count = len({_tag(row, tags) for row in rows})
+        is_long = (count > 1 or bool(named(_VALUE))) and 2 * count <= len(rows)  # ids never repeat
         return roles._replace(tags=tags) if is_long else None
     # Unlike a remark or a machine's state, a tag tells apart rows of the same moment.
     moments = len({_tag(row, times) for row in rows})
@@ -221,36 +216,14 @@ def _bad_qualities(title: str, seen: Counter[str]) -> set[str]:
     return bad | {quality for quality in seen if _BAD.match(quality.lower())}
 
 
-def _signal(readings: _Readings, bad: set[str]) -> _Signal:
-    """In order of time. Of two readings with one time, the later row stands."""
-    times, values = np.array(readings.times), np.array(readings.values)
+def _as_tag(readings: _Readings, bad: set[str]) -> Tag:
+    values = np.array(readings.values)
     if bad:
         values[[quality in bad for quality in readings.qualities]] = np.nan
-    known = np.flatnonzero(np.isfinite(times))[::-1]
-    times, first = np.unique(times[known], return_index=True)
-    return _Signal(times, values[known[first]])
+    return in_order(np.array(readings.times), values)
 
 
-def _common_times(signals: list[_Signal]) -> Float64s:
-    """The times of the tag read most often, and those of the others while it is silent."""
-    first, *others = sorted(signals, key=lambda signal: -len(signal.times))
-    times = first.times
-    for signal in others if len(times) else ():
-        reach = min(first.step(0.5), signal.step(0.5))
-        after = np.searchsorted(times, signal.times)
-        neighbours = times[np.clip([after - 1, after], 0, len(times) - 1)]
-        is_apart = np.abs(neighbours - signal.times).min(axis=0) >= reach
-        times = np.union1d(times, signal.times[is_apart])
-    return times
-
-
-def _held(signal: _Signal, times: Float64s) -> Float64s:
-    """A reading stands until the tag's next one, or until that is long overdue."""
-    if not len(signal.times):
-        return np.full(len(times), np.nan)
-    step = _Signal(times, times).step(0.5)
-    # The tags of one scan are stamped a little apart.
-    latest = np.searchsorted(signal.times, times + step / 2).clip(1) - 1
-    age = times - signal.times[latest]
-    is_current = (age > -step) & (age <= TELEMETRY_GAP_STEPS * signal.step(0.9))
-    return np.where(is_current, signal.values[latest], np.nan)
+def _follow_one_another(tags: list[Tag]) -> bool:
+    """As batches or shifts do. Tags are read side by side."""
+    spans = sorted((tag.times[0], tag.times[-1]) for tag in tags if len(tag.times))
+    return all(earlier[1] < later[0] for earlier, later in pairwise(spans))

@@ -1,5 +1,6 @@
 """LabVIEW measurement files, through lvm_read."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,10 @@ def open_lvm(path: Path, settings: RecordingSettings) -> Contents:
         require_small(path, _MEMORY_FOR_EACH_BYTE * path.stat().st_size)
         # Not lvm_read.read, which loads any pickle that lies beside the file.
         with open_as_text(path, find_encoding(path, settings)) as file:
-            parsed = lvm_read.read_str(file.read())
+            text = file.read().rstrip("\n ") + "\n"
+        if " \n" in text:  # as an editor may leave it
+            text = re.sub(r"(?m)^ +\n|(?<! ) +$", "", text)
+        parsed = lvm_read.read_str(text)
         segments = [parsed[i] for i in range(parsed["Segments"]) if len(parsed[i]["data"])]
         if not segments:
             raise DamagedRecording(f"{path}: holds no samples")

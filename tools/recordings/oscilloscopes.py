@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from gearwarden.tools.recordings import titles
-from gearwarden.tools.recordings.cells import is_blank, is_number
+from gearwarden.tools.recordings.cells import is_number
 from gearwarden.tools.recordings.contents import Column
 from gearwarden.tools.recordings.rows import Row, as_texts
 
@@ -44,7 +44,7 @@ def settings_beside_data(rows: Sequence[Row]) -> tuple[Sequence[Row], Beside]:
 def settings_in_heading(rows: Sequence[Row]) -> tuple[Sequence[Row], list[str]]:
     """Rigol ends its header with "Start,Increment" over their values, or with "tInc = 2e-4"."""
     for index, (upper, lower) in enumerate(pairwise(rows[:_FIRST_ROWS])):
-        if all(is_blank(cell) or is_number(cell) for cell in upper):
+        if len(upper) > 1 and is_number(upper[0]) and is_number(upper[1]):
             break
         names, below = as_texts(upper), as_texts(lower)
         if assigned := [name for name in names[1:] if _ASSIGNED.fullmatch(name)]:

@@ -164,7 +164,9 @@ class Recording:
                 stamps = (done + np.arange(len(samples))) / rate if rate else None
                 stamps = None if stamps is None else self._timing.unix_times(stamps)
                 time = stamps[0] if stamps is not None else None if done else self._timing.start
-                yield Block(samples, None if time is None else float(time), False, stamps)
+                for rows, gap in self._unbroken(done, len(samples)):
+                    start = None if time is None or rows.start else float(time)
+                    yield Block(samples[rows], start, gap, None if stamps is None else stamps[rows])
             else:
                 seen = time_steps.without_blanks(np.concatenate((before, times)))
                 times = seen[len(before) :]

@@ -1,4 +1,8 @@
-"""Delimited text, a block of lines at a time."""
+"""Delimited text, a block of lines at a time.
+
+A library splits a block of nothing but data. Any other block goes row by row, which can pass over
+comments and say where a fault is. What a cell means is decided by TableCells alone.
+"""
 
 import csv
 import io
@@ -16,7 +20,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.agent.protocol.waveform_file import TELEMETRY_TITLE
-from gearwarden.kernels.units import find_unit
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.recording_settings import RecordingSettings
@@ -29,6 +32,7 @@ from gearwarden.tools.recordings.delimiters import (
     split_line,
 )
 from gearwarden.tools.recordings.grid import open_grid
+from gearwarden.tools.recordings.printed_lines import is_serial_log
 from gearwarden.tools.recordings.rows import is_filler, is_footer
 from gearwarden.tools.recordings.table_cells import TableCells
 from gearwarden.tools.recordings.table_search import HEAD_ROWS, find_table
@@ -36,23 +40,16 @@ from gearwarden.tools.recordings.table_search import HEAD_ROWS, find_table
 BLOCK_CHARACTERS = 1 << 22
 MAX_LINE = 1 << 20
 FOOTER_CHARACTERS = 10_000  # a last block this short joins the one before, so a footer stays whole
-# Arrow parses three times as fast as Python, but takes as long to load as this much takes to parse.
+# Arrow parses twice as fast as NumPy, which makes up for loading it after this many characters.
 ARROW_PAYS_AFTER = 8_000_000
 SMALLEST_FOR_ARROW = 1 << 18
 
 _WHAT = "delimited text"
 _HEAD_CHARACTERS = 1 << 24
+_FEW_COLUMNS = 6  # so few are all parsed, and kept for the next reading
 _OPEN_CELL = re.compile(r'(^|[\t;|,]) *"([^"]|"")*$')
 # Arduino's serial monitor notes when each line arrived, which is not when it was sampled.
 _MONITOR_STAMP = re.compile(r"^(?:\d\d:\d\d:\d\d\.\d{3} ->|\[[\d :.-]{8,26}\]) ", re.MULTILINE)
-# "Accel X: 0.1" at the start of a line, or "x 0.1, y 0.2" anywhere in it.
-_PRINTED = re.compile(
-    r"""^[\W\d]*(?:ms\W+)?[a-z][\w ()\[\]/^²°%"']*[:=][\s(\[]*[-+]?\d*\.?\d+(?![\d:])"""
-    r"|(?<![a-z])[ag]?[xy][:= ] *[-+]?[\d.]+[^\d.]+[yz][:= ] *[-+]?\d",
-    re.IGNORECASE,
-)
-_UNIT_AT_END = re.compile(r"\s*(?:[-+]?[\d.]+[,;\s]+){2,}[-+]?[\d.]+\s+([^\d\s]\S*)\s*")
-_DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d[./]\d\d?[./]\d{4}|\d:\d\d:\d\d")
 
 _large_text_seen = 0  # in all files so far, since a folder of them pays for Arrow as one would
 
@@ -69,7 +66,7 @@ def open_text(path: Path, settings: RecordingSettings) -> Contents:
         head = [_MONITOR_STAMP.sub("", line) for line in head] if is_stamped else head
         if is_ours := _is_ours(path, head[0]):
             settings = RecordingSettings()
-        elif _is_serial_log(head):
+        elif is_serial_log(head):
             from gearwarden.tools.recordings.serial_log import open_serial_log
 
             return open_serial_log(path, _unstamped_blocks(path, encoding))
@@ -107,18 +104,6 @@ def _is_ours(path: Path, first_line: str) -> bool:
     if first_line.rstrip(",\n") != TELEMETRY_TITLE:
         raise InputError(f"{path}: was written by another version of gearwarden")
     return True
-
-
-def _is_serial_log(head: list[str]) -> bool:
-    """Whether its lines label their own values, where a table's would have a header."""
-    lines = [line[:300] for line in head[-24:] if re.search(r"\d", line)]
-    printed = [line for line in lines if _PRINTED.search(line)]
-    if len(printed) > 2 and 2 * len(printed) >= len(lines):
-        # A short table may have more lines of settings than of data, but each differs.
-        is_repeated = 2 * len({re.sub(r"[-+\d.\s]", "", line) for line in printed}) <= len(printed)
-        return is_repeated and not any(map(_DATE.search, printed))
-    ends = [_UNIT_AT_END.fullmatch(line[:300]) for line in [*head[:1], *lines]]
-    return all(end and find_unit(end[1]) for end in ends)  # 0.1, 0.2, 9.8 m/s^2
 
 
 def _unstamped_blocks(path: Path, encoding: str) -> Iterator[str]:
@@ -266,7 +251,8 @@ class _Text:
 
     def _with_numpy(self, block: str, positions: Sequence[int]) -> Float64s:
         """NumPy reads plain numbers itself, and hands over other cells as they are."""
-        table, is_small = self.table, len(block) < SMALLEST_FOR_ARROW
+        table = self.table
+        is_small = len(block) < SMALLEST_FOR_ARROW or table.width <= _FEW_COLUMNS
         types = []
         for i, column in enumerate(table.columns[: table.width]):
             is_plain = column.kind == "number" and table.decimals[i] != "," and i not in table.empty

@@ -84,4 +84,8 @@ def without_blanks(times: Float64s) -> Float64s:
     is_known = np.isfinite(times)
     if is_known.all() or not is_known.any():
         return times
-    return np.interp(np.arange(len(times)), np.flatnonzero(is_known), times[is_known])
+    rows, known = np.arange(len(times)), np.flatnonzero(is_known)
+    step = float(np.median(np.diff(times[known]) / np.diff(known))) if len(known) > 1 else 0.0
+    beyond_ends = rows - rows.clip(known[0], known[-1])
+    filled: Float64s = np.interp(rows, known, times[known]) + step * beyond_ends
+    return filled

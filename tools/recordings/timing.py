@@ -174,18 +174,20 @@ def _read_clock(
                 return Clock(positions, candidate, is_absolute=True), raw * candidate
             return Clock(positions, None, is_absolute=True), raw
     serial = known[0] * 86400 + _SPREADSHEET_EPOCH
-    counts_days = "dat" in folded(column.name or "") or (not is_waveform and _steps_in_days(known))
+    counts_days = "dat" in folded(column.name or "") or _steps_in_days(known, is_waveform)
     if not scale and counts_days and FIRST_TIME <= serial <= LAST_TIME:
         clock = Clock(positions, 86400.0, _SPREADSHEET_EPOCH, is_absolute=True)
         return clock, clock.seconds(raw[:, None])
     return Clock(positions, scale), raw * (scale or 1.0)
 
 
-def _steps_in_days(stamps: Float64s) -> bool:
+def _steps_in_days(stamps: Float64s, is_waveform: bool) -> bool:
     """Whether the steps are whole seconds as a share of a day, such as 0.000694, a minute."""
     steps = np.abs(np.diff(stamps[:50]))
     seconds, thousandths = steps * 86400, steps * 1000
     is_whole = np.abs(seconds - seconds.round()) < 0.02
+    if is_waveform:  # 1/3200 s is 27/86400 too, so only the steps that loggers offer count
+        is_whole &= np.isin(seconds.round(), (1, 5, 10, 30, 60, 300, 600, 900, 1800, 3600))
     is_decimal = np.abs(thousandths - thousandths.round()) < 1e-4
     return len(steps) > 2 and bool(is_whole.all() and not is_decimal.all())
 
