@@ -44,7 +44,7 @@ def describe_sample(lines: Sequence[Sequence[str]]) -> list[Field]:
             labels = _with_axes(labels) if has_several_sensors else labels
             values += _grouped(labels, units, heading if _LETTER.search(heading) else "")
     shared = Counter(value.name.casefold() for value in values)
-    fields = []
+    fields: list[Field] = []
     for value in values:
         label = f"{value.group} {value.name}".strip()
         # Where several sensors have an X, it is the accelerometer's that is meant.
