@@ -6,6 +6,7 @@ itself, in its own order, and for ever if one of them is what broke the connecti
 
 import logging
 import random
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from gearwarden.models.errors import InputError
 log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LAST_RETRY_SECONDS = 0.5, 60.0
+UNREACHABLE_SECONDS = 15.0  # such a try costs little, and the console waits for the return
 STEADY_SECONDS = 5.0  # a connection that lasted this long starts the back-off afresh
 
 
@@ -78,6 +80,8 @@ class Uplink:
                     delay = FIRST_RETRY_SECONDS
             except (InputError, OSError) as error:
                 self._tell(f"{error}; messages wait in the outbox")
+                if not isinstance(error.__cause__, ssl.SSLError):
+                    delay = min(delay, UNREACHABLE_SECONDS)
             except Exception:
                 log.exception("the connection to the broker failed")
             # At random, so that a fleet does not return all at once.

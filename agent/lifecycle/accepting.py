@@ -36,7 +36,7 @@ class Accepting:
         self._order: OrderRecord | None = None
         self._confirmed = False
         self._accepted: dict[str, Alarm] = {}  # as they were when the person spoke
-        self._setup = changes.store.token
+        self._setup, self._model = changes.store.token, changes.store.version
         self._kept_for = _worst(self._learned())
 
     def follow_setup(self) -> None:
@@ -45,6 +45,9 @@ class Accepting:
         if self._setup != self._store.token:
             self._setup = self._store.token
             self._refuse("the model or the settings changed meanwhile")
+        if self._model != self._store.version:  # another finds other running unusual
+            self._model, self._kept_for = self._store.version, 0
+            self._unusual.forget()
 
     def add(self, block: TimedBlock, readings: list[Reading], reading: Reading | None) -> None:
         active = self._alarms.active
@@ -163,7 +166,6 @@ class Accepting:
             self._refuse(f"the device's disk: {error.strerror}")
             return
         self._unusual.wanted = False
-        self._unusual.forget()
 
     def _refuse(self, why: str, as_warning: bool = False) -> None:
         if order := self._order:

@@ -32,7 +32,6 @@ from gearwarden.agent.protocol.messages import Learning
 from gearwarden.models.events import SEVERITY_LEVEL, Condition, Reading
 
 ALARM = "agent.baseline"
-WAY_OUT = "Mend the machine and order a new baseline, or accept it as it is."
 
 
 class Baselines:
@@ -141,14 +140,8 @@ class Baselines:
         self._alarms.end(lambda alarm: alarm.name == ALARM, cause)
         return order
 
-    def hold(self, why: str, starting: bool = False) -> None:
-        """Learn nothing until a person has spoken. While `starting`, there is nobody to tell."""
-        if self.plan and not self.plan.accepted_level:
-            life = self._store.life.replanned(replace(self.plan, hold=f"{why} {WAY_OUT}"))
-            if starting:
-                self._store.move_to(life)
-            else:
-                self._changes.move_to(life, None)
+    def hold(self, why: str) -> None:
+        self._changes.move_to(self._store.life.held(why), None)
 
     def accept(self, level: int, order: OrderRecord) -> OrderRecord:
         """A person says that the machine is to be learned as it is."""

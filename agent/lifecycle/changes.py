@@ -1,6 +1,6 @@
 """Carries out each change of one machine's model or settings, and tells what follows from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gearwarden.agent.context import Context
 from gearwarden.agent.delivery.active_alarms import Choice
-from gearwarden.agent.delivery.saved_alarms import Cause
+from gearwarden.agent.delivery.saved_alarms import Alarm, Cause
 from gearwarden.agent.lifecycle.life import Life, Settings, Setup, Trial
 from gearwarden.agent.lifecycle.model_store import ModelStore
 from gearwarden.agent.lifecycle.settings import machine_in_force, with_pushed
@@ -101,6 +101,8 @@ class Changes:
             words += f" Limits: {changes}."
         if self.store.life.current.plan and not life.current.plan:
             words += " The learning is set aside; another rollback resumes it."
+        if not life.current.model:
+            life = held_for(self._alarms.now(), life)
         order = order.became("done", words)
         cause = Cause("model_changed", "it does not hold after the rollback", order.by, order.id)
         # With no model, nothing could ever see a model's alarm gone.
@@ -156,6 +158,14 @@ class Changes:
 
     def _tell_transfer(self, transfer: Transfer) -> None:
         self._context.post(partial(self._context.reporter.transfer, self._name, transfer))
+
+
+def held_for(alarms: Iterable[Alarm], life: Life) -> Life:
+    """Taking a model away does not say that what it found is normal."""
+    for alarm in alarms:
+        if alarm.learned and alarm.spoils_signal:
+            return life.held(f"The model was taken away while its {alarm.name} alarm was on.")
+    return life
 
 
 def differences(in_force: Machine, model: Model) -> list[str]:

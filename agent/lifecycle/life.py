@@ -1,13 +1,9 @@
 """The life of a machine's model, as a state machine with no side effects.
 
-    idle ------ learn ------> learning <-- release --- held
-      |                        |    '------ hold -----> '
-      | install        learned |
-      v                        v
-    trial <------------------- '
-      | prove
-      v
-    watching
+    idle -> learning -> trial -> watching
+              ^  |
+              |  v
+              held
 
 A person may install, learn afresh or roll back at any stage. A model that fails gives way to the
 setup before it.
@@ -105,6 +101,14 @@ class Life(Struct, frozen=True, kw_only=True):
         """The same learning, held, released or lengthened."""
         assert self.current.plan
         return replace(self, current=replace(self.current, plan=plan))
+
+    def held(self, why: str) -> "Life":
+        """Nothing is learned until a person has spoken, unless one already has."""
+        plan = self.current.plan
+        if not plan or plan.accepted_level:
+            return self
+        way_out = "Mend the machine and order a new baseline, or accept it as it is."
+        return self.replanned(replace(plan, hold=f"{why} {way_out}"))
 
     def learned(self, model: str) -> "Life":
         assert self.stage == "learning"

@@ -41,6 +41,7 @@ def with_pushed(
     if machine := pushed.machine:
         if difference := sensor_difference(local, machine):
             raise Refusal(f"a push cannot change the sensors, and it has other ones: {difference}")
+        rate = local.sample_rate or rate
         if rate and machine.sample_rate and abs(machine.sample_rate / rate - 1) > RATE_TOLERANCE:
             raise Refusal(
                 f"its sample_rate is {machine.sample_rate:g} Hz, and the sensor's is {rate:g} Hz"

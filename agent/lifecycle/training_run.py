@@ -4,6 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
 
+from msgspec.structs import replace
+
 from gearwarden.agent.context import Run
 from gearwarden.agent.lifecycle.changes import Changes
 from gearwarden.agent.lifecycle.snapshots import Snapshots
@@ -36,7 +38,8 @@ class TrainingRun:
     ) -> None:
         """The model in use is extended, if there is one."""
         store = self._changes.store
-        machine, old = store.machine, store.bundles.read(store.version) if store.version else None
+        machine = replace(store.machine, sample_rate=self._changes.rate)  # as it was measured
+        old = store.bundles.read(store.version) if store.version else None
         self._outcome = outcome = Future[TrainingResult]()
 
         def finish(result: TrainingResult) -> None:

@@ -18,7 +18,7 @@ from gearwarden.agent.delivery.saved_alarms import Cause
 from gearwarden.agent.host.files import Archive
 from gearwarden.agent.lifecycle.accepting import Accepting
 from gearwarden.agent.lifecycle.baselines import Baselines
-from gearwarden.agent.lifecycle.changes import Changes, differences
+from gearwarden.agent.lifecycle.changes import Changes, differences, held_for
 from gearwarden.agent.lifecycle.model_store import UNWATCHED, ModelStore
 from gearwarden.agent.lifecycle.roster import machine_folder
 from gearwarden.agent.lifecycle.snapshots import Snapshots
@@ -148,10 +148,7 @@ class Monitor:
             return
         if store.edited.ending == "model_changed" and store.life.stage == "idle":
             self.baselines.follow_setup(streaming=False)
-            for alarm in alarms.active:
-                if alarm.learned and alarm.event.severity != "info":
-                    why = f"The model was removed while its {alarm.name} alarm was on."
-                    self.baselines.hold(why, starting=True)
+            store.move_to(held_for(alarms.active, store.life))
             alarms.end(lambda alarm: alarm.learned, store.edited)
         alarms.unsettle(store.edited)
         if store.displaced:

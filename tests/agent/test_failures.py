@@ -135,6 +135,7 @@ def test_a_model_taken_out_of_the_agent_file_withdraws_its_alarms(gateway, heard
         gateway.configure(model=False)
         with gateway.in_process():
             assert "withdrawn" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
+            heard.wait(STATE, lambda s: s["learning"] and "taken away" in s["learning"]["paused"])
 
 
 def test_an_alarm_is_not_cleared_just_because_its_model_is_gone(gateway, heard):

@@ -11,10 +11,9 @@ from paho.mqtt.client import topic_matches_sub
 
 from gearwarden.agent.protocol.commands import CONTROL_ROOT, Acknowledge
 from gearwarden.agent.protocol.messages import parse_topic
-from gearwarden.tools.remote.transfers import push
 from support import ROOT, gearwarden
 from support.broker import Broker, Subscriber, wait_for
-from support.gateway import Gateway, bundle
+from support.gateway import Gateway, bundle, push
 
 TABLES = '[report]\ntrend_seconds = 2\n[sparkplug]\ngroup = "plant"'
 
