@@ -97,6 +97,8 @@ class Changes:
         machine, _ = self.store.open(life.current)
         name = life.current.in_words()
         words = f"{name[0].upper()}{name[1:]} is in use again."
+        if replace(life.current, settings=self.store.life.current.settings) == life.previous:
+            words = "The earlier settings are in force again."
         if changes := _listed(limit_differences(before, machine)):
             words += f" Limits: {changes}."
         if self.store.life.current.plan and not life.current.plan:

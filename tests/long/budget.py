@@ -41,7 +41,9 @@ def measure(case):
                     with path.open() as file:
                         os.fsync(file.fileno())
                 traffic = cable.bytes_up + cable.bytes_down
-                return traffic, process.io_counters().write_bytes, len(heard.received)
+                # What is kept for `accept` is written once for an alarm, not all day.
+                kept = sum(f.stat().st_size for f in gateway.state.glob("machines/box/unusual/*"))
+                return traffic, process.io_counters().write_bytes - kept, len(heard.received)
 
             def since(earlier, scale=1):
                 sent, written, count = (

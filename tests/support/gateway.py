@@ -11,6 +11,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import psutil
 
 from gearwarden.agent import service
@@ -72,16 +73,16 @@ def push(remote, device, machine, model, **options):
 
 
 class Gearbox(PtyPlayer):
-    """Set `broken` at any time."""
+    """Set `broken`, or the `gain` of all channels or of each, at any time."""
 
-    def __init__(self, machine_file, link, speed=10, wire="frames"):
-        self.broken = False
+    def __init__(self, machine_file, link, speed=10, wire="frames", faults=BROKEN):
+        self.broken, self.gain = False, 1
         machine = load_machine(machine_file)
-        healthy, faulty = Simulator(machine, seed=7), Simulator(machine, BROKEN, seed=7)
+        healthy, faulty = Simulator(machine, seed=7), Simulator(machine, faults, seed=7)
         step = max(0.5, 2 / healthy.rate)
         blocks = iter(lambda: [(faulty if self.broken else healthy).read(step)], None)
         names, units = zip(*((c.name, c.unit) for c in machine.channels), strict=True)
-        flat = (block for (block,) in blocks)
+        flat = (block * np.float32(self.gain) for (block,) in blocks)
         super().__init__(flat, names, units, healthy.rate, wire=wire, speed=speed, link=link)
 
 

@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
     with options.open_remote(args) as remote:
         targets = find_targets(remote, devices, args.machine or own_name)
         first = args.canaries if len(targets) > args.canaries else 0
-        with progress("pushing", len(targets), unit="machine") as bar:
+        with progress("pushing", parcel.size * len(targets), unit="B", unit_scale=True) as bar:
             rollout = Rollout(remote, parcel, args.note, args.timeout, bar.update)
             if not for_each(targets[:first], partial(rollout.try_on_canary, soak=args.soak)):
                 for target in targets[first:]:

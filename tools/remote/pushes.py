@@ -36,6 +36,16 @@ class Parcel(NamedTuple):
     limits: tuple[Limit, ...] | None = None  # in place of the [[limit]] tables only
 
     @property
+    def settings(self) -> bytes:
+        if self.machine is None and self.limits is None:
+            return b""
+        return msgspec.json.encode(PushedSettings(self.machine, self.limits))
+
+    @property
+    def size(self) -> int:
+        return len(self.model or b"") + len(self.settings)
+
+    @property
     def summary(self) -> str:
         parts = [f"model {bundle_version(self.model)}"] if self.model else []
         parts += ["a machine file"] * bool(self.machine)
@@ -66,15 +76,12 @@ def send(
     slot = _Slot(remote, device, machine)
     offer = slot.offer
     if not (offer and offer.id == id):  # else it is there already
-        settings = b""
-        if parcel.machine or parcel.limits is not None:
-            settings = msgspec.json.encode(PushedSettings(parcel.machine, parcel.limits))
         if offer and slot.waiting() and _has_model(offer) and not parcel.model:
             raise RemoteError(f"{offer.summary} still waits for {device}; withdraw it first")
-        data = (parcel.model or b"") + settings
+        data = (parcel.model or b"") + parcel.settings
         offer = replace(
             slot.new_offer(status, data, by),
-            settings_bytes=len(settings),
+            settings_bytes=len(parcel.settings),
             summary=parcel.summary,
             note=note,
             setup=setup,

@@ -21,7 +21,7 @@ class Rollout:
     parcel: Parcel
     note: str
     timeout: float
-    progress: Callable[[float], object]  # told of each further share of one push
+    progress: Callable[[int], object]  # told of each further number of bytes
 
     def send(self, target: Target) -> str:
         pushed = self._push(target)
@@ -51,13 +51,13 @@ class Rollout:
         return f"{pushed.message} As a canary it judged the running machine, and raised no alarm."
 
     def _push(self, target: Target) -> OrderRecord:
-        shown = 0.0
+        shown = 0
 
         def show(news: OrderRecord) -> None:
             nonlocal shown
-            share = max(shown, 1.0 if news.progress is None else news.progress)
-            self.progress(share - shown)
-            shown = share
+            sent = round(self.parcel.size * (1.0 if news.progress is None else news.progress))
+            self.progress(max(0, sent - shown))
+            shown = max(shown, sent)
 
         device, machine = target
         record = send(
