@@ -1,4 +1,4 @@
-"""status, watch, report and demo, run as a user runs them."""
+"""status, watch and demo, run as a user runs them."""
 
 import json
 import re
@@ -6,18 +6,12 @@ import subprocess
 from contextlib import suppress
 
 import psutil
-import pytest
 
-from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.console import subscription
 from gearwarden.tools.console.terminal import fleet_now
-from gearwarden.tools.simulator.files import write_recording, write_snapshots
-from gearwarden.tools.simulator.schedule import Fault, Schedule
-from gearwarden.tools.simulator.simulator import Simulator
 from support import GEARWARDEN, gearwarden
 from support.broker import Subscriber, free_port, wait_for
 from support.fleet import Reporter, Site
-from support.gateway import MACHINE, bundle
 
 ESCAPE = "\x1b[2J"
 
@@ -66,50 +60,6 @@ def test_watch_prints_each_event_once(broker, send):
             watch.terminate()
     assert [line.split()[1] for line in lines] == ["WARNING", "clear", "LOST"]
     assert "\x1b" not in lines[0]
-
-
-@pytest.fixture
-def box(tmp_path):
-    text = MACHINE.replace('"stage"', '"</script><b>stage"') + "tri = 0.62\n"
-    (tmp_path / "box.toml").write_text(text)
-    (tmp_path / "box.gwm").write_bytes(bundle(text))
-    return load_machine(tmp_path / "box.toml")
-
-
-def test_a_report_gives_the_verdict_first_and_stands_alone(tmp_path, box, page):
-    crack = Schedule(faults=(Fault("gear_local", severity=0.8, onset=3000, growth=3000),))
-    write_snapshots(Simulator(box, crack, seed=1), tmp_path / "life", 14, 4, every=600)
-    report = tmp_path / "report.html"
-    done = gearwarden("report", tmp_path / "box.gwm", tmp_path / "life", "-o", report)
-    assert done.stdout.startswith("Danger")
-    page.goto(report.as_uri())
-    wait_for(lambda: page.locator(".gtitle").count() == page.locator(".chart").count())
-    assert page.locator("section").first.inner_text().startswith("Danger")
-    text = page.inner_text("main")
-    for words in ("</script><b>stage", "0.62", "not a noise level", "Regime 0", "2025-01-01"):
-        assert words in text
-    start, end = page.locator(".chart").first.evaluate("e => e.layout.xaxis.range")
-    assert (
-        "2024-12-31 23" < start < "2025-01-01 00:01" and "2025-01-01 02:10" < end < "2025-01-01 03"
-    )
-    titles = " ".join(page.locator(".gtitle").all_text_contents())
-    for words in ("Health", "Envelope", "Waterfall", "Waveform", "CUSUM", "One-class", "each run"):
-        assert words in titles
-    envelope = page.locator(".chart", has_text="Envelope spectrum")
-    switched_on = envelope.evaluate("e => e.data.filter(t => t.visible).map(t => t.name)")
-    assert switched_on == ["baseline", "measured", "shaft input"]  # that of the cracked wheel
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.locator("td.prose").first.bounding_box()["width"] > 300
-
-
-def test_a_report_on_a_healthy_recording_with_a_damaged_one(tmp_path, box):
-    write_recording(Simulator(box, seed=1), tmp_path / "well.wav", 10)
-    command = ["report", tmp_path / "box.gwm", "-o", tmp_path / "r.html"]
-    assert gearwarden(*command, tmp_path / "well.wav").stdout.startswith("No alarm")
-    (tmp_path / "torn.wav").write_bytes(b"RIFF" + bytes(40))
-    done = gearwarden(*command, tmp_path / "well.wav", tmp_path / "torn.wav", status=2)
-    assert "torn.wav" in done.stderr
-    assert "Not every recording could be read" in (tmp_path / "r.html").read_text()
 
 
 def test_the_headless_demo_needs_no_extra_and_leaves_nothing(tmp_path, monkeypatch):

@@ -1,23 +1,42 @@
-"""The console's charts in Chromium."""
+"""The console's charts in Chromium, and its export."""
 
+import csv
+import io
+import json
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
 import pytest
+from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from gearwarden.models.machine.description import Channel, Machine
+from gearwarden.models.machine.limits import Iso
+from gearwarden.models.spectra import Spectra
 from support.broker import wait_for
 from support.browser import clean_page
+from support.charts import chart, drag, labels, pixel, switched_on, tip
 from support.console_pages import TABS, drawn, with_history
-from support.fleet import Reporter
+from support.fleet import Reporter, delivered
+
+MESH, SHAFT = 1480 / 60 * 23, 1480 / 60
+ZONE = "America/St_Johns"
 
 
 def test_the_machine_page_has_every_chart_and_fits_a_phone(site, deliver, browser):
-    gateway = Reporter()
-    deliver(*with_history(gateway), gateway.event())
+    gateway, twin, other = Reporter(), Reporter("gw2", "twin"), Reporter("gw3", "faster")
+    other.definition = replace(other.definition, rpm=2950)
+    deliver(*with_history(gateway), *with_history(twin), *other.hello(), gateway.event())
     with clean_page(browser, 390, 800) as page:
         titles = []
         for tab in TABS:
             page.goto(site.address + gateway.page(tab=tab))
             titles += [] if tab in ("alarms", "model") else drawn(page)
             assert page.evaluate("document.documentElement.scrollWidth") == 390, tab
+            if tab == "twins":
+                assert switched_on(chart(page, "Velocity, a1")) == ["box", "twin"]
         for path in ("/", "/alarms", "/alarms/1", "/activity"):
             page.goto(site.address + path)
             assert page.evaluate("document.documentElement.scrollWidth") == 390, path
@@ -27,40 +46,138 @@ def test_the_machine_page_has_every_chart_and_fits_a_phone(site, deliver, browse
         page.goto(site.address + gateway.page())
         expect(page.get_by_role("row", name="stage1")).to_contain_text("0.6231.4 dB")
         expect(page.get_by_text("relative excitation index, not a noise level")).to_be_visible()
-        drawn(page)
-        page.get_by_role("button", name="sidebands stage1, driving wheel").click()
-        lines = "e => Object.fromEntries(e.data.filter(t => t.visible).map(t => [t.name, t.x]))"
-        spectrum = page.locator(".chart").nth(2)
-        wait_for(lambda: "sidebands stage1, driving wheel" in spectrum.evaluate(lines))
-        shown = spectrum.evaluate(lines)
-        mesh, shaft = 1480 / 60 * 23, 1480 / 60
-        assert shown["mesh stage1"][0] == pytest.approx(mesh, abs=0.01)
-        assert shown["sidebands stage1, driving wheel"][3] == pytest.approx(mesh - shaft, abs=0.01)
-        assert "baseline" in shown
 
 
-def test_new_data_keeps_the_zoom_and_the_chosen_scale(site, deliver, page):
+def test_a_spectrum_reads_truly_in_the_analysts_units(site, deliver, page):
+    gateway = Reporter()
+    blamed = {"fault": "gear_local", "part": "stage1 driving wheel"}
+    deliver(*with_history(gateway), gateway.event(evidence=blamed), gateway.state())
+    page.goto(site.address + gateway.page(tab="spectra"))
+    spectrum = chart(page, "Spectrum, a1")
+    expect(spectrum).to_contain_text("Resolution 1 Hz")
+    assert "sidebands, stage1 driving wheel" in switched_on(spectrum)
+    reading = tip(spectrum, MESH, 1.4)
+    for words in ("567.3 Hz (23.00×)", "1× stage1 mesh", "measured: 1.47 g", "rpm: 0.49"):
+        assert words in reading
+
+    drag(spectrum, 400, 800)
+    page.mouse.click(*pixel(spectrum, MESH))
+    expect(spectrum).to_contain_text("Harmonics of 567.3 Hz (23.00×), 1.47 g.")
+    spectrum.get_by_label("What a click").select_option("sidebands")
+    page.mouse.click(*pixel(spectrum, MESH - SHAFT))
+    expect(spectrum).to_contain_text("24.7 Hz (1.00×) apart")
+
+    mm_s = 1.47 * 9806.65 / (2 * np.pi * MESH)
+    spectrum.get_by_label("Quantity").select_option("velocity")
+    spectrum.get_by_label("Frequency axis").select_option("CPM")
+    assert f"measured: {mm_s:.3g} mm/s" in (reading := tip(spectrum, 60 * MESH))
+    assert float(reading.split()[0]) == pytest.approx(60 * MESH, abs=2)
+    spectrum.get_by_label("Unit of velocity").select_option("in/s")
+    spectrum.get_by_label("Frequency axis").select_option("orders")
+    assert f"measured: {mm_s / 25.4:.3g} in/s" in tip(spectrum, 23)
+    page.goto(site.address + gateway.page(tab="trends"))
+    expect(chart(page, "Velocity")).to_contain_text(f"highest {4.8 / 25.4:.4g}")
+
+
+def test_new_data_and_a_legend_click_keep_the_zoom(site, deliver, page):
     gateway = Reporter()
     deliver(*with_history(gateway))
     page.goto(site.address + gateway.page())
     drawn(page)
-    health, spectrum = page.locator(".chart").nth(0), page.locator(".chart").nth(2)
-    whole, decibels = (
-        health.evaluate("e => e.layout.xaxis.range"),
-        spectrum.evaluate("e => e.data[1].y[0]"),
-    )
-    box = health.bounding_box()
-    page.mouse.move(box["x"] + 200, box["y"] + 100)
-    page.mouse.down()
-    page.mouse.move(box["x"] + 400, box["y"] + 100, steps=4)
-    page.mouse.up()
-    wait_for(lambda: health.evaluate("e => e.layout.xaxis.range") != whole, "the zoom")
-    zoomed = health.evaluate("e => e.layout.xaxis.range")
-    page.get_by_role("button", name="linear scale").first.click()
+    health, spectrum = chart(page, "Health"), chart(page, "Spectrum")
+    whole = labels(health), labels(spectrum)
+    drag(health, time.time() - 4000, time.time() - 2000)
+    drag(spectrum, 400, 800)
+    spectrum.get_by_role("button", name="stage1 shaft").click()
     charts = page.locator("[data-charts]")
-    before = charts.evaluate("e => e.drawnStamp")
-    deliver(gateway.trend())
+    page.wait_for_function("() => document.querySelector('[data-charts]').drawnRange")
+    zoomed, before = (labels(health), labels(spectrum)), charts.evaluate("e => e.drawnStamp")
+    deliver(gateway.trend(), gateway.spectra())
     wait_for(lambda: charts.evaluate("e => e.drawnStamp") != before, "the new charts")
-    assert health.evaluate("e => e.data[0].y.length") == 21
-    assert health.evaluate("e => e.layout.xaxis.range") == zoomed != whole
-    assert spectrum.evaluate("e => e.data[1].y[0]") == pytest.approx(10 ** (decibels / 20))
+    assert (labels(health), labels(spectrum)) == zoomed
+    assert zoomed[0] != whole[0] and zoomed[1] != whole[1]
+    assert "stage1 shaft" in switched_on(spectrum)
+
+
+@pytest.fixture
+def year(site):
+    """A motor that runs eight hours a day, and once stalls and overheats. A trend an hour."""
+    gateway, hours = Reporter(machine="Ölpumpe"), 365 * 24
+    channels = Channel("winding", "°C", high=120), Channel("velocity", "mm/s")
+    gateway.definition = Machine("Ölpumpe", channels, "telemetry", iso=Iso(2, "rigid"))
+    times = time.time() // 3600 * 3600 - 3600 * np.arange(hours)[::-1]
+    messages = gateway.hello()
+    for i, at in enumerate(times):
+        state, velocity, winding = ("running", 3.5, 76) if i % 24 < 8 else ("stopped", 0.1, 30)
+        fields = {
+            "values": {"winding": winding, "velocity": velocity},
+            "lowest": [velocity, winding - 1],
+            "highest": [velocity, {4000: 135, 4012: 99}.get(i, winding + 1)],
+        }
+        messages.append(gateway.trend(at, state=state, **fields))
+    messages += [gateway.event("raise", level, at=times[4000]) for level in ("warning", "danger")]
+    with site.console.database.write() as db:
+        for message in messages:
+            site.console.ingest.take(db, delivered(*message), time.time())
+    return gateway, times[4000]
+
+
+def test_a_year_keeps_its_peak_leaves_stops_out_and_zooms_to_single_reports(site, year, browser):
+    gateway, hot = year
+    with clean_page(browser, timezone_id=ZONE) as page:
+        page.goto(site.address + gateway.page(tab="trends", range="year"))
+        winding, velocity = chart(page, "winding"), chart(page, "velocity")
+        expect(winding).to_contain_text("A point is 12 h")
+        assert {"highest 135", "winding high 120"} < set(labels(winding))
+        assert "zone C 2.8" in labels(velocity)
+        assert set(velocity.evaluate("e => e.plot.figure.series[0].mean")) <= {3.5, None}
+        warning, danger = (
+            winding.locator(f".mark.{s}").bounding_box() for s in ("warning", "danger")
+        )
+        assert danger["y"] + danger["height"] <= warning["y"]
+
+        drag(winding, hot - 5 * 86400, hot + 5 * 86400)
+        expect(velocity).to_contain_text("A point is one report")
+        local = f"{datetime.fromtimestamp(hot, ZoneInfo(ZONE)):%Y-%m-%d %H:%M:%S}"
+        drag(winding, hot - 86400, hot + 86400)
+        assert local in tip(winding, hot) and "135 °C" in tip(winding, hot)
+
+        with page.expect_download() as download:
+            page.get_by_text("Export CSV").click()
+        assert download.value.suggested_filename.startswith("gw-Ölpumpe-trends-20")
+        text = download.value.path().read_text("utf-8-sig")
+        assert f"\n{local}," in text  # with no quotes, a spreadsheet reads it as a time
+        rows = {row[f"time ({ZONE})"]: row for row in csv.DictReader(io.StringIO(text))}
+        assert 48 <= len(rows) <= 52
+        assert (rows[local]["winding highest [°C]"], rows[local]["velocity [mm/s]"]) == (
+            "135.0",
+            "0.1",
+        )
+
+        winding.get_by_role("button", name="Reset").click()
+        expect(velocity).to_contain_text("A point is 12 h")
+    assert site.fetch(gateway.page("/machine/charts", **{"from": "nan"}))[0] == 400
+
+
+def test_a_gateway_of_the_first_release_is_still_drawn(site, deliver):
+    gateway = Reporter(channels=("a1",))
+
+    def levels(peak):
+        return Spectra(["a1"], ["g"], 1480, 12.5, [[-40.0] * 45 + [peak] * 467], 1.0, [[-40.0] * 9])
+
+    deliver(
+        gateway._report(
+            "description",
+            definition=gateway.definition,
+            sample_rate=12800,
+            baseline_spectra=levels(-20),
+        ),
+        gateway._report("spectra", version=1, id="1", cause="periodic", spectra=levels(0)),
+        gateway.trend(),
+    )
+    health, _, spectrum, _ = json.loads(site.text(gateway.page("/machine/charts")))
+    assert health["series"][0]["mean"] == [90]
+    assert [(trace["floor_hz"][45], trace["floor"][45]) for trace in spectrum["traces"]] == [
+        (562.5, 1),
+        (562.5, 0.1),
+    ]

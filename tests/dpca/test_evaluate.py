@@ -80,7 +80,9 @@ def test_the_page_draws_every_chart(folder):
     printed = gearwarden(*LABELLED.split(), "-o", "page.html", cwd=folder).stdout
     with chromium() as browser, clean_page(browser, height=6000) as page:
         page.goto((folder / "page.html").as_uri())
-        page.wait_for_function("document.querySelectorAll('.js-plotly-plot').length == 13")
+        page.wait_for_function(
+            "document.querySelectorAll('.js-plotly-plot, .chart svg').length == 13"
+        )
         for text in ("Confusion matrices", "PCA against DPCA", "median delay", "<b>3.csv"):
             assert text in page.inner_text("body") and text in printed
 

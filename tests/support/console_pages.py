@@ -42,7 +42,7 @@ def drawn(page):
     page.wait_for_function(
         "() => document.querySelector('[data-charts]')?.drawnStamp !== undefined"
     )
-    return page.locator(".gtitle").all_text_contents()
+    return page.locator(".chart-title").all_text_contents()
 
 
 def with_history(gateway):

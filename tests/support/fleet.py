@@ -20,7 +20,7 @@ from gearwarden.agent.config import ReportSettings
 from gearwarden.agent.protocol import messages
 from gearwarden.models.events import SEVERITY_LEVEL, Event, iso_time
 from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine
-from gearwarden.models.spectra import Spectra
+from gearwarden.models.measure.spectra import compute_spectra
 from gearwarden.tools.console.app import make_app
 from gearwarden.tools.console.server import serving
 from gearwarden.tools.console.service import Console
@@ -70,8 +70,7 @@ class Reporter:
 
     def description(self):
         fields = {"definition": self.definition, "sample_rate": 12800, "limits": LIMITS}
-        baseline = _spectra(self.channels, self.definition.channels[0].unit)
-        return self._report("description", model="m1", baseline_spectra=baseline, **fields)
+        return self._report("description", model="m1", **fields)
 
     def state(self, at=None, **changes):
         fields = {"state": "running", "connected": True, "health": 97.0, "rpm": 1480, "model": "m1"}
@@ -95,7 +94,7 @@ class Reporter:
         return self._report("trend", at, **(fields | changes))
 
     def spectra(self, at=None):
-        spectra = _spectra(self.channels, self.definition.channels[0].unit)
+        spectra = _spectra(self.definition)
         return self._report("spectra", at, id=str(self.sequence), cause="periodic", spectra=spectra)
 
     def event(self, change="raise", severity="warning", alarm="vibration", at=None, **fields):
@@ -140,9 +139,18 @@ class Reporter:
 
 
 @functools.cache
-def _spectra(channels, unit):
-    levels = np.random.default_rng(0).normal(-40, 3, (len(channels), 512)).round(1).tolist()
-    return Spectra(list(channels), [unit] * len(channels), 1480, 12.5, levels, 1.0, levels)
+def _spectra(definition):
+    """A mesh tone of 1.47 at 567.3 Hz with sidebands, over a baseline that has a third of it."""
+
+    def of(lines, baselines=()):
+        t, count = np.arange(12_800) / 12_800, len(definition.channels)
+        waves = sum(2**0.5 * rms * np.sin(2 * np.pi * hz * t) for hz, rms in lines.items())
+        samples = waves + np.random.default_rng(0).normal(0, 0.05, (count, len(t)))
+        return compute_spectra(definition, samples, 12_800, 1480, regime=0, baselines=baselines)
+
+    shaft = 1480 / 60
+    healthy = {shaft: 0.02, 23 * shaft: 0.49}
+    return of(healthy | {23 * shaft: 1.47, 22 * shaft: 0.3, 24 * shaft: 0.25}, [of(healthy)])
 
 
 def delivered(topic, payload, _retain=False):

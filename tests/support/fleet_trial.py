@@ -203,11 +203,10 @@ def _page_times(page, site, old, visits):
     for _ in range(visits):
         page.goto(site.address)
         fleet.append(page.evaluate("performance.now() / 1000"))
-    page.wait_for_function("() => window.Plotly")  # as while someone reads the fleet page
     for _ in range(visits):
         page.goto(site.address + old.page(range="year"))
         year.append(page.evaluate(DRAWN_AT))
-        assert page.locator(".js-plotly-plot").count() == 4
+        assert page.locator(".chart svg").count() == 4
     page.goto(site.address)
     with clean_page(page.context.browser) as stranger:
         stranger.goto(site.address + old.page(range="year"))

@@ -1,14 +1,11 @@
-"""Figures as the JSON that plotly.js draws, with every label made plain text."""
+"""Statistical figures as the JSON that plotly.js draws, with every label made plain text."""
 
 import html
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any
 
-import msgspec
 import numpy as np
-
-from gearwarden.models.arrays import Float64s
 
 # Plain dictionaries build a hundred times faster than plotly's validating classes.
 Figure = dict[str, Any]
@@ -27,27 +24,9 @@ def plotly_script() -> Traversable:
     return files("plotly") / "package_data" / "plotly.min.js"
 
 
-def axis(title: str, **options: Any) -> dict[str, Any]:
-    return {"title": {"text": title}, **options} if title else options
-
-
-def rounded(values: Float64s) -> Float64s:
-    """To five significant digits, which makes the JSON a third of the size."""
-    with np.errstate(all="ignore"):
-        scale = 10.0 ** (4 - np.floor(np.log10(np.abs(values))).clip(-15, 4))
-        return np.asarray(np.round(values * scale) / scale)
-
-
-def drawable(figure: Any) -> Figure:
-    """A dictionary or plotly figure, ready for charts.js."""
-    if not isinstance(figure, dict):
-        figure = figure.to_plotly_json()
-        figure["layout"].pop("template", None)
+def drawable(figure: Figure) -> Figure:
+    """Ready for plotly_figures.js."""
     return {key: _as_text(value) for key, value in figure.items()}
-
-
-def encode(value: Any) -> bytes:
-    return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
 
 
 def _as_text(value: Any) -> Any:

@@ -1,20 +1,25 @@
-"""Which trends a machine has, with their names, units and limits."""
+"""A machine's trend charts: health, scores and measurements, each against its limits."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 
-import numpy as np
+from msgspec.structs import replace
 
-from gearwarden.models.machine.description import Channel, Machine
-from gearwarden.models.measure.velocity import zone_limits
+from gearwarden.models.decision.verdict import WARNING_HEALTH
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.telemetry.ranges import ChannelRange
 from gearwarden.models.vibration.rise import DANGER_DB
-from gearwarden.tools.charts.figure import Figure
-from gearwarden.tools.charts.thinning import PEAK, SCORE
-from gearwarden.tools.charts.trend import Limit, Timeline
+from gearwarden.tools.charts.chart import LimitLine, TrendChart
+from gearwarden.tools.charts.quantities import PROMINENCE, RMS, Trended, trended_values
+from gearwarden.tools.charts.thinning import ABNORMAL, HEALTH, Quantity
+from gearwarden.tools.charts.trend import Timeline
 from gearwarden.tools.charts.wording import CONTROL_CHARTS, SCORERS, score_name
 
 MOST_CHARTS = 80
-PROMINENCE = "mesh_prominence_db"
+MOST_SERIES = 8  # in one chart, each with a colour of its own
+OVERVIEW_CHANNELS = 4
+# The score on which health rests, for each kind of model.
+LEADING_SCORES = tuple(Quantity("score", name) for name in ("rise", "departure", "isolation"))
 TRI_CAVEAT = (
     "The as-built Tonal Risk Index (TRI) comes from the gears' tolerances. It is a relative"
     " excitation index, not a noise level. Prominence is measured: how far the mesh tone stands"
@@ -22,155 +27,128 @@ TRI_CAVEAT = (
 )
 SCORERS_NOTE = (
     "A score over its limit shows that something has changed. An alarm also needs the change to be"
-    " large, lasting and of a kind that damage makes. The rise is the worst band's, adjusted for"
-    " the overall level; an alarm's words give the band's own rise and adjust the limit instead."
+    " large, lasting and of a kind that damage makes."
 )
-# Title and unit of what each waveform channel or gear pair trends. None takes the channel's unit.
-_QUANTITIES: dict[str, tuple[str, str | None]] = {
-    "rms": ("Overall level", None),
-    "velocity_mm_s": ("Velocity", "mm/s RMS"),
-    "kurtosis": ("Kurtosis", ""),
-    "crest_factor": ("Crest factor", ""),
-    PROMINENCE: ("Mesh tone prominence", "dB"),
-}
+
+
+def overview_quantities(machine: Machine | None) -> set[Quantity]:
+    """All that MachineTrends.overview may draw."""
+    levels = (Quantity("value", key) for key, one in trended_values(machine).items() if one.overall)
+    return {HEALTH, *LEADING_SCORES, *levels}
 
 
 class MachineTrends:
-    """`limits` are the scorers'; they are drawn from `limits_since` on."""
+    """`limits` are the scores' and `ranges` the slow channels'. Both hold from `trained_since`."""
 
     def __init__(
         self,
         timeline: Timeline,
         machine: Machine | None,
         limits: Mapping[str, float],
-        limits_since: float | None = None,
+        ranges: Mapping[str, ChannelRange],
+        trained_since: float | None = None,
     ) -> None:
-        self._timeline, self._trends = timeline, timeline.trends
-        self._machine, self._limits, self._since = machine, limits, limits_since
-        self._channels = {channel.name: channel for channel in machine.channels} if machine else {}
+        self._timeline, self._present = timeline, timeline.trends.quantities
+        self._machine, self._limits, self._ranges = machine, limits, ranges
+        self._since = trained_since
 
-    def overview(self) -> list[Figure]:
-        """Health, and the evidence that it rests on."""
-        leading = [name for name in ("rise", "departure", "isolation") if self._has(SCORE + name)]
-        figures = self._health() + [self._scorer(name) for name in leading[:1]]
-        return (figures + self.measurements(2 - len(figures)))[:2]
+    def overview(self, blamed: Collection[object] = ()) -> list[TrendChart]:
+        """Health, and the evidence that it rests on. The `blamed` channels come first."""
+        leading = [score for score in LEADING_SCORES if score in self._present]
+        charts = self.health() + [self._score(score) for score in leading[:1]]
+        if self._machine and self._machine.kind == "telemetry":
+            groups = sorted(self._groups(), key=lambda group: next(iter(group)) not in blamed)
+            return charts + [self._measurement(group) for group in groups[:OVERVIEW_CHANNELS]]
+        return charts + self.measurements(2 - len(charts))
 
-    def measurements(self, most: int = MOST_CHARTS) -> list[Figure]:
-        groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
-        for name in self._trends.columns:
-            if not name.startswith((SCORE, PEAK)) and name not in ("health", "abnormal_share"):
-                title, unit, label = self._describe(name)
-                groups[title, unit][label] = name
-        order = [title for title, _ in _QUANTITIES.values()]
-        ranked = sorted(groups, key=lambda g: order.index(g[0]) if g[0] in order else len(order))
-        return [
-            self._timeline.figure(
-                title if len(groups[title, unit]) > 1 else _with_label(title, *groups[title, unit]),
-                unit,
-                {label: self._trends.mean(name) for label, name in groups[title, unit].items()},
-                self._value_limits(list(groups[title, unit].values())),
-                # From zero, or a steady level's scatter would fill the chart.
-                rangemode="tozero" if unit.endswith("RMS") else "normal",
-            )
-            for title, unit in ranked[:most]
-        ]
-
-    def scorers(self) -> list[Figure]:
-        names = [name for name in self._score_names() if name not in CONTROL_CHARTS]
-        figures = [self._scorer(name) for name in names[:MOST_CHARTS]]
-        if figures and self._has("abnormal_share"):
-            share = {"abnormal": 100 * self._trends.mean("abnormal_share")}
-            title = "Windows that meet the alarm's condition"
-            figures.append(self._timeline.figure(title, "%", share, range=[-4, 104]))
-        return figures
-
-    def control_charts(self) -> list[Figure]:
-        return [self._scorer(name) for name in CONTROL_CHARTS if self._has(SCORE + name)]
-
-    def _score_names(self) -> list[str]:
-        names = [n.removeprefix(SCORE) for n in self._trends.columns if n.startswith(SCORE)]
-        return [name for name in SCORERS if name in names] + [n for n in names if n not in SCORERS]
-
-    def _has(self, name: str) -> bool:
-        return name in self._trends.columns
-
-    def _health(self) -> list[Figure]:
-        if not self._has("health"):
+    def health(self) -> list[TrendChart]:
+        if HEALTH not in self._present:
             return []
-        trends = self._trends
+        series = self._timeline.judgement("health", HEALTH, low_is_bad=True)
+        chart = self._timeline.chart("Health", "", [series])
+        limits = [LimitLine("warning", WARNING_HEALTH)]
+        return [replace(chart, limits=limits, span=(-3, 106), worst="lowest")]
+
+    def measurements(self, most: int = MOST_CHARTS) -> list[TrendChart]:
+        groups = self._groups()
+        charts = [self._measurement(group) for group in groups[:most]]
+        if len(groups) > most == MOST_CHARTS:
+            charts[-1].note += f" There are {len(groups) - most} more charts than a page shows."
+        return charts
+
+    def scorers(self) -> list[TrendChart]:
+        found = [q.name for q in self._present if q.group == "score"]
+        names = [n for n in dict.fromkeys([*SCORERS, *found]) if n not in CONTROL_CHARTS]
+        charts = self._scores(names)[:MOST_CHARTS]
+        if charts and ABNORMAL in self._present:
+            series = self._timeline.judgement("share", ABNORMAL)
+            series = replace(series, mean=100 * series.mean, highest=None)
+            chart = self._timeline.chart("Windows that meet the alarm's condition", "%", [series])
+            charts.append(replace(chart, span=(-4, 104)))
+        return charts
+
+    def control_charts(self) -> list[TrendChart]:
+        return self._scores(list(CONTROL_CHARTS))
+
+    def _scores(self, names: Sequence[str]) -> list[TrendChart]:
+        scores = (Quantity("score", name) for name in names)
+        return [self._score(score) for score in scores if score in self._present]
+
+    def _score(self, score: Quantity) -> TrendChart:
+        is_rise, limit = score.name == "rise", self._limits.get(score.name)
+        series = self._timeline.judgement("score", score)
+        chart = self._timeline.chart(score_name(score.name), "dB" if is_rise else "", [series])
+        if limit is None:
+            return chart
+        if is_rise:
+            levels = [LimitLine("warning", limit), LimitLine("danger", DANGER_DB, "danger")]
+            return replace(chart, limits=[replace(one, since=self._since) for one in levels])
+        # A fault can take a score a thousand times past its limit, which would then be lost at 0.
+        peaks = series.mean if series.highest is None else series.highest
+        steep = limit > 0 and bool((peaks > 30 * limit).any())
+        # Past its limit a score says that something has changed, which alone calls nobody.
+        return replace(chart, limits=[LimitLine("limit", limit, "info", self._since)], log=steep)
+
+    def _groups(self) -> list[dict[str, Trended]]:
+        """The values of each chart, by their keys."""
+        values = trended_values(self._machine)
+        for quantity in self._present:
+            if quantity.group == "value":
+                values.setdefault(quantity.name, Trended(quantity.name, quantity.name, "", True))
+        groups: dict[tuple[str, str], list[tuple[str, Trended]]] = defaultdict(list)
+        for key, value in values.items():
+            if Quantity("value", key) in self._present:
+                groups[value.title, value.unit].append((key, value))
         return [
-            self._timeline.figure(
-                "Health",
-                "",
-                {"health": trends.mean("health")},
-                [Limit("warning", 50), Limit("danger", 10, "danger")],
-                {"lowest": trends.lowest("health")} if trends.stride > 1 else None,
-                range=[-3, 106],
-            )
+            dict(group[first : first + MOST_SERIES])
+            for group in groups.values()
+            for first in range(0, len(group), MOST_SERIES)
         ]
 
-    def _scorer(self, name: str) -> Figure:
-        trends = self._trends
-        mean = trends.mean(SCORE + name)
-        peak = trends.highest(PEAK + name if self._has(PEAK + name) else SCORE + name)
-        limit = self._limits.get(name)
-        label = "warning" if name == "rise" else "limit"
-        limits = [] if limit is None else [Limit(label, limit, since=self._since)]
-        if name == "rise":
-            limits.append(Limit("danger", DANGER_DB, "danger"))
-        # A fault can take a score a thousand times past its limit, which would then be lost at 0.
-        steep = name != "rise" and limit is not None and limit > 0 and (peak > 30 * limit).any()
-        if steep and limit:
-            mean, peak = np.maximum(mean, limit / 100), np.maximum(peak, limit / 100)
-        return self._timeline.figure(
-            score_name(name),
-            "dB" if name == "rise" else "",
-            {"mean": mean},
-            limits,
-            None if np.allclose(mean, peak, equal_nan=True) else {"peak": peak},
-            **({"type": "log", "dtick": 1, "minexponent": 3} if steep else {}),
-        )
-
-    def _describe(self, name: str) -> tuple[str, str, str]:
-        """The chart's title, its unit and the line's label."""
-        if channel := self._channels.get(name):
-            return name, channel.unit, name
-        source, _, quantity = name.rpartition(".")
-        if quantity not in _QUANTITIES:
-            title, unit = {"rpm": ("Speed", "rpm"), "load": ("Load", "")}.get(name, (name, ""))
-            return title, unit, title
-        title, fixed_unit = _QUANTITIES[quantity]
-        measured = self._channels[source].unit if source in self._channels else ""
-        pairs = self._machine.gear_pairs if self._machine and quantity == PROMINENCE else ()
-        tri = next((pair.tri for pair in pairs if pair.name == source), None)
-        label = source if tri is None else f"{source} (as-built TRI {tri:.2f})"
-        return title, f"{measured} RMS".strip() if fixed_unit is None else fixed_unit, label
-
-    def _value_limits(self, names: list[str]) -> list[Limit]:
-        zones = self._machine and zone_limits(self._machine)
-        if zones and names[0].endswith(".velocity_mm_s"):
-            return [Limit("zone C from", zones[1]), Limit("zone D from", zones[2], "danger")]
-        channels = (
-            self._channels.get(n) or self._channels.get(n.removesuffix(".rms")) for n in names
-        )
-        return [limit for channel in channels if channel for limit in _safety_limits(channel)]
+    def _measurement(self, group: dict[str, Trended]) -> TrendChart:
+        (key, first), *others = group.items()
+        series = [
+            self._timeline.measurement(value.label, Quantity("value", name), value.overall)
+            for name, value in group.items()
+        ]
+        chart = self._timeline.chart(first.title if others else first.name, first.unit, series)
+        chart.limits = list(dict.fromkeys(x for value in group.values() for x in value.limits))
+        chart.from_zero = first.unit.endswith(RMS.strip())  # or a steady level's scatter fills it
+        if trained := self._ranges.get(key):
+            chart.trained = trained.trained_low, trained.trained_high
+            levels = ("warning under", trained.warning_low), ("warning over", trained.warning_high)
+            chart.limits += [
+                LimitLine(label, x, since=self._since) for label, x in levels if x is not None
+            ]
+        return chart
 
 
-def gear_rows(machine: Machine, latest: Mapping[str, float]) -> list[tuple[str, str, str, str]]:
+def gear_rows(machine: Machine, latest: Mapping[Quantity, float]) -> list[tuple[str, ...]]:
     """Each gear pair: its name, teeth, as-built TRI and measured mesh prominence."""
-    rows = []
+    rows: list[tuple[str, ...]] = []
     for pair in machine.gear_pairs:
-        prominence = latest.get(f"{pair.name}.{PROMINENCE}")
+        prominence = latest.get(Quantity("value", f"{pair.name}.{PROMINENCE}"))
         tri = "not given" if pair.tri is None else f"{pair.tri:.2f}"
         measured = "not measured" if prominence is None else f"{prominence:.1f} dB"
         rows.append((pair.name, "{}:{}".format(*pair.teeth), tri, measured))
     return rows
-
-
-def _with_label(title: str, label: str) -> str:
-    return title if label == title else f"{title}, {label}"
-
-
-def _safety_limits(channel: Channel) -> list[Limit]:
-    bounds = (("low", channel.low), ("high", channel.high))
-    return [Limit(f"{channel.name} {side}", x, "danger") for side, x in bounds if x is not None]

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import cycle
 from pathlib import Path
 
+import numpy as np
+
 from gearwarden.models.events import Reading
-from gearwarden.tools.charts.figure import PALETTE, Figure
+from gearwarden.tools.charts.chart import Curve, CurveChart, rounded
 from gearwarden.tools.charts.wording import score_name
 
 
@@ -41,20 +42,14 @@ class RunShares:
         }
 
 
-def runs_figure(names: Sequence[str], shares: Mapping[str, Sequence[float]]) -> Figure:
-    numbers = list(range(1, len(names) + 1))
-    style = {"mode": "lines+markers", "marker": {"size": 4}}
-    common = {"x": numbers, "hovertext": list(names), **style}
-    return {
-        "data": [
-            {"name": score_name(scorer), "y": list(values), "line": {"width": 1, "color": colour}}
-            | common
-            for (scorer, values), colour in zip(shares.items(), cycle(PALETTE))
-        ],
-        "layout": {
-            "title": {"text": "Share of abnormal sequences in each run"},
-            "meta": {"buttons": True},
-            "xaxis": {"title": {"text": "Run (recording)"}},
-            "yaxis": {"title": {"text": "Empirical probability"}, "range": [-0.03, 1.03]},
-        },
-    }
+def runs_figure(names: Sequence[str], shares: Mapping[str, Sequence[float]]) -> CurveChart:
+    return CurveChart(
+        title="Share of abnormal sequences in each run",
+        curves=[Curve(score_name(key), rounded(np.array(each))) for key, each in shares.items()]
+        or [Curve("", np.full(len(names), np.nan))],
+        start=1,
+        x_label="Run (recording)",
+        y_label="Empirical probability",
+        labels=list(names),
+        span=(-0.03, 1.03),
+    )

@@ -1,109 +1,195 @@
-"""Any number of readings, reduced in fixed memory to what a chart can show."""
+"""Any number of readings, reduced in fixed memory to what a chart can show.
 
-from collections.abc import Mapping, Sequence
+Running and resting are never averaged together, and no extreme is lost.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from gearwarden.models.arrays import Float32s, Float64s
-from gearwarden.models.events import Reading
+from gearwarden.models.arrays import Float32s, Float64s, Floats, Int64s
 
-MAX_POINTS = 1200
-MAX_SERIES = 2000
-SCORE = "score:"  # before a scorer's name, to keep it apart from the measurements
-PEAK = "peak:"
+MAX_POINTS = 1100
+MAX_SERIES = 2100
+MAX_STATES = 80
+# Round spans for a point, in seconds. Each holds a whole number of the one before.
+_WIDTHS = (0.25, 0.5, 1, 2, 10, 30, 60, 120, 600, 1800, 3600, 7200, 21600, 43200)
+_DAY = 86400
+
+_Key = TypeVar("_Key")
 
 
-def band_label(state: str, regime: int | None) -> str:
+class Quantity(NamedTuple):
+    """A key of Reading.values or Reading.scores, or a figure about the readings themselves."""
+
+    group: Literal["value", "score", "overall"]
+    name: str
+
+
+HEALTH = Quantity("overall", "health")
+ABNORMAL = Quantity("overall", "abnormal_share")
+RUNNING = Quantity("overall", "running_share")
+JUDGED = Quantity("overall", "judged_share")
+WINDOWS = Quantity("overall", "windows")
+SPEED = Quantity("value", "rpm")
+
+
+def state_label(state: str, regime: int | None) -> str:
     return f"regime {regime}" if state == "running" and regime is not None else state
 
 
-def named_numbers(
-    health: float | None,
-    rpm: float | None,
-    values: Mapping[str, float],
-    scores: Mapping[str, float],
-) -> dict[str, float]:
-    known = {name: x for name, x in (("health", health), ("rpm", rpm)) if x is not None}
-    return {**values, **known, **{SCORE + name: score for name, score in scores.items()}}
+class Batch(NamedTuple):
+    """Readings, or a gateway's summaries of them, in order of time.
+
+    The tables are (quantities, readings), and NaN where there is no value.
+    """
+
+    times: Float64s
+    states: Sequence[str]
+    running: Floats  # the share of each in which the machine ran
+    mean: Float32s
+    lowest: Float32s
+    highest: Float32s
 
 
-def reading_numbers(reading: Reading) -> dict[str, float]:
-    numbers = named_numbers(reading.health, reading.rpm, reading.values, reading.scores)
-    return numbers | {"abnormal_share": float(reading.anomalous)}
+class _Points(NamedTuple):
+    """The last axis of each is the points. Any run of them can be merged by _MERGES."""
+
+    first: Float64s
+    last: Float64s
+    time_sum: Float64s
+    readings: Float64s
+    running: Floats
+    states: Floats  # how many readings had each state; those at rest count for very little
+    weight: Floats
+    total: Floats
+    lowest: Floats
+    highest: Floats
+    resting_lowest: Floats
+    resting_highest: Floats
+
+
+_MERGES = (np.fmin, np.fmax, *[np.add] * 6, *[np.fmin, np.fmax] * 2)
 
 
 class Trends:
-    """Each point stands for `stride` readings in a row, and keeps their mean and their extremes."""
+    """A point stands for the readings in `width` seconds, which grows as needed from 0."""
 
     def __init__(self) -> None:
         self.count = 0
-        self.stride = 1
-        self.bands: list[str] = []
-        self.columns: dict[str, int] = {}
-        self._times = np.zeros(MAX_POINTS)
-        self._sums = self._counts = self._highs = self._lows = np.zeros((MAX_POINTS, 0))
+        self.width = 0.0
+        self.quantities: dict[Quantity, int] = {}  # the row of each in a table
+        self._states: dict[str, int] = {}
+        self._wider = _widths()
+        self._points = _Points(*[np.zeros(0)] * 5, *[np.zeros((0, 0))] * 7)
 
     @property
     def times(self) -> Float64s:
-        return self._times[: len(self.bands)]
+        points = self._points
+        return (points.time_sum / points.readings).clip(points.first, points.last)
 
-    def mean(self, name: str) -> Float64s:
-        place = np.s_[: len(self.bands), self.columns[name]]
-        return self._sums[place] / np.where(self._counts[place], self._counts[place], np.nan)
+    @property
+    def pauses(self) -> Float64s:
+        """From each point's last reading to the next point's first."""
+        return self._points.first[1:] - self._points.last[:-1]
 
-    def highest(self, name: str) -> Float64s:
-        return self._highs[: len(self.bands), self.columns[name]]
+    @property
+    def running(self) -> Float64s:
+        return np.asarray(self._points.running / self._points.readings)
 
-    def lowest(self, name: str) -> Float64s:
-        return self._lows[: len(self.bands), self.columns[name]]
+    @property
+    def states(self) -> list[str]:
+        """Of each point: the commonest while it ran, or else the commonest."""
+        labels = list(self._states)
+        return [labels[i] for i in self._points.states.argmax(axis=0)] if labels else []
 
-    def place(self, names: Sequence[str]) -> list[int]:
-        """The column of each name. Names past MAX_SERIES share one that is never shown."""
-        for name in names:
-            if len(self.columns) < MAX_SERIES:
-                self.columns.setdefault(name, len(self.columns))
-        return [self.columns.get(name, MAX_SERIES) for name in names]
+    def mean(self, quantity: Quantity) -> Floats:
+        """While running. NaN where there was none, as in the next."""
+        total, weight = (self._row(t, quantity) for t in (self._points.total, self._points.weight))
+        return np.asarray(total / np.where(weight, weight, np.nan))
 
-    def blank(self, rows: int) -> Float32s:
-        """A table for `add`, once every name has its place."""
-        return np.full((rows, len(self.columns) + 1), np.nan, np.float32)
+    def extremes(self, quantity: Quantity, resting: bool = False) -> tuple[Floats, Floats]:
+        points = self._points
+        low = points.resting_lowest if resting else points.lowest
+        high = points.resting_highest if resting else points.highest
+        return self._row(low, quantity), self._row(high, quantity)
 
-    def add(self, times: Sequence[float], bands: Sequence[str], table: Float32s) -> None:
-        if not len(table):
+    def place(self, quantities: Iterable[Quantity]) -> list[int | None]:
+        """The row of each in a Batch's tables; None past MAX_SERIES."""
+        return [_place(self.quantities, quantity, MAX_SERIES) for quantity in quantities]
+
+    def blank(self, readings: int) -> Float32s:
+        """A table for a Batch, once every quantity has its place."""
+        return np.full((len(self.quantities), readings), np.nan, np.float32)
+
+    def add(self, batch: Batch) -> None:
+        if not len(batch.times):
             return
-        self._widen(table.shape[1])
-        while self.count + len(table) > MAX_POINTS * self.stride:
-            self._halve()
-        points = (self.count + np.arange(len(table))) // self.stride
-        starts = np.flatnonzero(np.diff(points, prepend=-1))
-        ends = np.append(starts[1:], len(table)) - 1
-        span = np.s_[points[0] : points[-1] + 1]
-        known = np.isfinite(table)
-        table = np.where(known, table, np.nan)
-        self._sums[span] += np.add.reduceat(np.where(known, table, 0), starts, dtype=float)
-        self._counts[span] += np.add.reduceat(known, starts, dtype=np.int32)
-        self._highs[span] = np.fmax(self._highs[span], np.fmax.reduceat(table, starts))
-        self._lows[span] = np.fmin(self._lows[span], np.fmin.reduceat(table, starts))
-        self._times[span] = [times[end] for end in ends]
-        self.bands[span] = [bands[end] for end in ends]
-        self.count += len(table)
+        self.count += len(batch.times)
+        firsts = np.concatenate((self._points.first, batch.times))
+        while len(self._starts(firsts)) > MAX_POINTS:
+            self.width = next(self._wider)
+        new = self._merged(self._single_points(batch))
+        joined = map(_joined, self._points, new, _MERGES)
+        self._points = self._merged(_Points._make(joined))
 
-    def _widen(self, width: int) -> None:
-        more = ((0, 0), (0, width - self._sums.shape[1]))
-        self._sums, self._counts = np.pad(self._sums, more), np.pad(self._counts, more)
-        self._highs = np.pad(self._highs, more, constant_values=np.nan)
-        self._lows = np.pad(self._lows, more, constant_values=np.nan)
+    def _row(self, table: Floats, quantity: Quantity) -> Floats:
+        row = self.quantities.get(quantity)
+        return np.full(table.shape[1], np.nan) if row is None else table[row]
 
-    def _halve(self) -> None:
-        for table, merge, empty in (
-            (self._sums, np.add, 0),
-            (self._counts, np.add, 0),
-            (self._highs, np.fmax, np.nan),
-            (self._lows, np.fmin, np.nan),
-        ):
-            table[: MAX_POINTS // 2] = merge(table[::2], table[1::2])
-            table[MAX_POINTS // 2 :] = empty
-        last = [min(i + 1, len(self.bands) - 1) for i in range(0, len(self.bands), 2)]
-        self._times[: len(last)] = self._times[last]
-        self.bands = [self.bands[i] for i in last]
-        self.stride *= 2
+    def _starts(self, times: Float64s) -> Int64s:
+        if not self.width:
+            return np.arange(len(times))
+        return np.flatnonzero(np.diff(times // self.width, prepend=-np.inf))
+
+    def _merged(self, points: _Points) -> _Points:
+        starts = self._starts(points.first)
+        pairs = zip(_MERGES, points, strict=True)
+        return _Points(*(merge.reduceat(table, starts, axis=-1) for merge, table in pairs))
+
+    def _single_points(self, batch: Batch) -> _Points:
+        times, share = batch.times, batch.running.astype(np.float32)
+        rows = {
+            state: _place(self._states, state, MAX_STATES) or 0
+            for state in dict.fromkeys(batch.states)
+        }
+        states = np.zeros((len(self._states), len(times)), np.float32)
+        states[list(map(rows.__getitem__, batch.states)), np.arange(len(times))] = share + 1e-12
+        known = np.isfinite(batch.mean)
+        # Multiplying by NaN leaves a reading out.
+        ran, rested = (np.where(which, 1, np.float32(np.nan)) for which in (share > 0, share == 0))
+        return _Points(
+            times,
+            times,
+            times,
+            np.ones(len(times)),
+            share,
+            states,
+            known * share,
+            np.where(known, batch.mean, 0) * share,
+            batch.lowest * ran,
+            batch.highest * ran,
+            batch.lowest * rested,
+            batch.highest * rested,
+        )
+
+
+def _widths() -> Iterator[float]:
+    yield from _WIDTHS
+    yield from (_DAY * 2.0**doublings for doublings in count())
+
+
+def _place(places: dict[_Key, int], key: _Key, most: int) -> int | None:
+    if len(places) < most:
+        places.setdefault(key, len(places))
+    return places.get(key)
+
+
+def _joined(old: Floats, new: Floats, merge: np.ufunc) -> Floats:
+    """`new` may have rows that `old` lacks."""
+    if new.ndim == 2:
+        more = ((0, len(new) - len(old)), (0, 0))
+        old = np.pad(old, more, constant_values=0 if merge is np.add else np.nan)
+    return np.concatenate((old, new), axis=-1)

@@ -5,7 +5,9 @@ from typing import Any
 
 import msgspec
 
+from gearwarden.models.decision.verdict import Standing
 from gearwarden.models.events import Event, Prognosis
+from gearwarden.models.machine.lines import PartFault
 
 CONDITION_WORDS = {
     "danger": "Danger",
@@ -15,6 +17,15 @@ CONDITION_WORDS = {
     "shelved": "Shelved",
     "info": "Info",
     "good": "Healthy",
+}
+STANDING_WORDS: dict[Standing, str] = {
+    "danger": "Danger",
+    "warning": "Warning",
+    "not_judged": "Not judged",
+    "suspect": "Suspect",
+    "learning": "Learning",
+    "stopped": "Stopped",
+    "healthy": "Healthy",
 }
 SCORERS = {
     "rise": "Rise over the healthy range",
@@ -46,6 +57,16 @@ def duration(seconds: float) -> str:
     return f"{min(max(seconds, 0), 1e10) / size:.0f} {unit}"
 
 
+def share(part: float, whole: float) -> str:
+    """In percent, and 0% or 100% only if it is none or all."""
+    if not whole:
+        return "–"
+    if 0 < part / whole < 0.001:
+        return "under 0.1%"
+    percent = min(100 * part / whole, 100 if part / whole > 1 - 1e-6 else 99.9)
+    return f"{percent:.0f}%" if 1 <= percent <= 99 or percent in (0, 100) else f"{percent:.1f}%"
+
+
 def score_name(key: str) -> str:
     return (SCORERS | CONTROL_CHARTS).get(key, key)
 
@@ -57,12 +78,12 @@ def outlook(prognosis: Prognosis) -> str:
     )
 
 
-def suspect(events: Iterable[Event]) -> tuple[str, str] | None:
+def suspect(events: Iterable[Event]) -> PartFault | None:
     """The fault and the part that the most severe of these names, if any does."""
     for event in sorted(events, key=lambda event: -event.level):
         fault, part = event.evidence.get("fault"), event.evidence.get("part")
         if isinstance(fault, str) and isinstance(part, str):
-            return fault, part
+            return PartFault(fault, part)
     return None
 
 

@@ -5,41 +5,64 @@ import io
 import math
 import re
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, tzinfo
 from itertools import chain, islice
+from urllib.parse import quote
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from gearwarden.models.events import iso_time
 from gearwarden.models.spreadsheet import as_text
+from gearwarden.tools.charts.quantities import Trended, trended_values
 from gearwarden.tools.console import measurements
-from gearwarden.tools.console.machine_charts import range_start
+from gearwarden.tools.console.machine_charts import chosen_period, definition_of, zone_of
+from gearwarden.tools.console.measurements import Column
 from gearwarden.tools.console.web import console_of, machine_of
 
 Cells = Sequence[object]
 
 
+class TimeHeading(str):
+    """Of a column of datetimes. The time zone is written after it."""
+
+
+class _Bare(float):
+    """Written without quotes, as numbers are. A spreadsheet may keep whatever is quoted as text."""
+
+    text = ""
+
+    def __repr__(self) -> str:
+        return self.text
+
+
 def trends(request: Request) -> Response:
-    machine = machine_of(request)
+    """Every stored trend of the period in view, unthinned."""
+    machine, zone = machine_of(request), zone_of(request)
+    values = trended_values(definition_of(machine))
+    with console_of(request).database.read() as db:
+        span = (machine.id, *chosen_period(request, db, machine))
 
     def rows() -> Iterator[Cells]:
         with console_of(request).database.read() as db:
             db.execute("BEGIN")  # both queries must see the same trends
-            span = (machine.id, range_start(request, db, machine))
-            source = "FROM trends WHERE machine = ? AND time >= ?"
+            source = "FROM trends WHERE machine = ? AND time BETWEEN ? AND ?"
             used = db.execute(f"SELECT DISTINCT layout {source}", span).fetchall()
-            layouts = {layout: measurements.layout_names(db, layout) for (layout,) in used}
-            names = list(dict.fromkeys(chain.from_iterable(layouts.values())))
-            yield "time", "state", "model", *names
+            layouts = {layout: measurements.layout_columns(db, layout) for (layout,) in used}
+            columns = _grouped(list(chain.from_iterable(layouts.values())))
+            headings = (_heading(column, values) for column in columns)
+            yield TimeHeading("time"), "state", "model", *headings
             query = f"SELECT time, band, model, layout, numbers {source} ORDER BY time"
-            for time, band, model, layout, packed in db.execute(query, span):
+            for time, state, model, layout, packed in db.execute(query, span):
                 pairs = zip(layouts[layout], array("f", packed), strict=True)
-                numbers = {name: float(f"{x:.7g}") for name, x in pairs if math.isfinite(x)}
-                yield iso_time(time), band, model, *map(numbers.get, names)
+                numbers = {column: float(f"{x:.7g}") for column, x in pairs if math.isfinite(x)}
+                yield datetime.fromtimestamp(time, UTC), state, model, *map(numbers.get, columns)
 
-    return csv_response(f"{machine.name}-trends", rows())
+    start = datetime.fromtimestamp(span[1], zone)
+    end = datetime.fromtimestamp(span[2], zone)
+    name = f"{machine.device}-{machine.name}-trends-{start:%Y%m%d-%H%M}-to-{end:%Y%m%d-%H%M}.csv"
+    return _csv(name, rows(), zone)
 
 
 def capture(request: Request) -> Response:
@@ -51,23 +74,54 @@ def capture(request: Request) -> Response:
     return Response(data, 200, _attachment(f"{machine.name}-{name}"), "application/octet-stream")
 
 
-def csv_response(name: str, rows: Iterable[Cells]) -> Response:
+def csv_response(name: str, rows: Iterable[Cells], zone: tzinfo = UTC) -> Response:
+    """A file named for `name` and this moment. Cells that are datetimes are written in `zone`."""
+    return _csv(f"{name}-{datetime.now(zone):%Y%m%d-%H%M%S}.csv", rows, zone)
+
+
+def _csv(name: str, rows: Iterable[Cells], zone: tzinfo) -> Response:
+    def cell(value: object) -> object:
+        if isinstance(value, TimeHeading):
+            return f"{value} ({zone})"
+        if isinstance(value, datetime):
+            bare = _Bare()
+            bare.text = f"{value.astimezone(zone):%Y-%m-%d %H:%M:%S}"
+            return bare
+        return as_text(value) if isinstance(value, str) else value
+
     def chunks() -> Iterator[str]:
         yield "\N{BYTE ORDER MARK}"  # or Excel reads it in a local code page
         remaining = iter(rows)
         while batch := list(islice(remaining, 1000)):
             text = io.StringIO()
             # Quoted, so that a spreadsheet which splits at semicolons finds no cell inside a text.
-            csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(
-                [as_text(cell) if isinstance(cell, str) else cell for cell in row] for row in batch
-            )
+            writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+            writer.writerows(map(cell, row) for row in batch)
             yield text.getvalue()
 
-    return StreamingResponse(chunks(), 200, _attachment(f"{name}.csv"), "text/csv")
+    return StreamingResponse(chunks(), 200, _attachment(name), "text/csv")
+
+
+def _grouped(columns: list[Column]) -> list[Column]:
+    """Each once, and a quantity's extremes beside its mean."""
+    order = {quantity: i for i, quantity in enumerate(dict.fromkeys(q for q, _ in columns))}
+    return sorted(dict.fromkeys(columns), key=lambda column: order[column.quantity])
+
+
+def _heading(column: Column, values: Mapping[str, Trended]) -> str:
+    (group, name), statistic = column
+    unit = values[name].unit if group == "value" and name in values else ""
+    if group == "score":
+        name, unit = f"score:{name}", "dB" if name == "rise" else ""
+    heading = name if statistic == "mean" else f"{name} {statistic}"
+    return f"{heading} [{unit}]" if unit else heading
 
 
 def _attachment(name: str) -> dict[str, str]:
-    plain = re.sub(r"[^A-Za-z0-9._-]+", "_", name)[-120:]
-    if not plain.endswith((".csv", ".wav")):
-        plain += ".bin"
-    return {"Content-Disposition": f'attachment; filename="{plain}"'}
+    """Browsers take the second name, which keeps the letters of any language."""
+    name = re.sub(r"[^\w.-]+", "_", name)[-120:]
+    if not name.endswith((".csv", ".wav")):
+        name += ".bin"
+    plain = re.sub(r"[^ -~]", "_", name)
+    names = f"filename=\"{plain}\"; filename*=UTF-8''{quote(name)}"
+    return {"Content-Disposition": f"attachment; {names}"}

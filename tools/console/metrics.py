@@ -7,7 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from gearwarden.tools.charts.thinning import PEAK, SCORE
+from gearwarden.tools.charts.thinning import HEALTH
 from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.service import Console
 
@@ -86,11 +86,10 @@ class _Fleet(Collector):
                 yield "machine_lost_samples_total", who, _count(state.lost_samples)
                 if row.health is not None:
                     yield "machine_health", who, row.health
-                for name, value in measurements.latest_numbers(db, machine.id).items():
-                    if name.startswith(SCORE):
-                        yield "machine_score", (*who, name.removeprefix(SCORE)), value
-                    elif not name.startswith(PEAK) and name != "health":
-                        yield "machine_value", (*who, name), value
+                for quantity, value in measurements.latest_numbers(db, machine.id).items():
+                    if quantity != HEALTH:
+                        metric = "machine_score" if quantity.group == "score" else "machine_value"
+                        yield metric, (*who, quantity.name), value
                 for name, limit in (
                     machine.description.limits if machine.description else {}
                 ).items():

@@ -6,7 +6,7 @@ from typing import Any
 
 from gearwarden.tools.analysis.evaluation import ALARM, Assessment, Evaluation, Performance
 from gearwarden.tools.charts.figure import BLUE, Figure
-from gearwarden.tools.charts.page import Note, Row, Section, Table, write_page
+from gearwarden.tools.charts.page import Beside, Note, Section, Table, write_page
 from gearwarden.tools.charts.runs import runs_figure
 from gearwarden.tools.reports.evaluation_tables import tables
 
@@ -21,10 +21,10 @@ def write_evaluation(path: Path, machine: str, result: Evaluation, noun: str) ->
     matrices = [_matrix(name, one) for name, one in scores.items()]
     charts: dict[str, list[object]] = {
         "healthy": [_run_lengths(scores, noun)],
-        "faulty": [Row([_out_of_control(scores), _delays(scores, noun)])],
+        "faulty": [Beside([_out_of_control(scores), _delays(scores, noun)])],
         "severity": [_correlations(scores)],
-        "confusion": [Row(matrices)],
-        "variants": [Row([_out_of_control(variants), _delays(variants, noun)])],
+        "confusion": [Beside(matrices)],
+        "variants": [Beside([_out_of_control(variants), _delays(variants, noun)])],
         "runs": [runs_figure(result.runs, result.probabilities)],
     }
     sections = [
