@@ -13,41 +13,59 @@ from gearwarden.models.errors import InputError
 BAD_INPUT = 2
 INTERRUPTED = 130
 
-COMMANDS = {
-    "demo": "watch a simulated gearbox fail, from sensor to alarm",
-    "init": "write a commented machine file and agent file",
-    "doctor": "list ports and devices, or check an agent file live",
-    "record": "save a source to files that train reads",
-    "info": "show what a recording holds",
-    "train": "learn a machine's baseline from healthy recordings",
-    "score": "judge recordings as the agent would",
-    "inspect": "diagnose one recording, with no baseline",
-    "report": "write one self-contained HTML report on recordings",
-    "evaluate": "measure detection delay and run lengths on labelled recordings",
-    "export": "write a model's LSTM as a .tflite file",
-    "simulate": "write a simulated recording, or play one into a pseudo-terminal",
-    "run": "monitor machines and publish their alarms",
-    "console": "serve the fleet's web console",
-    "status": "print the fleet's state",
-    "watch": "print the fleet's events as they arrive",
-    "keygen": "make a key pair for signing models and commands",
-    "push": "send a model to devices",
-    "rollback": "return devices to their previous model",
-    "pull": "fetch baseline data, captures or trends from a device",
-    "acknowledge": "acknowledge an alarm on a device",
-    "shelve": "silence an alarm on a device for a while",
-    "capture": "have a device keep its present waveform",
-    "rebaseline": "have a device learn a new baseline after a repair",
-    "accept": "tell a device that the running behind an alarm is normal",
-    "withdraw": "take back a model that waits for a device",
-    "summary": "write one printable page on the fleet and a period",
-    "notify": "send a test message by every notification route",
-    "site": "make a server: broker settings, certificates, keys and the console's unit",
-    "provision": "make offline install kits and first-boot files",
-    "schemas": "write the JSON Schema of every message",
-    "tolerance": "predict transmission error and tonal risk from gear tolerances",
-    "bench": "measure how many channels this computer can carry",
+# The commands, by what a person is trying to do.
+TASKS = {
+    "Try it": {
+        "demo": "watch a simulated gearbox fail, from sensor to alarm",
+        "simulate": "write a simulated recording, or play one into a pseudo-terminal",
+    },
+    "Set up a machine": {
+        "init": "write a commented machine file and agent file",
+        "doctor": "list ports and devices, or check an agent file live",
+        "record": "save a source to files that train reads",
+        "train": "learn a machine's baseline from healthy recordings",
+        "run": "monitor machines and publish their alarms",
+    },
+    "Look into recordings": {
+        "info": "show what a recording holds",
+        "inspect": "diagnose one recording, with no baseline",
+        "score": "judge recordings as the agent would",
+        "report": "write one self-contained HTML report on recordings",
+    },
+    "Watch the fleet": {
+        "console": "serve the fleet's web console",
+        "status": "print the fleet's state",
+        "watch": "print the fleet's events as they arrive",
+        "summary": "write one printable page on the fleet and a period",
+        "notify": "send a test message by every notification route",
+    },
+    "Answer an alarm": {
+        "acknowledge": "acknowledge an alarm on a device",
+        "shelve": "silence an alarm on a device for a while",
+        "capture": "have a device keep its present waveform",
+        "pull": "fetch baseline data, captures or trends from a device",
+        "accept": "tell a device that the running behind an alarm is normal",
+        "rebaseline": "have a device learn a new baseline after a repair",
+    },
+    "Change a device's model": {
+        "push": "send a model to devices",
+        "withdraw": "take back a model that waits for a device",
+        "rollback": "return devices to their previous model",
+    },
+    "Equip a site": {
+        "site": "make a server: broker settings, certificates, keys and the console's unit",
+        "provision": "make offline install kits and first-boot files",
+        "keygen": "make a key pair for signing models and commands",
+        "bench": "measure how many channels this computer can carry",
+        "schemas": "write the JSON Schema of every message",
+    },
+    "Study methods and gears": {
+        "evaluate": "measure detection delay and run lengths on labelled recordings",
+        "export": "write a model's LSTM as a .tflite file",
+        "tolerance": "predict transmission error and tonal risk from gear tolerances",
+    },
 }
+COMMANDS = {name: summary for task in TASKS.values() for name, summary in task.items()}
 
 # The extra that brings each optional package.
 EXTRAS = {
@@ -100,20 +118,33 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="gearwarden", description="Condition monitoring for motors and gearboxes."
+        prog="gearwarden",
+        usage="gearwarden COMMAND [--help] ...\n       gearwarden --version",
+        description=_overview(),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     if chosen == "--version":
         from importlib.metadata import version
 
         parser.add_argument("--version", action="version", version=version("gearwarden"))
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(
+        required=True, prog="gearwarden", metavar="COMMAND", help=argparse.SUPPRESS
+    )
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
+        command = commands.add_parser(name, description=summary)
         if name == chosen:
             module = importlib.import_module(f"gearwarden.tools.commands.{name}")
             module.add_arguments(command)
             command.set_defaults(run_command=module.run)
     return parser
+
+
+def _overview() -> str:
+    tasks = (
+        f"{task}:" + "".join(f"\n  {name:<13}{summary}" for name, summary in commands.items())
+        for task, commands in TASKS.items()
+    )
+    return "\n\n".join(["Condition monitoring for motors and gearboxes.", *tasks])
 
 
 def _refuse(message: str) -> int:
