@@ -16,6 +16,8 @@ _DATE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d[./]\d\d?[./]\d{4}|\d:\d\d:\d\d")
 
 def is_serial_log(head: list[str]) -> bool:
     """Whether the lines say for themselves what their values are, with no header above them."""
+    if not re.search(r"[a-df-zA-DF-Z]", "".join(head[-24:])):
+        return False  # nothing but numbers, as in most tables
     lines = [line[:300] for line in head[-24:] if re.search(r"\d", line)]
     printed = list(filter(_is_printed, lines))
     if len(printed) < max(3, len(lines) / 2) or any(map(_DATE.search, printed)):

@@ -86,13 +86,14 @@ def _read_head(path: Path, encoding: str) -> tuple[list[str], bool]:
     head: list[str] = []
     size = 0
     with open_as_text(path, encoding) as file:
-        refuse_binary(path, file.read(4000))
-    with open_as_text(path, encoding) as file:
-        while line := _line(file, path):
-            head.append(line)
-            size += len(line)
-            if len(head) == HEAD_ROWS or size > _HEAD_CHARACTERS:
-                return head, False
+        while text := file.read(1 << 13):
+            if not head:
+                refuse_binary(path, text)
+            text += _line(file, path)
+            head += io.StringIO(text).readlines()
+            size += len(text)
+            if len(head) >= HEAD_ROWS or size > _HEAD_CHARACTERS:
+                return head[:HEAD_ROWS], False
     if not head:
         raise DamagedRecording(f"{path}: is empty")
     return head, True
