@@ -82,7 +82,6 @@ class StreamDescription:
         return cls(clock / divider, tuple(channels), encodings[0])
 
 
-Description = StreamDescription
 
 
 def frame(kind: int, tag: int, counter: int, payload: bytes) -> bytes:
