@@ -82,8 +82,6 @@ class StreamDescription:
         return cls(clock / divider, tuple(channels), encodings[0])
 
 
-
-
 def frame(kind: int, tag: int, counter: int, payload: bytes) -> bytes:
     head = _HEADER.pack(wire.SYNC_0, wire.SYNC_1, VERSION, kind, len(payload), tag, counter)
     body = head + struct.pack("<H", zlib.crc32(head) & 0xFFFF) + payload

@@ -25,7 +25,8 @@ def slips_in(machine: Machine, stretch: Tracked) -> dict[str, float]:
     """If the stretch's speed is only nominal, the first slip holds that speed's error too."""
     slips: dict[str, float] = {}
     rows = vibration_rows(machine)
-    for name in machine.shafts() if machine.belts and rows else ():
+    guessed = stretch.speed_from == "nominal" and not machine.rpm
+    for name in machine.shafts() if machine.belts and rows and not guessed else ():
         shafts, lines = machine.shafts(slips), machine.lines(slips)
         shaft, driver = shafts[name], shafts[name].driver
         if not driver or driver.below or not shaft.below:

@@ -7,12 +7,12 @@ baseline by the quarter of it that the standard calls significant.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.diagnosis.results import Diagnosis, Fault, Finding, strength_key
+from gearwarden.models.diagnosis.results import BearingPart, Diagnosis, Fault, Finding, strength_key
 from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.machine.channel import MOTIONS
 from gearwarden.models.machine.description import Machine
@@ -23,6 +23,7 @@ SIGNIFICANT = 0.25
 GROWN = 2.0  # times the baseline
 ONE_LINE = 2 / 3  # of the limit, which is meant for all the lines together
 STEADY_SLACK = 0.003
+BEARING_FAULTS = (*get_args(BearingPart), "bearing")
 APART_BINS = 4  # nearer than this, a line is measured together with its neighbour
 
 
@@ -153,6 +154,17 @@ class Examination:
         self.diagnosis.findings.append(
             Finding(fault, part, channel, strength, message, advice, key, evidence)
         )
+
+    def doubt_bearings(self, cause: str) -> None:
+        """Blows from another part fill the envelope with lines, and some fit any bearing."""
+        diagnosis = self.diagnosis
+        doubted = [one for one in diagnosis.findings if one.fault in BEARING_FAULTS]
+        diagnosis.findings = [one for one in diagnosis.findings if one not in doubted]
+        if doubted:
+            diagnosis.unclear.append(
+                f"Some lines also fit a damaged bearing, but {cause} would make them too. Look at "
+                "the bearings during the repair."
+            )
 
     def explain(self, order: float, rms: Float64s | float = math.inf) -> None:
         """An element makes this line, with this RMS on each channel, so no shaft is to blame."""

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.examination import Examination
 from gearwarden.models.diagnosis.gear_metrics import shaft_average, shaft_metrics, wheel_metrics
-from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding
+from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding, Stretch
 from gearwarden.models.diagnosis.tracked import median
-from gearwarden.models.machine.description import GearPair, Machine
+from gearwarden.models.diagnosis.tracking import track
+from gearwarden.models.machine.description import INPUT_SHAFT, GearPair, Machine
 from gearwarden.models.measure.speed import TALL
 
 FEWEST_TURNS = 6  # of a wheel, for its average to part it from the others
@@ -95,10 +97,38 @@ def _is_pistons(examination: Examination, wheel: Wheel, peaks: Float64s) -> bool
     return examination.machine.reciprocating and bool((peaks < CLEARLY * np.array(healthy)).all())
 
 
+def _behind_belts(
+    examination: Examination, stretch: Tracked, orders: dict[str, float]
+) -> list[tuple[Tracked, dict[str, float]]]:
+    """A gearbox that a belt drives is followed by its own mesh, as if it were the whole machine."""
+    machine, found = examination.machine, []
+    for belt in examination.slips:
+        pairs: dict[str, GearPair] = {}
+        for name, shaft in examination.shafts.items():
+            pair = next((pair for pair in machine.gear_pairs if pair.name == name), None)
+            if pair and shaft.driver and shaft.driver.name in (belt, *pairs):
+                driver = INPUT_SHAFT if shaft.driver.name == belt else shaft.driver.name
+                pairs[name] = structs.replace(pair, shaft=driver)
+        if not pairs:
+            continue
+        channels, rpm = tuple(examination.channels), stretch.rpm * orders[belt]
+        gearbox = Machine(belt, channels, rpm=rpm, gear_pairs=tuple(pairs.values()))
+        own = track(gearbox, Stretch(stretch.samples), stretch.per_turn * stretch.rpm / 60)
+        if own and own.locked:
+            found.append((own, {name: orders[name] / orders[belt] for name in (belt, *pairs)}))
+    return found
+
+
 def _measure(examination: Examination, names: list[str]) -> Figures:
     machine, diagnosis = examination.machine, examination.diagnosis
     every = zip(examination.stretches, examination.orders, strict=True)
-    locked = [(stretch, orders) for stretch, orders in every if stretch.locked]
+    locked = [
+        found
+        for stretch, orders in every
+        for found in (
+            [(stretch, orders)] if stretch.locked else _behind_belts(examination, stretch, orders)
+        )
+    ]
     if not locked:
         diagnosis.limits.append(
             "Single teeth were not examined: that needs a tacho, or a clear mesh line to follow."
@@ -112,7 +142,8 @@ def _measure(examination: Examination, names: list[str]) -> Figures:
         usable = [
             (stretch, orders[shaft])
             for stretch, orders in locked
-            if stretch.turns * orders[shaft] >= FEWEST_TURNS
+            if shaft in orders
+            and stretch.turns * orders[shaft] >= FEWEST_TURNS
             and stretch.per_turn >= 16 * orders[shaft]
         ]
         if not usable:

@@ -7,15 +7,15 @@ two-pole motor, and only its exact frequency tells it from misalignment.
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.diagnosis.examination import APART_BINS, Examination, Sizes
+from gearwarden.models.diagnosis.examination import Examination, Sizes
 from gearwarden.models.diagnosis.peaks import Peak, agrees, find_peaks
 from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.machine.description import Line, Machine, Motor
 from gearwarden.models.machine.elements.motor import MOTOR, TWICE_SUPPLY
 from gearwarden.models.measure.speed import MAINS_HZ, NOMINAL_TOLERANCE, TALL
 
-LONGEST_SECONDS = 10.0
-LEAST_SLIP = 0.005  # of a lightly loaded motor on an inverter
+WANTED_BINS, LONGEST_SECONDS = 4, 6.0
+USUAL_SLIP = 0.012  # of a motor on an inverter
 MOST_SLIP = 0.2  # an inverter keeps the slip in Hz, so its share grows as the speed falls
 ADVICE = (
     "Check the supply for unbalance and loose connections, and the motor for a soft foot and an "
@@ -29,8 +29,8 @@ def wanted_seconds(machine: Machine, rpm: float) -> float:
     if hum is None:
         return 0.0
     hz = hum.hz(rpm)
-    gap = abs(hz - rpm / 60 * round(hz * 60 / rpm)) if hum.fixed_hz else LEAST_SLIP * hz
-    return min((APART_BINS + 1) / max(gap, 1e-9), LONGEST_SECONDS)
+    gap = abs(hz - rpm / 60 * round(hz * 60 / rpm)) if hum.fixed_hz else USUAL_SLIP * hz
+    return min(WANTED_BINS / max(gap, 1e-9), LONGEST_SECONDS)
 
 
 def examine_motor(examination: Examination) -> None:
@@ -52,6 +52,8 @@ def _examine_hum(examination: Examination, line: Line) -> None:
     order, sizes = _sizes(examination, line, hums, "twice_supply")
     for own in sizes:
         examination.note_sizes("electrical", MOTOR, own)
+    if not examination.speed_known:
+        examination.explain(order)
     for hum in filter(None, hums):
         examination.explain(hum.order, _on_all_channels(examination, hum))
     if large := [own for own in sizes if examination.is_large(own)]:

@@ -108,6 +108,8 @@ def _examine_stage(examination: Examination, stage: Planetary, carrier: str) -> 
     which = " or ".join(f"{'a' if one == 'planet' else 'the'} {one}" for one in alike)
     part = f"{stage.name} {' or '.join(alike)}"
     examination.note_strength("gear_local", part, 2 * sign.excess)
+    if sign.blows:
+        examination.doubt_bearings(f"the damaged tooth in {stage.name}")
     what = "Sharp blows" if sign.blows else f"The mesh swings by {sign.depth:.0%}"
     examination.name(
         "gear_local",

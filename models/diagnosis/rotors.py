@@ -32,7 +32,7 @@ PASS_ADVICE = {
 
 HISS_HZ = 1000.0  # bubbles are heard above this, or above a quarter of a lower sample rate
 LEAST_RATE = 2000.0
-HISS_FRAMES = 9  # the middle one in loudness is taken, so that a knock does not count
+HISS_FRAMES = 9
 FLOOR_TO_POWER = 4 / math.pi / 3  # from the mean amplitude of noise under a Hann window
 HISS_GROWN = 2.5  # times the baseline, which is more than flow and load do
 # In m/s² RMS, where there is no baseline. Large sound pumps reach the first.
@@ -108,10 +108,12 @@ def examine_cavitation(examination: Examination) -> None:
         return
     pump = pumps[0]
     worst = max((_hiss(examination, row) for row in examination.rows), key=lambda one: one.excess)
+    least = 1 if worst.healthy else HISS_SUSPECT / HISS_LOUD
+    if worst.excess >= least:
+        share = float(median([_lasting_share(one, worst.row) for one in examination.stretches]))
+        worst = worst._replace(level=share * worst.level, excess=share * worst.excess)
     examination.note_strength("cavitation", pump.name, HISS_GROWN * worst.excess)
-    if worst.excess < (1 if worst.healthy else HISS_SUSPECT / HISS_LOUD):
-        return
-    if _has_other_cause(examination, worst):
+    if worst.excess < least or _has_other_cause(examination, worst):
         return
     channel = examination.channels[worst.row].name
     level = (
@@ -144,10 +146,7 @@ def _hiss(examination: Examination, row: int) -> _Hiss:
         if examination.is_motion(row):
             hz = np.arange(first, last) * (stretch.rpm / 60 / stretch.turns)
             floor *= velocity_gains(channel.unit, hz) * (1e-3 * math.tau) * hz
-        frames = np.array_split(band_power(without_tones(stretch, row, first, last)), HISS_FRAMES)
-        powers = np.array([frame.mean() for frame in frames], np.float64).clip(1e-30)
-        power = FLOOR_TO_POWER * np.vecdot(floor, floor) * np.median(powers) / powers.mean()
-        levels.append(math.sqrt(power))
+        levels.append(math.sqrt(FLOOR_TO_POWER * np.vecdot(floor, floor)))
     level, key = float(median(levels)), f"{channel.name}.hiss"
     examination.diagnosis.metrics[key] = level
     # The noise of a flow grows with about the square of its speed.
@@ -156,6 +155,15 @@ def _hiss(examination: Examination, row: int) -> _Hiss:
     if healthy:
         return _Hiss(row, level, healthy, level / healthy / HISS_GROWN)
     return _Hiss(row, level, 0.0, level / HISS_LOUD * examination.is_motion(row))
+
+
+def _lasting_share(stretch: Tracked, row: int) -> float:
+    """How much of the noise's RMS is there for most of the time, unlike a knock's."""
+    frames = np.array_split(
+        band_power(without_tones(stretch, row, *_hiss_bins(stretch))), HISS_FRAMES
+    )
+    powers = np.array([frame.mean() for frame in frames], np.float64).clip(1e-30)
+    return min(1.0, math.sqrt(np.median(powers) / powers.mean()))
 
 
 def _has_other_cause(examination: Examination, hiss: _Hiss) -> bool:

@@ -48,7 +48,8 @@ def examine_shafts(examination: Examination) -> None:
     machine, limits = examination.machine, examination.diagnosis.limits
     patterns = []
     for name, shaft in examination.shafts.items():
-        if shaft.below or not (examination.follows(name) or machine.rpm):
+        # Near a nominal speed, a tall line could be a belt's as well as a shaft's.
+        if not (examination.follows(name) or (machine.rpm and not machine.belts)):
             continue
         if examination.turns * shaft.order < FEWEST_TURNS:
             limits.append(
