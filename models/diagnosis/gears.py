@@ -11,7 +11,7 @@ from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.examination import Examination
 from gearwarden.models.diagnosis.gear_metrics import shaft_average, shaft_metrics, wheel_metrics
 from gearwarden.models.diagnosis.results import Curve, Diagnosis, Finding, Stretch
-from gearwarden.models.diagnosis.tracked import median
+from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.diagnosis.tracking import track
 from gearwarden.models.machine.description import INPUT_SHAFT, GearPair, Machine
 from gearwarden.models.measure.speed import TALL
