@@ -43,7 +43,7 @@ def belt_drive_rpm(machine: Machine, steady: Tracked) -> float | None:
         reach = AGREEMENT_BINS / steady.turns * np.sqrt(numbers) / 2 + WANDER * orders
         return np.asarray((np.abs(places[:, None] - orders) <= reach).any(axis=1))
 
-    scores = {}
+    scores: dict[float, float] = {}
     for motor in places[(low <= places) & (places <= high)].tolist():
         shares = places / (motor * driven.order)
         for shaft in places[(1 - driven.below <= shares) & (shares <= 1 + driven.above)].tolist():
