@@ -6,6 +6,7 @@ import pytest
 import soundfile
 
 from gearwarden.models.errors import InputError
+from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.tools.recordings import text, wav
 from gearwarden.tools.recordings.dates import time_in_name
 from support.recordings import gaps, machine, noise, read
@@ -227,3 +228,15 @@ def test_stamps_in_whole_seconds_confirm_a_rate_but_do_not_invent_one(tmp_path):
     assert (rate, gaps(blocks)) == (1000, [])
     with pytest.raises(InputError, match="too coarse"):
         read(path, machine("a"), 1250)
+
+
+@pytest.mark.parametrize("rate", [980, 3000])
+def test_a_speed_keeps_its_steps_when_resampled(tmp_path, monkeypatch, rate):
+    monkeypatch.setattr(wav, "BLOCK_VALUES", 1000)
+    speeds = np.repeat([0, 1480, np.nan, 0], rate)
+    values = np.column_stack([noise(len(speeds))[:, 0], speeds])
+    soundfile.write(tmp_path / "x.wav", values, rate, "FLOAT")
+    rig = Machine("rig", (Channel("a", "g"), Channel("n", "rpm", "speed")))
+    samples = read(tmp_path / "x.wav", rig, 1000)[0]
+    np.testing.assert_array_equal(samples[:, 1], np.repeat([0, 1480, np.nan, 0], 1000))
+    assert np.isfinite(samples[:, 0]).all()

@@ -11,11 +11,39 @@ from gearwarden.models.arrays import Floats
 _LEAD_IN = 400
 
 
-def resampled(blocks: Iterable[Floats], from_rate: float, to_rate: float) -> Iterator[Floats]:
+def resampled(
+    blocks: Iterable[Floats], from_rate: float, to_rate: float, held: list[int]
+) -> Iterator[Floats]:
     """One unbroken stretch at the new rate.
 
-    Its ends are continued by their mirror image, and its offset is taken out meanwhile: the
-    filter would otherwise ring at the jump from silence, which looks like an impact.
+    The `held` channels are slow values, such as a speed. They take the sample before, since a
+    filter would ring at each step and spread a missing value.
+    """
+    if not held:
+        yield from _filtered(blocks, from_rate, to_rate)
+        return
+    waiting: list[Floats] = []  # held values, from sample `first` on
+
+    def noted() -> Iterator[Floats]:
+        for block in blocks:
+            waiting.append(block[:, held])
+            yield block
+
+    first = given = 0
+    for out in _filtered(noted(), from_rate, to_rate):
+        if len(out):
+            values = np.concatenate(waiting)
+            rows = ((given + np.arange(len(out))) * (from_rate / to_rate)).astype(np.intp) - first
+            rows = rows.clip(0, len(values) - 1)
+            out[:, held] = values[rows]
+            waiting[:] = [values[rows[-1] :]]
+            first, given = first + int(rows[-1]), given + len(out)
+        yield out
+
+
+def _filtered(blocks: Iterable[Floats], from_rate: float, to_rate: float) -> Iterator[Floats]:
+    """The stretch's ends are continued by their mirror image, and its offset is taken out
+    meanwhile: the filter would otherwise ring at the jump from silence, as at an impact.
     """
     ratio = to_rate / from_rate
     pad = round(_LEAD_IN / ratio)

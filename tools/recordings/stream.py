@@ -36,6 +36,7 @@ MOST_UPSAMPLING = 1.05
 MOST_DOWNSAMPLING = 1000
 MOST_DRIFT = 0.05  # of the rate within one file
 MAX_REVERSED_VALUES = 20_000_000
+_SLOW_ROLES = ("speed", "load", "run")  # a "mean" may have ripple, which must be filtered
 
 
 class Block(NamedTuple):
@@ -63,7 +64,8 @@ class Recording:
             assert self._timing.rate
             blocks = self._waveform(self._timing.rate)
             if abs(self._timing.rate / self.sample_rate - 1) > SAME_RATE:
-                blocks = _at_rate(blocks, self._timing.rate, self.sample_rate)
+                held = self._machine.indices(*_SLOW_ROLES)
+                blocks = _at_rate(blocks, self._timing.rate, self.sample_rate, held)
         first = next(blocks, None)
         if first is None:
             raise DamagedRecording(f"{self.path}: holds no samples")
@@ -262,7 +264,9 @@ def _stretches(gaps: time_steps.Positions, length: int) -> Iterator[tuple[slice,
         yield slice(start, stop), start in starts
 
 
-def _at_rate(blocks: Iterator[Block], from_rate: float, to_rate: float) -> Iterator[Block]:
+def _at_rate(
+    blocks: Iterator[Block], from_rate: float, to_rate: float, held: list[int]
+) -> Iterator[Block]:
     from gearwarden.tools.recordings.resample import resampled
 
     gaps_so_far = 0
@@ -276,7 +280,7 @@ def _at_rate(blocks: Iterator[Block], from_rate: float, to_rate: float) -> Itera
         first = next(stretch)
         arrays = (block.samples for block in chain([first], stretch))
         done = 0
-        for samples in resampled(arrays, from_rate, to_rate):
+        for samples in resampled(arrays, from_rate, to_rate, held):
             if len(samples):
                 time = None if first.time is None else first.time + done / to_rate
                 yield Block(samples, time, first.gap and not done)

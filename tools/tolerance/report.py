@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.tools.charts.page import Bullets, Facts, Note, Row, Section, Table, write_page
+from gearwarden.tools.charts.page import Beside, Bullets, Facts, Note, Section, Table, write_page
 from gearwarden.tools.tolerance import explain
 from gearwarden.tools.tolerance.fit import Fit
 from gearwarden.tools.tolerance.model import HIGH_RISK, MEDIUM_RISK, TRI_CAUTION
@@ -60,7 +60,7 @@ def write_report(path: Path, fit: Fit, table_name: str) -> None:
         Section(
             "Which inputs matter",
             [
-                Row([_importance(fit), _shap(fit, leading, rng)]),
+                Beside([_importance(fit), _shap(fit, leading, rng)]),
                 Note(
                     "Permutation importance is the R² lost when an input is shuffled. A SHAP "
                     "value is how far an input moves one row's prediction from the average."
@@ -142,7 +142,7 @@ def _interactions(fit: Fit, leading: list[int], rng: np.random.Generator) -> lis
         maps.append(_figure(title, [trace], str(inputs[i]), str(inputs[j]), height=380))
     rows = [[f"{inputs[i].name} × {inputs[j].name}", f"{share:.1%}"] for i, j, share in pairs]
     table = Table(["Pair", "Share of the predicted variance"], rows)
-    return [table, *(Row(maps[start : start + 2]) for start in range(0, len(maps), 2))]
+    return [table, *(Beside(maps[start : start + 2]) for start in range(0, len(maps), 2))]
 
 
 def _tri(fit: Fit) -> list[object]:
