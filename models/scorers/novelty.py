@@ -26,6 +26,8 @@ class Novelty(Struct, frozen=True):
     forest: IsolationForest
     forest_limit: float
     dpca: Dpca
+    # (regime, feature): factors on `scales`, for regimes that were added after the scorers' fit.
+    stretches: Float64s | None = None
 
     def __post_init__(self) -> None:
         width = self.forest.width
@@ -34,6 +36,8 @@ class Novelty(Struct, frozen=True):
         check_array(
             "osvm_features", self.osvm_features, "int32", (self.osvm.width,), (0, width - 1)
         )
+        if self.stretches is not None:
+            check_array("stretches", self.stretches, float, self.centres.shape, (1, 1e300))
         if self.dpca.width != width:
             raise ValueError("the scorers were fitted to different features")
 
@@ -49,11 +53,13 @@ class NoveltyScorer:
     def __init__(self, novelty: Novelty) -> None:
         self._novelty = novelty
         self._limits = novelty.limits()
+        stretches = np.ones_like(novelty.centres) if novelty.stretches is None else novelty.stretches
+        self._scales = novelty.scales * stretches
         self.charts = novelty.dpca.start()
 
     def score(self, features: Float64s, regime: int) -> dict[str, float]:
         novelty = self._novelty
-        row = standardise(features, novelty.centres[regime], novelty.scales)
+        row = standardise(features, novelty.centres[regime], self._scales[regime])
         rows = row[None]
         return {
             "osvm": float(novelty.osvm.score(rows.take(novelty.osvm_features, axis=1))[0]),

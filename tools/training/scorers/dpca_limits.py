@@ -10,6 +10,7 @@ from gearwarden.models.scorers.dpca import Memory
 
 SMALLEST_LIMIT = 1e-6  # of standardised data; what lies below is rounding
 PATHS = 200
+TIME_OVER = 2.0  # EWMA and CUSUM may be over their limits for this many rows in `arl0`
 EWMA_WEIGHTS = (0.05, 0.1, 0.2, 0.4)
 CUSUM_SLACKS = (0.25, 0.5, 1.0)
 
@@ -83,10 +84,18 @@ def tune_memory(
     index = weights[0] * held_out[0] + weights[1] * held_out[1]
     mean, deviation = float(index.mean()), max(float(index.std(ddof=1)), SMALLEST_LIMIT)
     # The mean is itself uncertain, and a chart with a long memory would add up its error.
-    healthy = ((index - mean) / deviation)[paths] + _error_of_mean(index / deviation)
+    error = _error_of_mean(index / deviation)
+    healthy = ((index - mean) / deviation)[paths] + error
     both = np.concatenate([healthy, healthy + 1])
     ewma_weight, ewma_limit = _quickest(EWMA_WEIGHTS, _ewma(both), arl0)
     cusum_slack, cusum_limit = _quickest(CUSUM_SLACKS, _cusum(both), arl0)
+    # The run length counts first signals, but a chart that is never restarted then stays over its
+    # limit for a while. So the share of time over is bounded too, with twice the error of the mean.
+    long = (healthy + error).reshape(PATHS // 10, -1)
+    ewma = _ewma(long)[EWMA_WEIGHTS.index(ewma_weight)]
+    cusum = _cusum(long)[CUSUM_SLACKS.index(cusum_slack)]
+    ewma_limit = max(ewma_limit, float(np.quantile(ewma, 1 - TIME_OVER / arl0)))
+    cusum_limit = max(cusum_limit, float(np.quantile(cusum, 1 - TIME_OVER / arl0)))
     return Memory(
         t2_weight=weights[0],
         spe_weight=weights[1],

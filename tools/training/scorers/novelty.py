@@ -4,16 +4,21 @@ from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
+from msgspec import structs
 
 from gearwarden.models.arrays import Float64s, Int32s, Int64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.measure.features import Measurer
-from gearwarden.models.scorers.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty, standardise
+from gearwarden.models.scorers.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty, NoveltyScorer, standardise
 from gearwarden.tools.training.scorers.dpca import fit_dpca
 from gearwarden.tools.training.scorers.forest import fit_isolation_forest
 from gearwarden.tools.training.scorers.osvm import fit_osvm
+from gearwarden.tools.training.scorers.repeatability import blurred, repeatability
 
 _MOST_HELD_OUT = 2000
+_MOST_REPLAYED = 500
+# New rows are held this much farther out than they lie, since their next run will be.
+_SPARE = 1.25
 
 
 class _Scorer(Protocol):
@@ -27,10 +32,14 @@ def fit_novelty(
     centres = np.zeros((regime_count, features.shape[1]))
     for regime in np.unique(regimes):
         centres[regime] = features[regimes == regime].mean(axis=0)
-    # A feature that never moved in training would otherwise be infinitely sensitive.
-    least = 1e-6 * np.abs(features).max(axis=0) + 1e-12
-    scales = np.maximum((features - centres[regimes]).std(axis=0), least)
-    rows = standardise(features, centres[regimes], scales)
+    blur = repeatability(measurer, features)
+    if measurer.machine.osvm.features != "all":
+        # The paper's variants watch an endurance rig at one operating point, for changes of a
+        # decibel. There each further run measures the repeatability that is otherwise assumed.
+        blur /= np.sqrt(len(np.unique(runs)))
+    offsets = blurred(features - centres[regimes], blur)
+    scales = np.maximum(offsets.std(axis=0), 1e-12)
+    rows = standardise(offsets, np.zeros_like(scales), scales)
     chosen = _osvm_features(measurer)
     osvm_rows = rows.take(chosen, axis=1)
     return Novelty(
@@ -42,6 +51,43 @@ def fit_novelty(
         forest=fit_isolation_forest(rows),
         forest_limit=_held_out_limit(fit_isolation_forest, rows),
         dpca=fit_dpca(rows, runs, measurer.feature_names(), measurer.machine.dpca),
+    )
+
+
+def extend_novelty(
+    old: Novelty, features: Float64s, regimes: Int64s, regime_count: int
+) -> Novelty:
+    """Take new rows as normal, each in its regime. Regimes past the old ones are new.
+
+    The scorers and limits stay, so a regime with no new rows is judged exactly as before. Each
+    regime with new rows has its scales stretched until those rows are within the limits.
+    """
+    known = len(old.centres)
+    centres = np.zeros((regime_count, len(old.scales)))
+    stretches = np.ones_like(centres)
+    centres[:known] = old.centres
+    stretches[:known] = 1 if old.stretches is None else old.stretches
+    novelty = structs.replace(old, centres=centres, stretches=stretches)
+    for regime in np.unique(regimes).tolist():
+        rows = features[regimes == regime]
+        if regime >= known:
+            centres[regime] = rows.mean(axis=0)
+        offsets = rows[:: 1 + len(rows) // _MOST_REPLAYED] - centres[regime]
+        scatter = np.sqrt(np.mean(offsets**2, axis=0)) / old.scales
+        stretches[regime] = np.maximum(stretches[regime], scatter)
+        for _ in range(20):
+            if _within_limits(novelty, centres[regime] + _SPARE * offsets, regime):
+                break
+            stretches[regime] *= _SPARE
+    return novelty
+
+
+def _within_limits(novelty: Novelty, rows: Float64s, regime: int) -> bool:
+    scorer = NoveltyScorer(novelty)
+    scores = [scorer.score(row, regime) for row in rows]
+    return all(
+        np.percentile([one[name] for one in scores], LIMIT_PERCENTILE) <= limit
+        for name, limit in novelty.limits().items()
     )
 
 

@@ -14,6 +14,7 @@ from gearwarden.models.telemetry.model import Overview, TelemetryModel
 from gearwarden.models.telemetry.quantities import quantities
 from gearwarden.tools.training.scorers.dpca import fit_dpca
 from gearwarden.tools.training.scorers.dpca_selection import principal_axes
+from gearwarden.tools.training.scorers.repeatability import blurred, slow_repeatability
 from gearwarden.tools.training.telemetry import labels
 from gearwarden.tools.training.telemetry.clusters import Clustering, clearest, clusterings, sample
 from gearwarden.tools.training.telemetry.ranges import fit_ranges
@@ -88,8 +89,9 @@ def fit_telemetry(
     if machine.kind == "telemetry" and set(DPCA_SCORES) & set(machine.alarm.scorers):
         breaks = ~used if runs is None else ~used | (np.diff(runs, prepend=runs[0]) != 0)
         names = [channel.name for channel in channels]
-        sound = scaling.z(hold_last(rows[used]))
-        dpca = fit_dpca(sound, np.cumsum(breaks)[used], names, machine.dpca)
+        sound = hold_last(rows[used])
+        sound = blurred(sound, slow_repeatability(sound, channels, kinds))
+        dpca = fit_dpca(scaling.z(sound), np.cumsum(breaks)[used], names, machine.dpca)
     return TelemetryModel(
         settings=settings,
         mean=scaling.mean,
