@@ -53,7 +53,9 @@ class NoveltyScorer:
     def __init__(self, novelty: Novelty) -> None:
         self._novelty = novelty
         self._limits = novelty.limits()
-        stretches = np.ones_like(novelty.centres) if novelty.stretches is None else novelty.stretches
+        stretches = (
+            np.ones_like(novelty.centres) if novelty.stretches is None else novelty.stretches
+        )
         self._scales = novelty.scales * stretches
         self.charts = novelty.dpca.start()
 

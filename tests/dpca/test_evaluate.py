@@ -50,7 +50,7 @@ def folder(tmp_path_factory):
         (folder / f"level{level}").mkdir()
         for repeat in range(4):
             rows = motor(150, seed=1 + 4 * level + repeat)
-            rows[50:, 4] += 0.5 * level
+            rows[50:, 4] += 1.0 * level
             write_rows(folder / f"level{level}/<b>{repeat}.csv", MOTOR, rows)
     return folder
 

@@ -10,7 +10,7 @@ from gearwarden.models.scorers.dpca import Memory
 
 SMALLEST_LIMIT = 1e-6  # of standardised data; what lies below is rounding
 PATHS = 200
-TIME_OVER = 2.0  # EWMA and CUSUM may be over their limits for this many rows in `arl0`
+TIME_OVER = 3.0  # EWMA and CUSUM may be over their limits for this many rows in `arl0`
 EWMA_WEIGHTS = (0.05, 0.1, 0.2, 0.4)
 CUSUM_SLACKS = (0.25, 0.5, 1.0)
 

@@ -9,7 +9,13 @@ from msgspec import structs
 from gearwarden.models.arrays import Float64s, Int32s, Int64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.measure.features import Measurer
-from gearwarden.models.scorers.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty, NoveltyScorer, standardise
+from gearwarden.models.scorers.novelty import (
+    BLOCKS,
+    LIMIT_PERCENTILE,
+    Novelty,
+    NoveltyScorer,
+    standardise,
+)
 from gearwarden.tools.training.scorers.dpca import fit_dpca
 from gearwarden.tools.training.scorers.forest import fit_isolation_forest
 from gearwarden.tools.training.scorers.osvm import fit_osvm
@@ -54,9 +60,7 @@ def fit_novelty(
     )
 
 
-def extend_novelty(
-    old: Novelty, features: Float64s, regimes: Int64s, regime_count: int
-) -> Novelty:
+def extend_novelty(old: Novelty, features: Float64s, regimes: Int64s, regime_count: int) -> Novelty:
     """Take new rows as normal, each in its regime. Regimes past the old ones are new.
 
     The scorers and limits stay, so a regime with no new rows is judged exactly as before. Each

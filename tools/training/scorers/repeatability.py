@@ -10,8 +10,8 @@ import math
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
-from gearwarden.models.measure.features import INDICATORS, STD, Measurer
 from gearwarden.models.machine.description import Channel
+from gearwarden.models.measure.features import INDICATORS, STD, Measurer
 from gearwarden.models.telemetry.quantities import Quantity, degrees_per_kelvin
 
 LEVEL_DB = 0.75  # 9%; temperature alone moves a common accelerometer by 5%
@@ -46,9 +46,7 @@ def repeatability(measurer: Measurer, features: Float64s) -> Float64s:
     return np.asarray(moved)
 
 
-def slow_repeatability(
-    rows: Float64s, channels: list[Channel], kinds: list[Quantity]
-) -> Float64s:
+def slow_repeatability(rows: Float64s, channels: list[Channel], kinds: list[Quantity]) -> Float64s:
     """The same for slow channels. Of a quantity that is not known, nothing is assumed."""
     return np.array(
         [

@@ -48,7 +48,12 @@ def fit_telemetry(
     selection = select_rows(machine, rows, times, settings)
     rows, used = selection.rows, selection.used.copy()
     filled = hold_last(rows[used])
+    with_dpca = machine.kind == "telemetry" and not set(DPCA_SCORES).isdisjoint(
+        machine.alarm.scorers
+    )
+    blur = slow_repeatability(filled, channels, kinds) * (with_dpca and not paper)
     scaling = labels.Scaling.of(filled)
+    scaling = labels.Scaling(scaling.mean, np.hypot(scaling.deviation, blur))
     z = scaling.z(filled)
     found = clusterings(z)
     if not found and (paper or settings.contains_failure):
@@ -86,11 +91,10 @@ def fit_telemetry(
         )
 
     dpca = None
-    if machine.kind == "telemetry" and set(DPCA_SCORES) & set(machine.alarm.scorers):
+    if with_dpca:
         breaks = ~used if runs is None else ~used | (np.diff(runs, prepend=runs[0]) != 0)
         names = [channel.name for channel in channels]
-        sound = hold_last(rows[used])
-        sound = blurred(sound, slow_repeatability(sound, channels, kinds))
+        sound = blurred(hold_last(rows[used]), blur)
         dpca = fit_dpca(scaling.z(sound), np.cumsum(breaks)[used], names, machine.dpca)
     return TelemetryModel(
         settings=settings,

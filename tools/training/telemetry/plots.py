@@ -5,7 +5,7 @@ from pathlib import Path
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.tools.charts.figure import BLUE, PALETTE, SEVERITY_COLOURS, Figure
-from gearwarden.tools.charts.page import Bullets, Note, Row, Section, write_page
+from gearwarden.tools.charts.page import Beside, Bullets, Note, Section, write_page
 from gearwarden.tools.training.summary import describe_telemetry
 
 
@@ -19,7 +19,7 @@ def write_telemetry_plots(path: Path, machine: Machine, model: TelemetryModel) -
         Section(
             "How many clusters",
             [
-                Row(
+                Beside(
                     [
                         _against_k(elbow, 1, "Elbow", "squares within clusters, per row"),
                         _against_k(elbow, 2, "Silhouette", "mean silhouette"),
@@ -28,7 +28,7 @@ def write_telemetry_plots(path: Path, machine: Machine, model: TelemetryModel) -
                 Note("K has the highest silhouette. Below about 0.25 there is no real structure."),
             ],
         ),
-        Section("Channels and clusters", [Row([_correlations(model, names), _view(model)])]),
+        Section("Channels and clusters", [Beside([_correlations(model, names), _view(model)])]),
     ]
     write_page(path, machine.name, sections, "Training rows of the slow channels")
 
