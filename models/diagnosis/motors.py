@@ -107,15 +107,9 @@ def _find_hum(
     if line.order:
         top = max(examination.machine.speed_span() or [stretch.rpm])
         high = low * (1 + min(MOST_SLIP, line.above * max(1, top / stretch.rpm)))
-    # The shaft's own line is the surest measure of its speed: the hum may have pulled the estimate.
-    reach = NOMINAL_TOLERANCE if stretch.speed_from != "sensor" else 0.0
-    own = find_peaks(stretch, examination.rows, 1 - reach, 1 + reach)
-    own = [peak for peak in own if peak.height >= TALL and not _is_supply(stretch, peak, line)]
-    if not (own or examination.speed_known):
+    speed = 1.0 if examination.speed_known else _own_line(examination, stretch, line)
+    if speed is None:
         return None, None
-    speed = own[0].order if own else 1.0
-    if examination.speed_known and abs(speed - 1) * stretch.turns < 0.1:
-        speed = 1.0
     harmonic = speed * round(low / speed)
     others = np.array(
         [
@@ -137,9 +131,12 @@ def _find_hum(
     return None, at_harmonic if at_harmonic and at_harmonic.order >= low else None
 
 
-def _is_supply(stretch: Tracked, peak: Peak, hum: Line) -> bool:
-    """Mains pick-up, which lies just above a two-pole motor's own line."""
-    return bool(hum.fixed_hz and abs(peak.order * stretch.rpm / 30 / hum.fixed_hz - 1) < 0.001)
+def _own_line(examination: Examination, stretch: Tracked, hum: Line) -> float | None:
+    """The order of the shaft's line near a nominal speed. Mains pick-up may lie just above it."""
+    peaks = find_peaks(stretch, examination.rows, 1 - NOMINAL_TOLERANCE, 1 + NOMINAL_TOLERANCE)
+    mains = hum.hz(stretch.rpm) / 2 * 60 / stretch.rpm
+    tall = (peak.order for peak in peaks if peak.height >= TALL)
+    return next((order for order in tall if not agrees(stretch, order, mains)), None)
 
 
 def _is_bearings(examination: Examination, peak: Peak) -> bool:

@@ -15,6 +15,7 @@ from gearwarden.models.diagnosis.modulation import (
 )
 from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.machine.description import Rotor
+from gearwarden.models.machine.elements.motor import TWICE_SUPPLY
 from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, TALL
 from gearwarden.models.measure.velocity import velocity_gains
 
@@ -81,6 +82,11 @@ def _examine_pass(examination: Examination, rotor: Rotor, blades: int) -> None:
         message = f"High {rotor.passing} on {rotor.kind} {rotor.name}: the flow is disturbed."
         evidence = f"{examination.in_words(worst)}, at {hz:.1f} Hz and its harmonics."
         advice = PASS_ADVICE[rotor.kind]
+        hums = (
+            line.span_hz(examination.rpm) for line in examination.lines if line.name == TWICE_SUPPLY
+        )
+        if any(low <= hz <= top for low, top in hums):
+            advice += " The motor hums at this frequency too: a hum ends as the power is cut."
         examination.name("vane_pass", rotor.name, worst.row, message, advice, evidence)
     elif doubtful and blades == 2:
         examination.diagnosis.unclear.append(
@@ -150,7 +156,9 @@ def _hiss(examination: Examination, row: int) -> _Hiss:
     level, key = float(median(levels)), f"{channel.name}.hiss"
     examination.diagnosis.metrics[key] = level
     # The noise of a flow grows with about the square of its speed.
-    faster = max(1, examination.rpm / examination.baseline.get("rpm", math.inf))
+    faster = max(
+        1, examination.speed_known * examination.rpm / examination.baseline.get("rpm", math.inf)
+    )
     healthy = examination.baseline.get(key, 0.0) * faster**2
     if healthy:
         return _Hiss(row, level, healthy, level / healthy / HISS_GROWN)
