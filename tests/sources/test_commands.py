@@ -76,7 +76,7 @@ def playing(folder, blocks, wire="frames", speed=1, **agent):
 
 def read(folder, machine):
     recordings = [open_recording(path, machine) for path in list_recordings([folder])]
-    return [np.concatenate([chunk.samples for chunk in each.chunks()]) for each in recordings]
+    return [np.concatenate([block.samples for block in each.blocks()]) for each in recordings]
 
 
 def test_doctor_lists_every_kind_of_device(capsys):
@@ -153,7 +153,7 @@ def test_snapshots_are_spaced_by_the_count_of_samples(tmp_path):
     expected = [NOISE[start : start + 300] for start in (0, 10_000, 20_000)]
     np.testing.assert_allclose(read(tmp_path, machine), expected, rtol=1e-6)
     paths = list_recordings([tmp_path])
-    times = [next(open_recording(path, machine).chunks()).time - 1.8e9 for path in paths]
+    times = [next(open_recording(path, machine).blocks()).time - 1.8e9 for path in paths]
     assert times == pytest.approx([0, 10, 20], abs=1e-3)
 
 

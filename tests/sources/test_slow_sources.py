@@ -119,7 +119,7 @@ def test_a_file_gives_held_values_back_exactly_and_hardly_grows(tmp_path, seed):
             writer.write(block)
             assert soundfile.info(path).frames == writer.samples  # whole after every write
         assert not writer.room()
-    samples = np.vstack([chunk.samples for chunk in open_recording(path, PUMP).chunks()])
+    samples = np.vstack([block.samples for block in open_recording(path, PUMP).blocks()])
     np.testing.assert_equal(samples, np.vstack(blocks).astype(np.float32))
     assert path.stat().st_size < 4 * len(samples) + 1000
     path.write_bytes(path.read_bytes().replace(b"gwst", b"junk", 1))
