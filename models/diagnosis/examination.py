@@ -131,7 +131,7 @@ class Examination:
 
     def in_words(self, sizes: Sizes) -> str:
         total, before = math.hypot(*sizes.now), math.hypot(*sizes.healthy)
-        where = f"on {self.channels[sizes.row].name}"
+        where = f"on {self.channels[sizes.row].label}"
         words = f"{total:.1f} mm/s {where}" if self.is_motion(sizes.row) else f"Seen {where}"
         return words + (f", {total / before:.1f} times the baseline" if before else "")
 

@@ -117,7 +117,7 @@ def _examine_stage(examination: Examination, stage: Planetary, carrier: str) -> 
         sign.row,
         f"A damaged tooth on {which} of {stage.name}.",
         LOCAL_ADVICE,
-        f"{what} on {examination.channels[sign.row].name}, in step with the {hz:.2f} Hz at which "
+        f"{what} on {examination.channels[sign.row].label}, in step with the {hz:.2f} Hz at which "
         "such a tooth meshes.",
     )
     return True

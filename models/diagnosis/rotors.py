@@ -121,7 +121,7 @@ def examine_cavitation(examination: Examination) -> None:
     examination.note_strength("cavitation", pump.name, HISS_GROWN * worst.excess)
     if worst.excess < least or _has_other_cause(examination, worst):
         return
-    channel = examination.channels[worst.row].name
+    channel = examination.channels[worst.row].label
     level = (
         f"{worst.level:.1f} m/s² RMS of random" if examination.is_motion(worst.row) else "Random"
     )

@@ -102,11 +102,13 @@ def _find_patterns(examination: Examination, shaft: str) -> list[_Pattern]:
 
 
 def _is_mostly_axial(examination: Examination, axial: Sizes, every: list[Sizes]) -> bool:
-    radial = [
-        sizes.excess[:2].max()
-        for sizes in every
-        if examination.channels[sizes.row].direction != "axial" and examination.is_motion(sizes.row)
+    """It is compared with the radial sensors at its own place, if there are any."""
+    channels = examination.channels
+    others = [
+        s for s in every if channels[s.row].direction != "axial" and examination.is_motion(s.row)
     ]
+    beside = [s for s in others if channels[s.row].place == channels[axial.row].place]
+    radial = [sizes.excess[:2].max() for sizes in beside or others]
     comparable = radial and examination.is_motion(axial.row) and axial.excess.argmax() < 2
     return bool(comparable and axial.excess.max() >= AXIAL_SHARE * max(radial))
 

@@ -29,6 +29,12 @@ class Channel(Settings, frozen=True):
     place: Name | None = None  # such as "motor, drive end"; the axes of one sensor share it
 
     @property
+    def label(self) -> str:
+        """The name, with the sensor's place and direction where they are given."""
+        mounting = ", ".join(filter(None, (self.place, self.direction)))
+        return f"{self.name} ({mounting})" if mounting else self.name
+
+    @property
     def quantity(self) -> str | None:
         """What the unit measures, such as "velocity"; None for a unit that we do not know."""
         unit = find_unit(self.unit)

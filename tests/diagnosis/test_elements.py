@@ -19,7 +19,16 @@ from gearwarden.models.machine.description import (
 from gearwarden.tools.simulator.schedule import Fault, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from support.faults import names
-from support.plants import Case, Plant, cases, examined, from_textbook, simulated
+from support.plants import (
+    TYPES,
+    Case,
+    Plant,
+    cases,
+    examined,
+    from_textbook,
+    random_plant,
+    simulated,
+)
 
 RATE = 12800
 BELT = Belt("belt", (160, 250), 1800)
@@ -138,3 +147,22 @@ def test_a_damaged_bearing_is_not_cavitation_even_if_it_is_not_listed():
         x = Simulator(PUMP, Schedule(faults=(Fault(kind, severity=1),))).read(4).T
         found = diagnose(bare, [Stretch(x)], RATE, baseline)
         assert "cavitation" not in [finding.fault for finding in found.findings]
+
+
+def test_no_signal_however_odd_breaks_an_examiner():
+    rng = np.random.default_rng(0)
+    for seed in range(24):
+        plant = random_plant(TYPES[seed % len(TYPES)], seed, tacho=seed % 5 == 0)
+        rate = float(rng.choice([200, 1000, 4096, 12800]))
+        units = rng.choice(["g", "mm/s", "um", "Pa", "A", ""], 2).tolist()
+        channels = [structs.replace(c, unit=units[c.name == "a"]) for c in plant.machine.channels]
+        odd = structs.replace(plant.machine, sample_rate=rate, channels=tuple(channels))
+        rows, baseline = odd.indices("waveform"), None
+        for _ in range(3):
+            x = Simulator(plant.machine, rate=rate, seed=seed).read(rng.choice([0.2, 0.7, 3])).T
+            x = x[rows] * np.float32(rng.choice([0, 1e-12, 1, 1, 1, 1e9]))
+            x[0, 5] = rng.choice([x[0, 5], x[0, 5], np.nan])
+            turns = np.arange(x.shape[1]) / rate * plant.rpm / 60 if odd.indices("tacho") else None
+            found = diagnose(odd, [Stretch(x, None, turns)] * rng.integers(1, 3), rate, baseline)
+            baseline = found.metrics
+            assert np.isfinite([*found.strengths.values(), *baseline.values()]).all()

@@ -34,7 +34,7 @@ def simulate(arguments):
 
 
 def read(path, machine=MACHINE):
-    return np.concatenate([chunk.samples for chunk in open_recording(path, machine).chunks()])
+    return np.concatenate([block.samples for block in open_recording(path, machine).blocks()])
 
 
 @pytest.mark.parametrize("name", ["out.wav", "out.csv"])
@@ -54,7 +54,7 @@ def test_snapshots_follow_a_schedule_file_and_carry_their_time(tmp_path, form):
     options = "--every 600 --snapshots 3 --seconds 0.5 --schedule s.toml --start 2025-01-01T00:00"
     assert simulate(f"-o snaps {options} {form}") == 0
     paths = list_recordings([tmp_path / "snaps"])
-    times = [next(open_recording(path, MACHINE).chunks()).time for path in paths]
+    times = [next(open_recording(path, MACHINE).blocks()).time for path in paths]
     assert times == [1735689600, 1735690200, 1735690800]
     assert [read(path)[:, 0].std() > 0.5 for path in paths] == [True, True, False]
     assert simulate(f"-o snaps {options}") == 2
@@ -64,9 +64,9 @@ def test_telemetry_is_written_with_its_times(tmp_path):
     text = 'name = "motor"\nkind = "telemetry"\n' + channel("i", "A") + channel("t", "°C")
     (tmp_path / "m.toml").write_text(text)
     assert simulate("-o rows.csv --seconds 600 --rate 0.1") == 0
-    (chunk,) = open_recording(tmp_path / "rows.csv", machine_from(text)).chunks()
-    assert chunk.samples.shape == (60, 2)
-    assert np.diff(chunk.times) == pytest.approx(10)
+    (block,) = open_recording(tmp_path / "rows.csv", machine_from(text)).blocks()
+    assert block.samples.shape == (60, 2)
+    assert np.diff(block.times) == pytest.approx(10)
 
 
 @pytest.mark.parametrize(

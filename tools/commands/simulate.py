@@ -145,10 +145,10 @@ def _recorded(
 
     def blocks() -> Iterator["Floats | None"]:
         for path in paths:
-            for chunk in open_recording(path, machine, rate).chunks():
-                if chunk.gap:
+            for block in open_recording(path, machine, rate).blocks():
+                if block.gap:
                     yield None
-                yield chunk.samples
+                yield block.samples
             yield None
 
     return rate or args.rate or machine.sample_rate or 1.0, blocks()

@@ -1,9 +1,9 @@
 """The machine file's [[bearing]] table."""
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
-from msgspec import Meta, structs
+from msgspec import Meta
 
 from gearwarden.models.machine.keys import Name, Positive
 from gearwarden.models.machine.lines import INPUT_SHAFT, Line, PartFault, Shafts
@@ -21,13 +21,6 @@ class BearingOrders(Settings, frozen=True):
     ftf: Positive | None = None
 
 
-class DefectOrders(NamedTuple):
-    bpfo: float
-    bpfi: float
-    bsf: float
-    ftf: float
-
-
 class Bearing(Settings, frozen=True):
     name: Name
     elements: Annotated[int, Meta(ge=3, le=500)] | None = None
@@ -40,10 +33,6 @@ class Bearing(Settings, frozen=True):
 
     def __post_init__(self) -> None:
         self.known_orders()
-
-    def defect_orders(self) -> DefectOrders:
-        """As `known_orders`, with zero for what is unknown."""
-        return DefectOrders(*(order or 0.0 for order in structs.astuple(self.known_orders())))
 
     def known_orders(self) -> BearingOrders:
         """Those that are given or follow from what is given. The rest are None."""
