@@ -28,7 +28,7 @@ def find_peaks(ratios: Float32s) -> Float64s:
     peaks, count = np.empty((2, bins // 2 + 1)), 0
     for i in range(2, bins - 1):
         top = powers[i]
-        if top >= FAINT * FAINT * rows and powers[i - 1] < top >= powers[i + 1] and top < np.inf:
+        if top > FAINT * FAINT * rows and powers[i - 1] < top >= powers[i + 1] and top < np.inf:
             # The top of a Hann peak is close to a parabola in the logarithm.
             left = np.log(top / (powers[i - 1] + 1e-20))
             right = np.log(top / (powers[i + 1] + 1e-20))

@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 from gearwarden.kernels.combs import find_peaks
 from gearwarden.models.diagnosis import bearing_words as words
 from gearwarden.models.diagnosis.bursts import ROUGH, find_bursts, roughness
+from gearwarden.models.diagnosis.defect_levels import measure_levels
 from gearwarden.models.diagnosis.defects import RACES, Defect, defects_of
 from gearwarden.models.diagnosis.envelopes import EnvelopeSpectra, envelope_spectra
+from gearwarden.models.diagnosis.examination import vibration_rows
 from gearwarden.models.diagnosis.families import (
     COMB_HARMONICS,
     HARMONICS,
@@ -69,7 +71,8 @@ def examine_bearings(
     diagnosis: Diagnosis,
 ) -> None:
     """`slips` holds those of the belts that have been measured."""
-    _Examination(machine, stretches, slips, baseline, diagnosis).run()
+    if vibration_rows(machine):
+        _Examination(machine, stretches, slips, baseline, diagnosis).run()
 
 
 class _Examination:
@@ -81,14 +84,15 @@ class _Examination:
         baseline: Mapping[str, float],
         diagnosis: Diagnosis,
     ) -> None:
-        self._machine, self._stretches, self._diagnosis = machine, stretches, diagnosis
-        self._baseline = baseline
+        self._machine, self._baseline, self._diagnosis = machine, baseline, diagnosis
+        self._longest = max(stretches, key=lambda stretch: stretch.turns)
         self._names = [machine.channels[i].name for i in machine.indices("waveform")]
         self._hz = sum(stretch.rpm for stretch in stretches) / len(stretches) / 60
         self._confirmed = diagnosis.rpm is not None
         self._doubt = LOCKED_DOUBT if all(s.locked for s in stretches) else STEADY_DOUBT
-        self._lines, self._shafts = machine.lines(slips), machine.shafts(slips)
-        self._others = self._other_sources(self._doubt if self._confirmed else None)
+        self._shafts = machine.shafts(slips)
+        doubt = self._doubt if self._confirmed else None
+        self._others = OtherSources(machine, machine.lines(slips), self._hz, doubt)
         self._defects = defects_of(machine, slips)
         # Those whose rates are not all known.
         self._vague = [
@@ -102,10 +106,7 @@ class _Examination:
             top = max(top, 3.1 * FASTEST_RACE * (bearing in self._vague))
             shaft = self._shafts[bearing.shaft].order
             tops[shaft] = max(top, tops.get(shaft, 0))
-        self._spectra = envelope_spectra(stretches, tops)
-
-    def _other_sources(self, doubt: float | None) -> OtherSources:
-        return OtherSources(self._machine, self._lines, self._hz, doubt)
+        self._spectra = envelope_spectra(stretches, vibration_rows(machine), tops)
 
     def run(self) -> None:
         suspects = self._suspects()
@@ -120,6 +121,9 @@ class _Examination:
             self._name(suspect)
         for finding in rough:
             self._add(finding)
+        channels = {row: self._names[row] for row in vibration_rows(self._machine)}
+        placed = [d for d in self._defects if self._confirmed and self._is_sure(d)]
+        measure_levels(self._longest, channels, placed, self._diagnosis)
 
     def _suspects(self) -> list[_Suspect]:
         """Every family that a bearing could make, deepest first."""
@@ -188,7 +192,7 @@ class _Examination:
     def _least_depth(self, suspect: _Suspect) -> float:
         """Half will do for lines that this bearing lacked when it was sound."""
         if not suspect.fits:
-            return UNLISTED_DEPTH
+            return UNLISTED_DEPTH if self._confirmed else GROSS_DEPTH
         healthy = self._baseline.get(suspect.fits[0].metric("strength_db"), math.inf)
         return LEAST_DEPTH / (2 if suspect.family.strength >= healthy + GROWN_DB else 1)
 
@@ -234,7 +238,7 @@ class _Examination:
 
     def _loudness(self, defect: Defect, family: Family) -> float:
         """The level at the bearing's sensors, in the band where the impacts are deepest."""
-        stretch = self._stretches[-1]
+        stretch = self._longest
         low, high = np.rint(family.spectra.bands[family.row] * stretch.turns).astype(int)
         channels = np.unique(family.spectra.channels[self._rows(defect, family.spectra)])
         return float(np.median(stretch.amplitudes[channels, low:high], axis=1).max())
@@ -264,7 +268,6 @@ class _Examination:
         return both_races and family.depth >= 0.75 * first.depth
 
     def _examine_bursts(self) -> list[Finding]:
-        stretch = max(self._stretches, key=lambda stretch: stretch.turns)
         humps, swells = [], []
         for defect in self._defects:
             spectra = self._spectra[defect.shaft.order]
@@ -274,7 +277,7 @@ class _Examination:
             if rough.factor < ROUGH:
                 continue
             cage = defect.bearing.defect_rates().get("cage")
-            bursts = find_bursts(stretch, spectra, rough.rows, defect.rate, cage)
+            bursts = find_bursts(self._longest, spectra, rough.rows, defect.rate, cage)
             if bursts.hump and not self._others.lists(bursts.order * defect.shaft.order):
                 humps.append((defect, rough))
             elif bursts.swell and not self._others.lists((cage or 0) * defect.shaft.order):
@@ -352,7 +355,7 @@ class _Examination:
 
         Neither would do alone. Together with the stated speed they are three witnesses.
         """
-        stretch, family = max(self._stretches, key=lambda stretch: stretch.turns), suspect.family
+        stretch, family = self._longest, suspect.family
         if not self._machine.rpm or stretch.turns < 1 / NOMINAL_TOLERANCE:
             return None
         places, heights = find_peaks(stretch.ratios[:, : round(2 * stretch.turns)].copy())

@@ -46,7 +46,7 @@ class EnvelopeSpectra:
 
 
 def envelope_spectra(
-    stretches: list[Tracked], highest_orders: dict[float, float]
+    stretches: list[Tracked], channels: list[int], highest_orders: dict[float, float]
 ) -> dict[float, EnvelopeSpectra]:
     """Spectra for each shaft (by its order), up to the given order of that shaft."""
     width = USABLE / 2 * min(stretch.per_turn for stretch in stretches)
@@ -56,7 +56,6 @@ def envelope_spectra(
     }
     bands = _bank(width, min(tops.values()), max(tops.values()))
     typical = float(np.median([stretch.turns for stretch in stretches]))
-    channels = len(stretches[0].samples)
     sums = {shaft: _Sum(shaft, top, bands, channels, typical) for shaft, top in tops.items()}
     for stretch in stretches:
         if stretch.turns < 0.7 * typical:
@@ -64,10 +63,11 @@ def envelope_spectra(
         bins = np.rint(bands * stretch.turns).astype(np.int64)
         bins[:, 1] = np.maximum(bins[:, 1], bins[:, 0] + 1)
         lines = max(total.points(stretch.turns) for total in sums.values()) // 2 + 1
-        for channel, spectrum in enumerate(stretch.spectrum):
+        for number, channel in enumerate(channels):
+            spectrum = stretch.spectrum[channel]
             envelopes = band_envelopes(whitened(spectrum, stretch.turns), bins, lines)
             for total in sums.values():
-                total.add(channel, envelopes, stretch.turns)
+                total.add(number, envelopes, stretch.turns)
     return {shaft: total.spectra() for shaft, total in sums.items()}
 
 
@@ -96,16 +96,16 @@ def whitened(spectrum: NDArray[np.complex64], turns: float) -> NDArray[np.comple
 
 class _Sum:
     def __init__(
-        self, shaft: float, top: float, bands: Float64s, channels: int, input_turns: float
+        self, shaft: float, top: float, bands: Float64s, channels: list[int], input_turns: float
     ) -> None:
-        self._shaft, self._top = shaft, top
+        self._shaft, self._top, self._channels = shaft, top, channels
         widths = bands[:, 1] - bands[:, 0]
         self._bands = bands[HIGHEST_IN_BAND * widths >= top * (1 - 1e-9)]  # the first few
         self._segment_turns = min(SEGMENT_TURNS / shaft, input_turns)
         self._step = 1 / (POINTS_PER_BIN * self._segment_turns)
         columns = max(int(top / self._step), 2)
-        self._total = np.zeros((channels, len(self._bands), columns), np.float32)
-        self._weights = np.zeros((channels, len(self._bands), 3), np.float32)
+        self._total = np.zeros((len(channels), len(self._bands), columns), np.float32)
+        self._weights = np.zeros((len(channels), len(self._bands), 3), np.float32)
         self._averages = 0.0
 
     def points(self, input_turns: float) -> int:
@@ -139,7 +139,7 @@ class _Sum:
             depths,
             np.sqrt(weights * variances) / counts,
             min(self._averages, MOST_AVERAGES),
-            np.repeat(np.arange(channels), bands),
+            np.repeat(self._channels, bands),
             np.tile(self._bands, (channels, 1)),
             self._shaft,
         )

@@ -7,6 +7,7 @@ import numpy as np
 from gearwarden.kernels.envelope import fast_length, fast_length_within, low_passed
 from gearwarden.kernels.orders import resample_by_angle
 from gearwarden.models.arrays import Float32s, Float64s
+from gearwarden.models.diagnosis.examination import vibration_rows
 from gearwarden.models.diagnosis.following import (
     exact_meshes,
     follow,
@@ -84,6 +85,8 @@ def _from_spectrum(
     needed = 2.2 * max(fastest / nominal, 1.7) * orders.max(initial=SHAFT_HARMONICS) * steady.turns
     low_count = min(count, fast_length(max(FEWEST_SAMPLES, int(needed))))
     low, low_rate = low_passed(steady.spectrum, low_count), rate * low_count / count
+
+    low[[row not in vibration_rows(machine) for row in range(len(low))]] = 0
 
     speed = measure_speed(machine, low, low_rate, stated)
     rpm = speed.rpm if speed else None

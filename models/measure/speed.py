@@ -111,8 +111,12 @@ class SpeedSearch:
             if line.order and line.order != 1 and line.kind != "mesh"
         ]
         channels = [machine.channels[i] for i in machine.indices("waveform")]
+        # A motor's current follows its supply, not its shaft.
+        self._rows = [row for row, one in enumerate(channels) if one.quantity != "current"]
         # Any other quantity, such as a microphone's, is taken to follow acceleration.
-        self._to_velocity = np.array([_TO_VELOCITY.get(c.quantity, -1) for c in channels])
+        self._to_velocity = np.array([_TO_VELOCITY.get(c.quantity, -1) for c in channels])[
+            self._rows
+        ]
         table = sorted(_witnesses(machine, forcing))
         self._shaft_line = [row.order for row in table].index(1)
         self._lines = np.array([row[:4] for row in table]).T.copy()
@@ -159,14 +163,17 @@ class SpeedSearch:
     ) -> tuple[Float64s, Float64s, Float64s]:
         low, high = low_rpm / 60 / self._bin_hz, high_rpm / 60 / self._bin_hz
         top = int(min(high * self._lines[0, -1], self._bins)) + FLOOR_BINS
-        peaks = find_peaks(prominence(np.sqrt(psd[:, :top], dtype=np.float32), FLOOR_BINS))
+        peaks = find_peaks(prominence(np.sqrt(psd[self._rows, :top], dtype=np.float32), FLOOR_BINS))
         return match_combs(peaks, self._lines, low, high, most)
 
     def _combs(self, psd: Floats, span: tuple[float, float], stated: float | None) -> list[_Comb]:
         # A shaft that is slower than the span must be seen too, lest its harmonic pass for it.
         speeds, scores, worths = self._match(psd, span[0] / 2, span[1], _MOST_COMBS)
         combs = []
-        for k in np.flatnonzero((scores >= _SUSPECTED) & (worths @ self._firm > 0)).tolist():
+        # With no shaft line, a comb far behind the best can neither win nor explain another.
+        outrun = scores < scores.max(initial=0) - _STATED_LEAD - _CLEAR_LEAD
+        outrun &= worths[:, self._shaft_line] < _FAINT_SHAFT
+        for k in np.flatnonzero((scores >= _SUSPECTED) & (worths @ self._firm > 0) & ~outrun):
             hz, score, row = self._bin_hz * float(speeds[k]), float(scores[k]), worths[k]
             off = abs(60 * hz / stated - 1) if stated else math.inf
             margin = score - _ATTESTED
@@ -177,7 +184,7 @@ class SpeedSearch:
                 margin = -1.0
             motion = None
             if row[self._shaft_line] >= _FAINT_SHAFT:
-                powers = psd[:, round(speeds[k])].astype(np.float64) + 1e-300
+                powers = psd[self._rows, round(speeds[k])].astype(np.float64) + 1e-300
                 motion = np.log(powers) / 2 + self._to_velocity * math.log(hz)
             exact, parts = bool(row @ self._exact), float(row @ ~self._own)
             stated_share = min(max((_NEAR - off) / (_NEAR - NOMINAL_TOLERANCE), 0.0), 1.0)

@@ -43,7 +43,10 @@ def records():
             named = {finding.fault for finding in diagnose(machine, stretches, new_rate).findings}
             fault = case.get("fault")
             tally.setdefault(what, Counter()).update(
-                faulty=int(bool(fault)), right=int(fault in named), wrong=len(named - {fault})
+                faulty=int(bool(fault)),
+                right=int(fault in named),
+                vague=int("bearing" in named),
+                wrong=len(named - {fault, fault and "bearing"}),
             )
     for what, counts in tally.items():
         print(f"{what}: {dict(counts)}")
