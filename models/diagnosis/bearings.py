@@ -7,7 +7,6 @@ first, with its sidebands, and only then what is left.
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,32 +29,33 @@ from gearwarden.models.diagnosis.families import (
 )
 from gearwarden.models.diagnosis.impacts import LOCKED_DOUBT, STEADY_DOUBT, OtherSources
 from gearwarden.models.diagnosis.results import Diagnosis, Fault, Finding, strength_key
+from gearwarden.models.diagnosis.suspects import (
+    LEAST_DEPTH,
+    Suspect,
+    flanks,
+    is_in_comb,
+    is_kin,
+    is_news,
+    is_spin,
+    twins,
+)
 from gearwarden.models.diagnosis.tracked import Tracked
 from gearwarden.models.machine.elements.bearing import SLIP_TOLERANCE
 from gearwarden.models.machine.lines import INPUT_SHAFT
 from gearwarden.models.machine.machine import Machine
 from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, VISIBLE
 
-LEAST_DEPTH = 0.14
 UNLISTED_DEPTH = 0.2  # with no geometry to vouch for the rate
 # Deep damage may skid, and a thrust load changes the contact angle.
 GROSS_DEPTH, GROSS_TOLERANCE = 0.3, 0.04
 GROWN_DB = 6.0
 # The races of nearly all bearings strike within these orders of their shaft.
 SLOWEST_RACE, FASTEST_RACE = 2.2, 13.0
-ALIKE = 0.9  # a sideband this nearly as deep as its line could be the line
 ODDS = 10.0  # by which one name must beat another
 LOUDER = 1.5  # by which a bearing's own sensor must beat another's
-SIDEBANDS = np.arange(-4, 5)
 MOST_FINDINGS = 3
 UNLISTED = "unknown"  # the part, where the machine file has no bearing that fits
 UNLISTED_KEY = strength_key("bearing", UNLISTED)
-
-
-@dataclass(frozen=True)
-class _Suspect:
-    family: Family
-    fits: list[Defect]  # likeliest first; empty if the rate is that of no listed bearing
 
 
 def bearing_keys(machine: Machine) -> list[str]:
@@ -125,7 +125,7 @@ class _Examination:
         placed = [d for d in self._defects if self._confirmed and self._is_sure(d)]
         measure_levels(self._longest, channels, placed, self._diagnosis)
 
-    def _suspects(self) -> list[_Suspect]:
+    def _suspects(self) -> list[Suspect]:
         """Every family that a bearing could make, deepest first."""
         families = []
         for spectra in self._spectra.values():
@@ -137,7 +137,7 @@ class _Examination:
             for rate in {defect.rate for defect in own if defect.fault == "cage"}:
                 families += find_families(spectra, 0.94 * rate, 1.06 * rate, COMB_HARMONICS)
         families.sort(key=lambda family: -family.depth)
-        return [_Suspect(family, self._fitting(family)) for family in families]
+        return [Suspect(family, self._fitting(family)) for family in families]
 
     def _fitting(self, family: Family) -> list[Defect]:
         if self._machine.rpm_range and not self._confirmed:
@@ -163,19 +163,23 @@ class _Examination:
         near = np.array([name in defect.bearing.channels for name in self._names])
         return np.asarray((near | ~near.any())[spectra.channels])
 
-    def _explain(self, suspects: list[_Suspect]) -> list[_Suspect]:
+    def _explain(self, suspects: list[Suspect]) -> list[Suspect]:
         """The families that are damage, and not a consequence of something deeper."""
-        named: list[_Suspect] = []
-        strangers: list[Family] = []
-        for suspect in suspects:
+        named: list[Suspect] = []
+        strangers: list[Suspect] = []
+        for rank, suspect in enumerate(suspects):
             family, fits = suspect.family, suspect.fits
             if family.depth < LEAST_DEPTH / 2 or len(named) == MOST_FINDINGS:
                 break
-            if any(self._flanks(family, deeper, 1) for deeper in strangers):
+            if any(flanks(family, deeper, [1]) for deeper in strangers):
                 continue
-            if not all(self._is_news(suspect, earlier) for earlier in named):
+            if is_spin(suspect, suspects) or not all(
+                is_news(suspect, earlier) for earlier in named
+            ):
                 continue
-            deep = family.depth >= self._least_depth(suspect)
+            deep = family.depth >= self._least_depth(suspect, suspects[0].family.depth)
+            if deep and any(is_in_comb(family, deeper.family) for deeper in suspects[:rank]):
+                continue
             if source := self._others.of(family, fits[0] if fits else None):
                 if source.kind == "comb":
                     continue
@@ -184,19 +188,20 @@ class _Examination:
                 if deep and doubtful and not (named or strangers):
                     hz = family.order * self._hz
                     self._diagnosis.unclear.append(words.other_source(fits, hz, source))
-                strangers.append(family)
+                strangers.append(suspect)
             elif deep and (fits or self._may_be_unlisted(suspect, suspects)):
                 named.append(self._with_rivals(suspect, suspects))
         return named
 
-    def _least_depth(self, suspect: _Suspect) -> float:
-        """Half will do for lines that this bearing lacked when it was sound."""
+    def _least_depth(self, suspect: Suspect, deepest: float) -> float:
+        """Half will do for lines that it lacked when sound, unless other impacts lifted them."""
         if not suspect.fits:
             return UNLISTED_DEPTH if self._confirmed else GROSS_DEPTH
         healthy = self._baseline.get(suspect.fits[0].metric("strength_db"), math.inf)
-        return LEAST_DEPTH / (2 if suspect.family.strength >= healthy + GROWN_DB else 1)
+        grown = suspect.family.strength >= healthy + GROWN_DB and deepest < UNLISTED_DEPTH
+        return LEAST_DEPTH / (2 if grown else 1)
 
-    def _may_be_unlisted(self, suspect: _Suspect, suspects: list[_Suspect]) -> bool:
+    def _may_be_unlisted(self, suspect: Suspect, suspects: list[Suspect]) -> bool:
         family, machine = suspect.family, self._machine
         slowest = SLOWEST_RACE * family.spectra.shaft
         if not self._confirmed:
@@ -208,33 +213,25 @@ class _Examination:
             family.lines >= 3
             and family.order >= slowest
             and not any(family.is_part_of_comb(every) for every in (2, 3, 4))
-            and not any(other.fits for other in self._twins(family, suspects))
-            and not any(other.fits and _is_kin(family, other.family) for other in suspects)
+            and not any(other.fits for other in twins(suspect, suspects))
+            and not any(other.fits and is_kin(family, other.family) for other in suspects)
         )
 
-    def _twins(self, family: Family, suspects: list[_Suspect]) -> list[_Suspect]:
-        """Its sidebands that are so deep that one of them may be the true rate."""
-        return [
-            other
-            for other in suspects
-            if other.family is not family
-            and other.family.depth >= ALIKE * family.depth
-            and self._flanks(other.family, family, 1)
-        ]
-
-    def _with_rivals(self, suspect: _Suspect, suspects: list[_Suspect]) -> _Suspect:
+    def _with_rivals(self, suspect: Suspect, suspects: list[Suspect]) -> Suspect:
         """The defects that claim these lines, less those that other evidence rules out."""
         family, fits = suspect.family, suspect.fits
-        if len({defect.fault for defect in fits}) > 1:
-            fits = [defect for defect in fits if family.has_sidebands(defect.spacing)] or fits
+        for other in suspects if fits else ():
+            if abs(other.family.order - family.order) <= SAME_LINE_BINS * family.bin_orders:
+                fits = list(dict.fromkeys([*fits, *other.fits]))
+        signs = [defect.shows_in(family) for defect in fits]
+        best = True if True in signs else None if None in signs else False
+        fits = [defect for defect, sign in zip(fits, signs, strict=True) if sign is best]
         if len(fits) > 1 and all(defect.bearing.channels for defect in fits):
             levels = [self._loudness(defect, family) for defect in fits]
             least = max(levels) / LOUDER
             fits = [defect for defect, level in zip(fits, levels, strict=True) if level >= least]
-        rivals = [
-            d for other in self._twins(family, suspects) for d in other.fits if d.fault in RACES
-        ]
-        return _Suspect(family, list(dict.fromkeys([*fits, *rivals])))
+        rivals = [d for other in twins(suspect, suspects) for d in other.fits if d.fault in RACES]
+        return Suspect(family, list(dict.fromkeys([*fits, *rivals])))
 
     def _loudness(self, defect: Defect, family: Family) -> float:
         """The level at the bearing's sensors, in the band where the impacts are deepest."""
@@ -242,30 +239,6 @@ class _Examination:
         low, high = np.rint(family.spectra.bands[family.row] * stretch.turns).astype(int)
         channels = np.unique(family.spectra.channels[self._rows(defect, family.spectra)])
         return float(np.median(stretch.amplitudes[channels, low:high], axis=1).max())
-
-    def _flanks(self, family: Family, deeper: Family, harmonics: int) -> bool:
-        """Whether it is one of a deeper family's first harmonics, or a sideband of one."""
-        centres = deeper.order * np.arange(1, harmonics + 1)
-        places = centres[:, None] + SIDEBANDS * deeper.spectra.shaft
-        reach = SAME_LINE_BINS * max(family.bin_orders, deeper.bin_orders) + 2e-3 * family.order
-        return bool(np.abs(np.abs(places) - family.order).min() <= reach)
-
-    def _is_news(self, suspect: _Suspect, earlier: _Suspect) -> bool:
-        """What a strong family leaves behind must not pass for a second fault."""
-        family, first = suspect.family, earlier.family
-        if not (suspect.fits and earlier.fits) or family.depth < max(first.depth / 2, LEAST_DEPTH):
-            return False
-        # Each spin of an element strikes two different races, which adds the half harmonics.
-        halves = family.order / (first.order / 2)
-        if self._flanks(family, first, HARMONICS) or abs(halves - round(halves)) <= 0.02 * halves:
-            return False
-        defect, before = suspect.fits[0], earlier.fits[0]
-        if defect.shaft != before.shaft:
-            return True
-        # Any damage modulates at the cage's rate, and sidebands at that spacing lie everywhere.
-        # And the races' rates add up to a whole number, so each is a far sideband of the other.
-        both_races = defect.fault in RACES and before.fault in RACES and defect != before
-        return both_races and family.depth >= 0.75 * first.depth
 
     def _examine_bursts(self) -> list[Finding]:
         humps, swells = [], []
@@ -297,7 +270,7 @@ class _Examination:
         """Whether the speed of its shaft is known."""
         return self._diagnosis.rpm is not None and not defect.shaft.below
 
-    def _record_strengths(self, suspects: list[_Suspect]) -> None:
+    def _record_strengths(self, suspects: list[Suspect]) -> None:
         """Of every defect, named or not, less the lines of what strikes in step with a shaft."""
         strengths, metrics = self._diagnosis.strengths, self._diagnosis.metrics
         for suspect in suspects:
@@ -322,7 +295,7 @@ class _Examination:
             metrics[defect.metric("depth")] = own[0].depth if own else 0.0
         self._diagnosis.limits += map(words.not_examined, missing.values())
 
-    def _name(self, suspect: _Suspect) -> None:
+    def _name(self, suspect: Suspect) -> None:
         family, fits = suspect.family, suspect.fits
         order = family.order
         if fits and not self._confirmed and (share := self._corroborated(suspect)):
@@ -350,7 +323,7 @@ class _Examination:
         strengths[finding.key] = max(strengths[finding.key], finding.strength)
         self._diagnosis.findings.append(finding)
 
-    def _corroborated(self, suspect: _Suspect) -> float | None:
+    def _corroborated(self, suspect: Suspect) -> float | None:
         """The speed as a share of the stated one, if a faint shaft line and the impacts agree.
 
         Neither would do alone. Together with the stated speed they are three witnesses.
@@ -368,7 +341,7 @@ class _Examination:
         fitting = all(abs(defect.offset(order)) <= SLIP_TOLERANCE for defect in suspect.fits)
         return share if fitting and not in_step else None
 
-    def _plot(self, named: list[_Suspect]) -> None:
+    def _plot(self, named: list[Suspect]) -> None:
         assert self._diagnosis.curves is not None
         for bearing in self._machine.bearings or [None]:
             own = [defect for defect in self._defects if defect.bearing is bearing]
@@ -377,9 +350,3 @@ class _Examination:
             row = rows[0] if rows else int(np.log(spectra.ratios.clip(3)).sum(axis=1).argmax())
             name = self._names[spectra.channels[row]]
             self._diagnosis.curves.append(words.curve(bearing, own, spectra, row, name, self._hz))
-
-
-def _is_kin(family: Family, other: Family) -> bool:
-    """Whether it is half of a family that is about as deep, or a multiple of it."""
-    halves = 2 * family.order / other.order
-    return other.depth >= 0.7 * family.depth and abs(halves - round(halves)) <= 0.005 * halves

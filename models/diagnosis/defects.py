@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from gearwarden.models.diagnosis.families import COMB_HARMONICS, COMB_LINES, HARMONICS
+import numpy as np
+
+from gearwarden.models.diagnosis.families import COMB_HARMONICS, COMB_LINES, HARMONICS, Family
 from gearwarden.models.diagnosis.results import BearingPart, strength_key
 from gearwarden.models.machine.elements.bearing import Bearing
 from gearwarden.models.machine.lines import Shaft
@@ -46,10 +48,22 @@ class Defect(NamedTuple):
         return FEWEST_LINES[self.fault]
 
     @property
-    def spacing(self) -> float:
-        """Of its sidebands: a moving defect passes through the load with the shaft or the cage."""
-        cage = self.bearing.defect_rates().get("cage", 0.0)
-        return {"inner_race": 1.0, "rolling_element": cage}.get(self.fault, 0.0) * self.shaft.order
+    def spacings(self) -> list[float]:
+        """Of its sidebands. Any defect may have the shaft's; an element has the cage's too."""
+        cage = self.bearing.defect_rates().get("cage") if self.fault == "rolling_element" else None
+        return [self.shaft.order, *([cage * self.shaft.order] if cage else [])]
+
+    def shows_in(self, family: Family) -> bool | None:
+        """Whether the family has the companions that this defect needs; None if it cannot tell.
+
+        A moving defect passes through the load with the shaft or with the cage.
+        """
+        spacing = self.spacings[-1]
+        if self.fault not in ("inner_race", "rolling_element") or not family.resolves(spacing):
+            return None
+        if self.fault == "rolling_element" and family.has_lines(family.order * np.r_[0.5, 1.5]):
+            return True  # each spin strikes two different races
+        return family.has_lines(family.order + spacing * np.r_[-1, 1])
 
     @property
     def divisors(self) -> tuple[int, ...]:

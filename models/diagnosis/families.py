@@ -25,6 +25,7 @@ EVEN = 0.4  # the least share of the deepest harmonic that the first must have
 # Lines this nearly as deep as a family's are its peers in a comb, and not its sidebands. Only a
 # defect that passes through the load has deep sidebands.
 PEERS, PEERS_OF_MOVING = 0.65, 0.82
+SLIGHT = 0.15
 SAME_LINE_BINS = 0.7
 MOST_FAMILIES = 24
 
@@ -59,11 +60,16 @@ class Family:
         below, centre, above = self._sizes(own + self.order / every * np.array([[-1], [0], [1]]))
         return bool((below + above).sum() >= 2 * peers * centre.sum())
 
-    def has_sidebands(self, spacing: float) -> bool:
-        if not self.resolves(spacing):
-            return False
-        heights = self.spectra.ratios[self.row, self._columns(self.order + spacing * np.r_[-1, 1])]
-        return bool((evidence(heights, self.spectra.averages) >= LINE_EVIDENCE).all())
+    def has_lines(self, orders: Float64s) -> bool:
+        """Whether there is a line at each of these orders, of some depth beside its own."""
+        heights = self.spectra.ratios[self.row, self._columns(orders)]
+        standing = evidence(heights, self.spectra.averages) >= LINE_EVIDENCE
+        return bool((standing & (self._sizes(orders) >= SLIGHT * self.depth)).all())
+
+    def second_leads(self) -> bool:
+        """Whether its second harmonic is deeper than its first, which no even train's is."""
+        first, second = self._sizes(self.order * np.arange(1.0, 3))
+        return bool(second > first)
 
     def _columns(self, orders: Float64s) -> NDArray[np.int64]:
         places = np.rint(orders / (self.spectra.shaft * self.spectra.step)).astype(np.int64)

@@ -9,12 +9,14 @@ from gearwarden.models.machine.lines import Line
 from gearwarden.models.machine.machine import Machine
 from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, mains_frequencies
 
-MAINS_MULTIPLES = (2, 4, 6)  # magnetic forces and rectifiers
+MAINS_MULTIPLES = (2, 6)  # magnetic forces and rectifiers
 # How closely impacts in step with a shaft fit its speed, for each way of knowing that speed.
 LOCKED_DOUBT, STEADY_DOUBT = 3e-4, 1.5e-3
+ROUGH_DOUBT = 0.01
 MANY_MULTIPLES = 16
 MOST_SLIP = 0.08
 POLES = (2, 4, 6, 8, 12)
+HIGHEST_SUPPLY_HZ = 120.0
 # An inverter's carrier and its sidebands span about five times the rate at which they beat.
 WIDER_THAN_WHINE = 20.0
 
@@ -33,11 +35,11 @@ class OtherSources:
         self._lines = [line for line in lines if line.kind not in ("bearing", "supply")]
         self._shafts = [line.order for line in lines if line.kind == "shaft" and line.order]
         self._mains, self._hz, self._doubt = mains_frequencies(machine), hz, doubt
-        self._poles: tuple[int, ...] = POLES
+        self._poles = [poles for poles in POLES if poles / 2 * hz <= HIGHEST_SUPPLY_HZ]
         if machine.motor and not machine.on_inverter():
-            self._poles = ()
+            self._poles = []
         elif machine.motor and machine.motor.poles:
-            self._poles = (machine.motor.poles,)
+            self._poles = [machine.motor.poles]
         if machine.rpm_range and doubt is None:
             self._lines, self._shafts = [], []  # they could lie anywhere
 
@@ -75,8 +77,9 @@ class OtherSources:
         else:
             most = MANY_MULTIPLES
         doubt = NOMINAL_TOLERANCE if self._doubt is None else self._doubt
-        if own_shaft and self._doubt is None:
-            doubt = STEADY_DOUBT * 5
+        # A line's own rate is the likelier source even of a rough fit, unless a defect's fits too.
+        if (self._doubt is None) if own_shaft else (self._doubt is not None and multiple == 1):
+            doubt = ROUGH_DOUBT
         reach = doubt * family.order + family.bin_orders / 16
         low, high = (multiple * hz / self._hz for hz in line.span_hz(60 * self._hz))
         return multiple <= most and low - reach <= family.order <= high + reach

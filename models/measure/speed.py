@@ -123,6 +123,7 @@ class SpeedSearch:
         self._firm = np.array([row.firm for row in table], np.float64)
         self._exact = self._firm * (self._lines[3] == 0)
         self._own = np.array([row.own for row in table])
+        self._many_shafts = bool(machine.gear_pairs or machine.belts)
         self._mains = mains_frequencies(machine)
 
     def follow(
@@ -180,13 +181,16 @@ class SpeedSearch:
             if off > NOMINAL_TOLERANCE:
                 margin -= 0 if self._machine.rpm_range else _UNEXPECTED
                 margin = min(margin, float(row.sum() - row.max()) - _UNEXPECTED)
-            if 60 * hz < span[0] or self._hums(hz, row):
+            parts = float(row @ ~self._own)
+            # Where several shafts turn, a comb of harmonics alone could be any one's.
+            adrift = self._many_shafts and off > NOMINAL_TOLERANCE and parts < _SUSPECTED
+            if 60 * hz < span[0] or adrift or self._hums(hz, row):
                 margin = -1.0
             motion = None
             if row[self._shaft_line] >= _FAINT_SHAFT:
                 powers = psd[self._rows, round(speeds[k])].astype(np.float64) + 1e-300
                 motion = np.log(powers) / 2 + self._to_velocity * math.log(hz)
-            exact, parts = bool(row @ self._exact), float(row @ ~self._own)
+            exact = bool(row @ self._exact)
             stated_share = min(max((_NEAR - off) / (_NEAR - NOMINAL_TOLERANCE), 0.0), 1.0)
             combs.append(_Comb(hz, score, stated_share, margin, exact, parts, motion))
         return combs

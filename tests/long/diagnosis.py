@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from gearwarden.models.diagnosis.diagnose import Stretch, diagnose
 from gearwarden.models.machine.description import Bearing, GearPair, load_machine
 from support import shared
-from support.faults import diagnosed, every_fault, gearbox, motor, names
+from support.faults import BEARING_FAULTS, diagnosed, every_fault, gearbox, motor, names
 from support.lives import cases, lives
 
 
@@ -114,6 +114,8 @@ def simulated(verbose=False):
                     found = names(diagnosis)
                     right = all(kind == fault.kind and part in parts for kind, parts in found)
                     verdict = "none" if not found else "right" if right else "wrong"
+                    if fault.kind in BEARING_FAULTS and [k for k, _ in found] == ["bearing"]:
+                        verdict = "bearing"
                     tally[verdict] += 1
                     if verbose and verdict != "right":
                         print("   ", build, fault.kind, part, found, diagnosis.unclear)
