@@ -71,57 +71,6 @@ def _between(values: Float32s, place: float) -> float:
     return float(below + (place - whole) * (above - below))
 
 
-@inline_kernel
-def _summit(values: Float32s, place: float) -> tuple[int, float]:
-    """The highest bin within one of `place`, and where its peak lies; NaN if it is on a slope."""
-    if not 1.5 <= place < len(values) - 2.5:
-        return 0, np.nan
-    nearest = top = int(place + 0.5)
-    for i in (nearest - 1, nearest + 1):
-        if values[i] > values[top]:
-            top = i
-    if values[top] < values[top - 1] or values[top] < values[top + 1]:
-        return top, np.nan
-    # The top of a Hann peak is close to a parabola in the logarithm.
-    left = np.log(values[top] / (values[top - 1] + 1e-20))
-    right = np.log(values[top] / (values[top + 1] + 1e-20))
-    return top, top + 0.5 * (left - right) / (left + right)
-
-
-@kernel
-def fit_comb(ratios: Float32s, orders: Float64s, speeds: Float64s, heights: Float64s) -> float:
-    """The speed near the best of `speeds` that fits the peaks at `orders` times it.
-
-    The rows are averaged. Fills `heights` with the ratio of each peak that fits, or 0.
-    """
-    mean = np.zeros((1, ratios.shape[1]), np.float32)
-    line = mean[0]
-    for row in ratios:
-        for i in range(len(line)):
-            line[i] += row[i] / np.float32(len(ratios))
-    scores = comb_scores(mean, orders, speeds)[0]
-    best = 0
-    for k in range(len(speeds)):
-        if scores[k] > scores[best]:
-            best = k
-    speed = float(speeds[best])
-    for attempt in range(2):
-        moment = weight = 0.0
-        for k in range(len(orders)):
-            # At the second try even the lowest lines must fit closely.
-            tolerance = min(0.4, 0.06 + 0.003 * orders[k] * speed) if attempt else 0.75
-            top, peak = _summit(line, orders[k] * speed)
-            heights[k] = line[top] if abs(peak - orders[k] * speed) <= tolerance else 0.0
-            if heights[k] > _LINE:
-                # Beyond some height the peak's shape, and not the noise, limits the precision.
-                trust = min(heights[k] - _LINE, 10.0) ** 2
-                moment += trust * orders[k] * peak
-                weight += trust * orders[k] ** 2
-        if weight > 0:
-            speed = moment / weight
-    return speed
-
-
 @kernel
 def best_path(scores: Float64s, cost: float) -> NDArray[np.int64]:
     """The column in each row that gives the best total, less `cost` for each column moved."""

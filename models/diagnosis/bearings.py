@@ -180,7 +180,7 @@ class _Examination:
             deep = family.depth >= self._least_depth(suspect, suspects[0].family.depth)
             if deep and any(is_in_comb(family, deeper.family) for deeper in suspects[:rank]):
                 continue
-            if source := self._others.of(family, fits[0] if fits else None):
+            if source := self._others.of(family, fits):
                 if source.kind == "comb":
                     continue
                 # A bearing with eight balls can slip into step with its shaft.
@@ -214,7 +214,7 @@ class _Examination:
             and family.order >= slowest
             and not any(family.is_part_of_comb(every) for every in (2, 3, 4))
             and not any(other.fits for other in twins(suspect, suspects))
-            and not any(other.fits and is_kin(family, other.family) for other in suspects)
+            and not any(is_kin(family, other) for other in suspects)
         )
 
     def _with_rivals(self, suspect: Suspect, suspects: list[Suspect]) -> Suspect:
@@ -273,14 +273,16 @@ class _Examination:
     def _record_strengths(self, suspects: list[Suspect]) -> None:
         """Of every defect, named or not, less the lines of what strikes in step with a shaft."""
         strengths, metrics = self._diagnosis.strengths, self._diagnosis.metrics
+        in_step = set()
         for suspect in suspects:
             family = suspect.family
-            source = None if suspect.fits else self._others.of(family, None)
+            source = None if suspect.fits else self._others.of(family, [])
             if not (suspect.fits or source):
                 strengths[UNLISTED_KEY] = max(strengths[UNLISTED_KEY], family.strength)
             elif source and source.order:
-                for spectra in self._spectra.values():
-                    erase_harmonics(spectra, source.order / spectra.shaft, self._doubt)
+                in_step.add(source.order)
+        for spectra in self._spectra.values():
+            erase_harmonics(spectra, in_step, self._doubt)
         missing: dict[str, list[Defect]] = {}
         tolerance = SLIP_TOLERANCE if self._confirmed else NOMINAL_TOLERANCE
         for defect in self._defects:

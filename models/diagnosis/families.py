@@ -155,9 +155,9 @@ def strength_near(
     return 10 * float(heights.max()), int(heights.argmax())
 
 
-def erase_harmonics(spectra: EnvelopeSpectra, order: float, doubt: float) -> None:
-    """Take out the peaks at multiples of `order`, which may be off by the share `doubt`."""
-    first = order / spectra.step
-    if first >= FEWEST_BINS * POINTS_PER_BIN:
-        places = np.arange(first, spectra.ratios.shape[1], first)
-        erase_peaks(spectra.ratios, places, 0.4 * POINTS_PER_BIN + doubt * places)
+def erase_harmonics(spectra: EnvelopeSpectra, orders: set[float], doubt: float) -> None:
+    """Take out the peaks at multiples of these orders of the input shaft, give or take `doubt`."""
+    firsts = [order / spectra.shaft / spectra.step for order in orders]
+    resolved = [first for first in firsts if first >= FEWEST_BINS * POINTS_PER_BIN]
+    places = np.concatenate([[], *(np.arange(at, spectra.ratios.shape[1], at) for at in resolved)])
+    erase_peaks(spectra.ratios, places, 0.4 * POINTS_PER_BIN + doubt * places)

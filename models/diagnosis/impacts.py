@@ -43,10 +43,10 @@ class OtherSources:
         if machine.rpm_range and doubt is None:
             self._lines, self._shafts = [], []  # they could lie anywhere
 
-    def of(self, family: Family, defect: Defect | None) -> Source | None:
+    def of(self, family: Family, fits: list[Defect]) -> Source | None:
         """A family that fits a defect's rate is less readily laid to something else."""
-        own_shaft = defect.shaft.name if defect else None
-        peers = PEERS if defect and defect.fault == "outer_race" else PEERS_OF_MOVING
+        own_shaft = fits[0].shaft.name if fits else None
+        peers = PEERS if {defect.fault for defect in fits} == {"outer_race"} else PEERS_OF_MOVING
         order, blur = family.order, family.bin_orders / 16
         for mains in self._mains:
             for multiple in MAINS_MULTIPLES:

@@ -39,10 +39,11 @@ def twins(suspect: Suspect, suspects: list[Suspect]) -> list[Suspect]:
     ]
 
 
-def is_kin(family: Family, other: Family) -> bool:
-    """Whether it is half of a family that is about as deep, or a multiple of it."""
-    halves = 2 * family.order / other.order
-    return other.depth >= 0.7 * family.depth and abs(halves - round(halves)) <= 0.005 * halves
+def is_kin(family: Family, other: Suspect) -> bool:
+    """Whether it is half of a defect's rate, a multiple of it, or the rate of its swell."""
+    halves = 2 * family.order / other.family.order
+    related = abs(halves - round(halves)) <= 0.005 * halves or flanks(family, other, [0])
+    return bool(other.fits) and other.family.depth >= 0.6 * family.depth and related
 
 
 def is_spin(suspect: Suspect, suspects: list[Suspect]) -> bool:

@@ -9,6 +9,7 @@ from gearwarden.kernels.orders import resample_by_angle
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.examination import vibration_rows
 from gearwarden.models.diagnosis.following import (
+    GEARED_RANGE,
     exact_meshes,
     follow,
     lock,
@@ -32,7 +33,7 @@ FEWEST_SAMPLES = 128
 FEWEST_TURNS = 2
 RPM_CHANNEL_TOLERANCE = 0.015
 SHARPER = 0.3  # by which a changing speed must beat a steady one
-KEPT = 0.8
+KEPT = 0.8  # of the height of the shaft's line
 WIDEST_SWING = 3.0  # of the speed within a stretch; more is a start or a stop
 
 
@@ -85,37 +86,52 @@ def _from_spectrum(
     needed = 2.2 * max(fastest / nominal, 1.7) * orders.max(initial=SHAFT_HARMONICS) * steady.turns
     low_count = min(count, fast_length(max(FEWEST_SAMPLES, int(needed))))
     low, low_rate = low_passed(steady.spectrum, low_count), rate * low_count / count
-
     low[[row not in vibration_rows(machine) for row in range(len(low))]] = 0
 
     speed = measure_speed(machine, low, low_rate, stated)
     rpm = speed.rpm if speed else None
-    nominal = rpm or nominal
-    best = Tracked(low, 60 * low_rate / nominal, nominal, "spectrum")
-    turns, locked = None, False
-    if rpm and exact_meshes(machine):
-        turns = lock(machine, best, np.arange(low_count) / best.per_turn)
-        locked = turns is not None
-    paths = follow(machine, low, low_rate, nominal)
-    if paths and turns is not None:
-        best = _resampled(low, low_rate, turns, "spectrum")
-    bar = sharpness(machine, best, nominal) + SHARPER if paths else 0.0
-    for path in paths:
-        refined = lock(machine, _resampled(low, low_rate, path, "spectrum"), path - path[0])
-        angles = path if refined is None else refined
-        followed = _resampled(low, low_rate, angles, "spectrum")
-        score = sharpness(machine, followed, nominal)
-        # A path that loses the shaft's own line has followed a bearing's.
-        if score > bar and (not rpm or _shaft_height(followed) >= KEPT * _shaft_height(best)):
-            turns, locked, bar = angles, refined is not None, score
+    turns, locked = _read_angles(machine, low, low_rate, nominal, rpm)
     if turns is None:
         return steady.at_speed(rpm) if rpm else steady
-    stride = max(1, int(best.per_turn / 2))  # the angle is smooth within a turn
+    stride = max(1, int(30 * low_rate / (rpm or nominal)))  # the angle is smooth within a turn
     knots = np.arange(0, low_count, stride)
     places = np.linspace(0, count - 1, min(count, 16 * len(knots)))
     turns = extend_line(places, knots * (count / low_count), turns[knots])
     del steady  # its spectrum is as large as the signal
     return _resampled(samples[:, :count], rate, turns, "spectrum", locked)
+
+
+def _read_angles(
+    machine: Machine, samples: Float32s, rate: float, nominal: float, rpm: float | None
+) -> tuple[Float64s | None, bool]:
+    """The shaft's angle at each sample, and whether it is locked to a line's phase.
+
+    There are no angles where a steady speed fits as well; `rpm` is that speed, if one was found.
+    """
+    geared = bool(exact_meshes(machine))
+    best = Tracked(samples, 60 * rate / (rpm or nominal), rpm or nominal, "spectrum")
+    # A mesh is followed from far off, and may show that a steady comb was another shaft's.
+    in_reach = geared and machine.rpm and GEARED_RANGE[0] < best.rpm / nominal < GEARED_RANGE[1]
+    nominal = nominal if in_reach else best.rpm
+    turns = None
+    if rpm and geared:
+        turns = lock(machine, best, np.arange(samples.shape[1]) / best.per_turn)
+    locked = turns is not None
+    if not (paths := follow(machine, samples, rate, nominal)):
+        return turns, locked
+    if turns is not None:
+        best = _resampled(samples, rate, turns, "spectrum")
+    bar = sharpness(machine, best, nominal) + SHARPER
+    # A path that loses the shaft's own line has followed a bearing's.
+    least_height = KEPT * _shaft_height(best) if rpm and not geared else 0.0
+    for path in paths:
+        refined = lock(machine, _resampled(samples, rate, path, "spectrum"), path - path[0])
+        angles = path if refined is None else refined
+        followed = _resampled(samples, rate, angles, "spectrum")
+        score = sharpness(machine, followed, nominal)
+        if score > bar and _shaft_height(followed) >= least_height:
+            turns, locked, bar = angles, refined is not None, score
+    return turns, locked
 
 
 def _shaft_height(tracked: Tracked) -> float:

@@ -34,8 +34,8 @@ SEARCH_TURNS = 48  # in each spectrum from which a steady speed is read
 
 # Scores are sums of weighted worths. A shaft line alone, 15 times its floor, scores 3.
 _ATTESTED = 3.0
-_SUSPECTED = 1.2
-_FAINT_SHAFT = 0.6
+_SUSPECTED = 1.2  # enough to cast doubt on a faster comb
+_FAINT_SHAFT, _PLAIN_LINE = 0.6, 1.6  # a shaft line 3 and 6 times its floor
 _UNEXPECTED = 0.7  # what a speed that nobody stated needs more, and from a second line
 _STATED_LEAD = 3.0  # with which the stated speed starts against its rivals
 _CLEAR_LEAD = 1.2
@@ -211,14 +211,19 @@ class SpeedSearch:
         if ratio < 1.9:
             blurred = shaft.exact and not other.exact and abs(ratio - 1) <= _NEAR
             lesser = blurred or _is_half_harmonic(other, shaft)
-            return shaft.margin >= 0 and (lesser or (named and not other.stated))
+            slower_part = named and not other.stated and 3 * shaft.score >= 2 * other.score
+            return shaft.margin >= 0 and (lesser or slower_part)
         if shaft.motion is None or ratio > _HIGHEST_CONSEQUENCE or _is_half_harmonic(shaft, other):
             return False
         if named or _is_whole(ratio):
             return _moves_more(shaft, other) >= (_COMPARABLE if other.stated else 0.1)
         # It may be a bearing's rate that the machine file lacks, or else the machine next door.
         unlisted = not other.stated and not _CAGE[0] <= 1 / ratio <= _CAGE[1]
-        return unlisted and shaft.score >= 2 * _SUSPECTED and _moves_more(shaft, other) >= 0.5
+        return (
+            unlisted
+            and shaft.score - shaft.parts >= _PLAIN_LINE
+            and _moves_more(shaft, other) >= 0.5
+        )
 
 
 def _lead(comb: _Comb, rival: _Comb) -> float:

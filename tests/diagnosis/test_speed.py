@@ -2,19 +2,21 @@
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.diagnosis.results import Stretch
 from gearwarden.models.diagnosis.tracking import track
-from gearwarden.models.machine.description import Channel, Iso, Machine
-from gearwarden.models.measure.speed import SpeedSearch
+from gearwarden.models.machine.description import Channel, Iso, Machine, load_machine
+from gearwarden.models.measure.speed import SpeedSearch, measure_speed
 from gearwarden.models.measure.tacho import (
     tacho_pulses,
     turns_from_pulses,
     turns_from_rpm,
 )
 from gearwarden.models.measure.velocity import VelocityMeter
-from support.faults import gearbox, motor, simulated_stretch
+from support import shared
+from support.faults import gearbox, motor, read_record, rig_cases, simulated_stretch
 
 RATE = 12800
 TIME = np.arange(3 * RATE) / RATE
@@ -55,6 +57,78 @@ def test_a_nominal_speed_three_percent_off_is_refined(machine, segment):
     search = SpeedSearch(machine, RATE / segment, psd.shape[1])
     for nominal in (1480, 1570):
         assert search.follow(psd, nominal) == pytest.approx(1.03 * 1480, rel=0.003)
+
+
+def tones(*lines, seconds=4):
+    """Noise with lines given as (Hz, amplitude); an amplitude of 1 stands about 60 times over it."""
+    time = np.arange(seconds * RATE) / RATE
+    x = noise(2, len(time)) + sum(size * np.cos(2 * np.pi * hz * time + hz) for hz, size in lines)
+    return x.astype(np.float32)
+
+
+def shaft(hz, *sizes):
+    return [(k * hz, size) for k, size in enumerate(sizes, 1)]
+
+
+DRIVE = motor(rpm=None, rpm_range=(560, 3600))
+
+
+@pytest.mark.parametrize("machine", [DRIVE, motor(), motor(bearings=())])
+@pytest.mark.parametrize(
+    ("hz", "others"),
+    [
+        (12.3, []),
+        (47.1, []),
+        (12.3, shaft(24.6, 1, 0.3)),  # misaligned: twice the speed is the tallest line
+        (24.4, [((k + 0.5) * 24.4, 0.08) for k in range(4)] + shaft(24.4, *[0.3] * 8)),  # loose
+        (13.4, shaft(3.585 * 13.4, *[1] * 8)),  # a damaged outer race
+        (21.7, shaft(50, 2, 2, 2, 1, 1)),  # mains hum
+        (21.7, shaft(4.1 * 21.7, 1, 0.5, 0.5)),  # an inverter's hum
+    ],
+)
+def test_the_shaft_is_found_among_taller_families(machine, hz, others):
+    speed = measure_speed(machine, tones(*shaft(hz, 0.5, 0.2, 0.1), *others), RATE)
+    assert speed.rpm == pytest.approx(60 * hz, rel=0.002)
+    assert 0.5 <= speed.confidence <= 1
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [],
+        shaft(50, 2, 2, 2, 1, 1),
+        shaft(60, 2, 2, 2),
+        [(37.0, 3)],  # one tone could be anything
+        shaft(21.7, 0.5, 0.2, 0.1) + shaft(24.6, 0.55, 0.2, 0.1),  # two machines alike
+    ],
+)
+def test_no_speed_is_given_on_doubtful_evidence(lines):
+    assert measure_speed(DRIVE, tones(*lines), RATE) is None
+
+
+def test_a_motors_supply_is_not_its_speed():
+    machine = structs.replace(DRIVE, channels=(Channel("a", "g"), Channel("phase", "A")))
+    x = np.array([tones(*shaft(21.7, 0.5, 0.2, 0.1))[0], tones(*shaft(22.3, 50, 5, 5, 5))[1]])
+    assert measure_speed(machine, x, RATE).rpm == pytest.approx(60 * 21.7, rel=0.002)
+
+
+@pytest.mark.parametrize("machine", [DRIVE, gearbox(), motor(rpm=0.1), motor(rpm=1e6)])
+@pytest.mark.parametrize("value", [0.0, np.nan, np.inf, 1e38])
+def test_a_broken_spectrum_shows_no_speed(machine, value):
+    search, psd = SpeedSearch(machine, 1.0, 500), np.full((2, 500), value, np.float32)
+    assert (search.find(psd), search.follow(psd, 1500)) == (None, None)
+
+
+def test_real_rigs_show_their_speed_far_from_the_nominal_one():
+    shares = []
+    for case in rig_cases():
+        machine = load_machine(shared(f"data/rigs/{case['machine']}"))
+        rate, x = read_record(f"data/rigs/{case['file']}")
+        speed = measure_speed(machine, x, rate)
+        shares.append(speed.rpm / case["rpm"] if speed else np.nan)
+    # The rigs turn from 3% under to 8% over their labels.
+    assert 0.96 < np.nanmin(shares) < np.nanmax(shares) < 1.09
+    assert np.isnan(shares).mean() < 0.25
 
 
 def test_noise_shows_no_speed():

@@ -1,22 +1,35 @@
 """How often diagnosis names the right part, none, or a wrong one.
 
-python tests/long/diagnosis.py [records] [lives] [noise] [simulated]
+python tests/long/diagnosis.py [rigs] [speeds] [records] [lives] [noise] [simulated] [drives]
 """
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 from scipy.io import wavfile
 from scipy.signal import resample_poly
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from gearwarden.models.diagnosis.diagnose import Stretch, diagnose
-from gearwarden.models.machine.description import Bearing, GearPair, load_machine
+from gearwarden.models.diagnosis.diagnose import Stretch, diagnose, wanted_seconds
+from gearwarden.models.machine.description import Bearing, GearPair, Motor, Rotor, load_machine
+from gearwarden.models.measure.speed import measure_speed
+from gearwarden.tools.simulator.schedule import Fault, Neighbour, Point, Schedule
+from gearwarden.tools.simulator.simulator import Simulator
 from support import shared
-from support.faults import BEARING_FAULTS, diagnosed, every_fault, gearbox, motor, names
+from support.faults import (
+    BEARING_FAULTS,
+    diagnosed,
+    every_fault,
+    gearbox,
+    motor,
+    names,
+    read_record,
+    rig_cases,
+)
 from support.lives import cases, lives
 
 
@@ -56,6 +69,53 @@ def records():
         count[path.name[0]] += 1
         named[path.name[0]] += bool(diagnose(machine, [Stretch(x)], machine.sample_rate).findings)
     print(f"gearbox: named in {named['h']}/{count['h']} healthy, {named['b']}/{count['b']} broken")
+
+
+def rig_records():
+    """(case, machine at the label's speed, signal, rate) of each vibration record of the rigs."""
+    for case in rig_cases():
+        machine = load_machine(shared(f"data/rigs/{case['machine']}"))
+        rate, x = read_record(f"data/rigs/{case['file']}")
+        yield case, structs.replace(machine, rpm=case["rpm"]), x, rate
+
+
+def statements(machine):
+    """The machine with its speed stated in several ways."""
+    yield "the label's speed", machine
+    yield "500 to 3200 rpm", structs.replace(machine, rpm=None, rpm_range=(500, 3200))
+    for share in (0.5, 0.62, 0.8, 1.3, 1.62, 2):
+        yield f"{share} times the label", structs.replace(machine, rpm=share * machine.rpm)
+
+
+def outcome(fault, findings):
+    named = {finding.fault for finding in findings} & {*BEARING_FAULTS, "bearing"}
+    if fault not in (*BEARING_FAULTS, "bearing"):
+        return "FALSE" if named else "quiet"
+    if named - {fault, "bearing"}:
+        return "WRONG"
+    return "right" if fault in named else "bearing" if named else "none"
+
+
+def rigs():
+    tally = defaultdict(Counter)
+    for case, labelled, x, rate in rig_records():
+        for how, machine in statements(labelled):
+            findings = diagnose(machine, [Stretch(x)], rate).findings
+            tally[how, bool(machine.bearings)][outcome(case.get("fault"), findings)] += 1
+    for (how, geometry), counts in sorted(tally.items()):
+        print(f"{how}, {'with' if geometry else 'no'} geometry: {dict(counts)}")
+
+
+def speeds():
+    """The rigs turn up to 8% from their labels, so only gross errors show."""
+    tally = defaultdict(Counter)
+    for case, labelled, x, rate in rig_records():
+        for how, machine in statements(labelled) if labelled.bearings else ():
+            speed = measure_speed(machine, x, rate)
+            near = speed and abs(speed.rpm / case["rpm"] - 1) < 0.09
+            tally[how]["found" if near else "WRONG" if speed else "unconfirmed"] += 1
+    for how, counts in tally.items():
+        print(f"{how}: {dict(counts)}")
 
 
 def runs_to_failure():
@@ -122,7 +182,30 @@ def simulated(verbose=False):
             print(f"{stages} stages, {course}, {sensor or 'no tacho'}: {dict(tally)}")
 
 
+def drives():
+    """Inverter-fed machines at unknown speeds; every other one has a neighbour running."""
+    random, tally = np.random.default_rng(11), defaultdict(Counter)
+    pump = {"motor": Motor(50, 4), "rotors": (Rotor("impeller", "pump", 5),)}
+    for number in range(60):
+        machine = random_machine(random, number % 3 == 2, None)
+        more = pump if number % 3 == 1 else {}
+        machine = structs.replace(machine, rpm=None, rpm_range=(560, 1800), **more)
+        share, rpm = random.uniform(0.32, 1), float(random.choice([985, 1475, 2950]))
+        neighbours = (Neighbour(rpm, runs=((0, 100),)),) * (number % 2)
+        for kind in (None, "unbalance", "misalignment", "looseness", *BEARING_FAULTS):
+            faults = (Fault(kind, severity=0.5),) if kind else ()
+            schedule = Schedule((Point(0, share),), faults, neighbours=neighbours)
+            block = Simulator(machine, schedule, build=number).read(wanted_seconds(machine, None))
+            diagnosis = diagnose(machine, [Stretch(block.T)], machine.sample_rate)
+            near = diagnosis.rpm and abs(diagnosis.rpm / (1800 * share) - 1) < 0.02
+            speed = "found" if near else "WRONG" if diagnosis.rpm else "unconfirmed"
+            tally[bool(neighbours)].update([f"speed {speed}", outcome(kind, diagnosis.findings)])
+    for neighbour, counts in tally.items():
+        print(f"{'with a neighbour' if neighbour else 'alone'}: {dict(counts)}")
+
+
 if __name__ == "__main__":
-    parts = {"records": records, "lives": runs_to_failure, "noise": noise, "simulated": simulated}
+    parts = {"rigs": rigs, "speeds": speeds, "records": records, "lives": runs_to_failure}
+    parts |= {"noise": noise, "simulated": simulated, "drives": drives}
     for name in sys.argv[1:] or parts:
         parts[name]()

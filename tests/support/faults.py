@@ -1,12 +1,16 @@
 """Simulated faults on every part of a machine, under several courses of speed."""
 
+import tomllib
+
 import numpy as np
+from scipy.io import wavfile
 
 from gearwarden.models.diagnosis.diagnose import Stretch, diagnose, wanted_seconds
 from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine
 from gearwarden.models.measure.shaft import ShaftMeter
 from gearwarden.tools.simulator.schedule import FAULT_KINDS, Fault, Knock, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
+from support import shared
 
 BEARING_FAULTS, ROTOR_FAULTS = FAULT_KINDS[:4], FAULT_KINDS[6:9]
 SENSORS = {
@@ -74,3 +78,14 @@ def diagnosed(machine, faults=(), course="steady", baseline=None, **how):
 
 def names(diagnosis):
     return [(finding.fault, finding.part) for finding in diagnosis.findings]
+
+
+def rig_cases():
+    """The vibration records of the public rigs, with their true faults."""
+    cases = tomllib.loads(shared("data/rigs/cases.toml").read_text())["diagnosis"]
+    return [case for case in cases if "rpm" in case]
+
+
+def read_record(name):
+    rate, x = wavfile.read(shared(name))
+    return rate, np.ascontiguousarray(x.reshape(len(x), -1).T, np.float32)
