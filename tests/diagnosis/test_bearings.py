@@ -89,15 +89,10 @@ def test_impacts_out_of_step_are_a_bearing_with_no_geometry(signal, bearings, pa
     assert diagnosis.findings[0].strength > healthy.strengths[diagnosis.findings[0].key] + 10
 
 
-def test_a_rate_that_fits_two_parts_is_just_a_bearing():
-    other = Bearing("c", orders=BearingOrders(bpfo=4.96))
-    assert names(diagnose(machine(EIGHT_BALLS, other), running(INNER), RATE)) == [
-        ("inner_race", "b")  # only it has sidebands
-    ]
-    short = [
-        Stretch(running(race(4.96))[0].samples[:, at : at + 2560]) for at in range(0, 60000, 4000)
-    ]
-    assert names(diagnose(machine(EIGHT_BALLS, other), short, RATE)) == [("bearing", "c or b")]
+def test_sidebands_tell_two_parts_of_one_rate_apart():
+    rig = machine(EIGHT_BALLS, Bearing("c", orders=BearingOrders(bpfo=4.96)))
+    assert names(diagnose(rig, running(INNER), RATE)) == [("inner_race", "b")]
+    assert names(diagnose(rig, running(race(4.96)), RATE)) == [("outer_race", "c")]
 
 
 def test_a_ball_is_named_from_its_bursts():

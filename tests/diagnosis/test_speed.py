@@ -60,7 +60,7 @@ def test_a_nominal_speed_three_percent_off_is_refined(machine, segment):
 
 
 def tones(*lines, seconds=4):
-    """Noise with lines given as (Hz, amplitude); an amplitude of 1 stands about 60 times over it."""
+    """Noise with lines given as (Hz, amplitude); one of 1 stands about 60 times over it."""
     time = np.arange(seconds * RATE) / RATE
     x = noise(2, len(time)) + sum(size * np.cos(2 * np.pi * hz * time + hz) for hz, size in lines)
     return x.astype(np.float32)
