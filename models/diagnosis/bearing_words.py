@@ -66,8 +66,10 @@ def other_source(fits: list[Defect], hz: float, source: Source) -> str:
             f"{seen} But they keep step with the {source.name}, as those of vanes or a coupling "
             "do, while a bearing slips."
         )
-    origin = "a multiple of the mains frequency" if source.kind == "mains" else "an inverter's beat"
-    return f"{seen} But that is also {origin}. If they end as power is cut, they are electrical."
+    return (
+        f"{seen} But that is also a multiple of the mains frequency. If they end the moment that "
+        "power is cut, they are electrical."
+    )
 
 
 def not_examined(defects: list[Defect]) -> str:

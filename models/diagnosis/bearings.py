@@ -27,7 +27,7 @@ from gearwarden.models.diagnosis.families import (
     find_families,
     strength_near,
 )
-from gearwarden.models.diagnosis.impacts import LOCKED_DOUBT, STEADY_DOUBT, OtherSources
+from gearwarden.models.diagnosis.impacts import LOCKED_DOUBT, STEADY_DOUBT, OtherSources, Source
 from gearwarden.models.diagnosis.results import Diagnosis, Fault, Finding, strength_key
 from gearwarden.models.diagnosis.suspects import (
     LEAST_DEPTH,
@@ -39,11 +39,11 @@ from gearwarden.models.diagnosis.suspects import (
     is_spin,
     twins,
 )
-from gearwarden.models.diagnosis.tracked import Tracked
+from gearwarden.models.diagnosis.tracked import Tracked, mean_hz
 from gearwarden.models.machine.elements.bearing import SLIP_TOLERANCE
 from gearwarden.models.machine.lines import INPUT_SHAFT
 from gearwarden.models.machine.machine import Machine
-from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, VISIBLE
+from gearwarden.models.measure.speed import NOMINAL_TOLERANCE
 
 UNLISTED_DEPTH = 0.2  # with no geometry to vouch for the rate
 # Deep damage may skid, and a thrust load changes the contact angle.
@@ -53,6 +53,7 @@ GROWN_DB = 6.0
 SLOWEST_RACE, FASTEST_RACE = 2.2, 13.0
 ODDS = 10.0  # by which one name must beat another
 LOUDER = 1.5  # by which a bearing's own sensor must beat another's
+PLAIN = 4.5  # times its floor: a shaft line that no noise makes, though it cannot confirm a speed
 MOST_FINDINGS = 3
 UNLISTED = "unknown"  # the part, where the machine file has no bearing that fits
 UNLISTED_KEY = strength_key("bearing", UNLISTED)
@@ -87,12 +88,12 @@ class _Examination:
         self._machine, self._baseline, self._diagnosis = machine, baseline, diagnosis
         self._longest = max(stretches, key=lambda stretch: stretch.turns)
         self._names = [machine.channels[i].name for i in machine.indices("waveform")]
-        self._hz = sum(stretch.rpm for stretch in stretches) / len(stretches) / 60
+        self._hz = mean_hz(stretches)
         self._confirmed = diagnosis.rpm is not None
         self._doubt = LOCKED_DOUBT if all(s.locked for s in stretches) else STEADY_DOUBT
         self._shafts = machine.shafts(slips)
         doubt = self._doubt if self._confirmed else None
-        self._others = OtherSources(machine, machine.lines(slips), self._hz, doubt)
+        self._others = OtherSources(machine, machine.lines(slips), stretches, doubt)
         self._defects = defects_of(machine, slips)
         # Those whose rates are not all known.
         self._vague = [
@@ -180,12 +181,15 @@ class _Examination:
             deep = family.depth >= self._least_depth(suspect, suspects[0].family.depth)
             if deep and any(is_in_comb(family, deeper.family) for deeper in suspects[:rank]):
                 continue
-            if source := self._others.of(family, fits):
+            source = self._others.of(family, fits)
+            if deep and not source and self._others.is_whine(family):
+                source = Source("inverter")
+            if source:
                 if source.kind == "comb":
                     continue
                 # A bearing with eight balls can slip into step with its shaft.
                 doubtful = fits or (source.order == 1 and self._may_be_unlisted(suspect, suspects))
-                if deep and doubtful and not (named or strangers):
+                if deep and doubtful and source.kind != "inverter" and not (named or strangers):
                     hz = family.order * self._hz
                     self._diagnosis.unclear.append(words.other_source(fits, hz, source))
                 strangers.append(suspect)
@@ -335,7 +339,7 @@ class _Examination:
             return None
         places, heights = find_peaks(stretch.ratios[:, : round(2 * stretch.turns)].copy())
         heights *= np.abs(places / stretch.turns - 1) <= NOMINAL_TOLERANCE
-        if heights.max(initial=0) < VISIBLE:
+        if heights.max(initial=0) < PLAIN or any(d.fault not in RACES for d in suspect.fits):
             return None
         share = float(places[heights.argmax()] / stretch.turns)
         order = family.order / share

@@ -3,8 +3,14 @@
 import math
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from gearwarden.kernels.envelope import band_envelopes
+from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.defects import Defect
+from gearwarden.models.diagnosis.envelopes import whitened
 from gearwarden.models.diagnosis.families import HARMONICS, PEERS, PEERS_OF_MOVING, Family
+from gearwarden.models.diagnosis.tracked import Tracked, mean_hz
 from gearwarden.models.machine.lines import Line
 from gearwarden.models.machine.machine import Machine
 from gearwarden.models.measure.speed import NOMINAL_TOLERANCE, mains_frequencies
@@ -14,11 +20,10 @@ MAINS_MULTIPLES = (2, 6)  # magnetic forces and rectifiers
 LOCKED_DOUBT, STEADY_DOUBT = 3e-4, 1.5e-3
 ROUGH_DOUBT = 0.01
 MANY_MULTIPLES = 16
-MOST_SLIP = 0.08
+MOST_SLIP = 0.15  # of a motor at full load and low speed
 POLES = (2, 4, 6, 8, 12)
 HIGHEST_SUPPLY_HZ = 120.0
-# An inverter's carrier and its sidebands span about five times the rate at which they beat.
-WIDER_THAN_WHINE = 20.0
+LEAST_KEPT = 0.4  # of their depth, by impacts whose band is levelled
 
 
 class Source(NamedTuple):
@@ -30,8 +35,11 @@ class Source(NamedTuple):
 class OtherSources:
     """Gears, vanes and loose parts strike in step with a shaft, which a bearing never does."""
 
-    def __init__(self, machine: Machine, lines: list[Line], hz: float, doubt: float | None) -> None:
-        """`hz` is the input shaft's speed, and `doubt` its error; None if it is unconfirmed."""
+    def __init__(
+        self, machine: Machine, lines: list[Line], stretches: list[Tracked], doubt: float | None
+    ) -> None:
+        """`doubt` is the error of the stretches' speed; None if that is unconfirmed."""
+        self._stretches, hz = stretches, mean_hz(stretches)
         self._lines = [line for line in lines if line.kind not in ("bearing", "supply")]
         self._shafts = [line.order for line in lines if line.kind == "shaft" and line.order]
         self._mains, self._hz, self._doubt = mains_frequencies(machine), hz, doubt
@@ -58,7 +66,7 @@ class OtherSources:
                 return Source("part", line.name, line.order if exact else None)
         if any(family.is_part_of_comb(round(order / shaft), peers) for shaft in self._shafts):
             return Source("comb")
-        return Source("inverter") if self._may_be_whine(family) else None
+        return None
 
     def lists(self, order: float) -> bool:
         """Whether a part other than the input shaft strikes at about this order."""
@@ -84,9 +92,29 @@ class OtherSources:
         low, high = (multiple * hz / self._hz for hz in line.span_hz(60 * self._hz))
         return multiple <= most and low - reach <= family.order <= high + reach
 
-    def _may_be_whine(self, family: Family) -> bool:
-        """The whine beats at the poles' rate plus slip, but fills only a narrow band."""
-        if not any(0.995 <= family.order / poles <= 1 + MOST_SLIP for poles in self._poles):
+    def is_whine(self, family: Family) -> bool:
+        """An inverter's carrier beats with its sidebands at the poles' rate plus slip.
+
+        They are a few tones, whereas impacts fill their band. So the beat all but vanishes once
+        every frequency is given the same weight.
+        """
+        near = any(0.995 <= family.order / poles <= 1 + MOST_SLIP for poles in self._poles)
+        if not (near or (self._doubt is None and self._poles)):
             return False
-        bands = family.spectra.bands[family.rows]
-        return bool((bands[:, 1] - bands[:, 0]).max() < WIDER_THAN_WHINE * family.order)
+        powers = [_beat_powers(stretch, family) for stretch in self._stretches[:5]]
+        usual, levelled = np.sum(powers, axis=0)
+        return bool(levelled < LEAST_KEPT**2 * usual)
+
+
+def _beat_powers(stretch: Tracked, family: Family) -> Float64s:
+    """Of the family's first harmonics, in its band as examined and then levelled."""
+    low, high = np.rint(family.spectra.bands[family.row] * stretch.turns).astype(int)
+    band = whitened(stretch.spectrum[family.channel], stretch.turns)[low:high]
+    places = family.order * stretch.turns * np.arange(1, family.lines + 1)[:, None]
+    bins = np.arange(int(1.1 * places.max()) + 4)
+    near = (np.abs(bins - places) <= 1 + 0.003 * places).any(axis=0)
+    powers = []
+    for spectrum in band, band / np.maximum(np.abs(band), 1e-20):
+        lines = np.abs(band_envelopes(spectrum, np.array([[0, len(band)]]), len(bins))[0]) ** 2
+        powers.append((lines[near] - np.median(lines) / math.log(2)).sum())
+    return np.array(powers)

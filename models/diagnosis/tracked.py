@@ -85,3 +85,8 @@ class Tracked:
             heights *= np.abs((powers * (bins - places[:, None])).sum(axis=2)) <= power / 2
         # A Hann window spreads a line's power over 1.5 bins.
         return np.sqrt(power / 3), heights.astype(np.float64)
+
+
+def mean_hz(stretches: list[Tracked]) -> float:
+    """The input shaft's speed."""
+    return sum(stretch.rpm for stretch in stretches) / len(stretches) / 60
