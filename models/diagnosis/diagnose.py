@@ -44,10 +44,8 @@ def diagnose(
     `baseline` holds the `metrics` of the healthy machine. NA4* and distributed gear wear need
     it, and it lets faults of the rotor be named while they are still small.
     """
-    diagnosis = Diagnosis(
-        strengths=dict.fromkeys([*bearing_keys(machine), *elements.element_keys(machine)], 0.0)
-    )
-    diagnosis.curves = [] if curves else None
+    keys = [*bearing_keys(machine), *elements.element_keys(machine)]
+    diagnosis = Diagnosis(strengths=dict.fromkeys(keys, 0.0), curves=[] if curves else None)
     tracked = _track_all(machine, stretches, rate)
     if not tracked:
         known = machine.speed_span() or any(s.rpm or s.turns is not None for s in stretches)
@@ -61,7 +59,8 @@ def diagnose(
     diagnosis.examined, diagnosis.speed_from = True, tracked[0].speed_from
     diagnosis.rpm = None if diagnosis.speed_from == "nominal" else rpm
     baseline = baseline or {}
-    if abs(baseline.get("rpm", rpm) / rpm - 1) > BASELINE_SPEED_RANGE:
+    guessed = not (diagnosis.rpm or machine.rpm)  # from the middle of a range
+    if not guessed and abs(baseline.get("rpm", rpm) / rpm - 1) > BASELINE_SPEED_RANGE:
         diagnosis.limits.append(f"The baseline was not used: it is of {baseline['rpm']:.0f} rpm.")
         baseline = {}
     slips = belt_slips(machine, tracked) if diagnosis.rpm else {}

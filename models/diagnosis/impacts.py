@@ -48,6 +48,7 @@ class OtherSources:
             self._poles = []
         elif machine.motor and machine.motor.poles:
             self._poles = [machine.motor.poles]
+        self._has_valves = machine.reciprocating
         if machine.rpm_range and doubt is None:
             self._lines, self._shafts = [], []  # they could lie anywhere
 
@@ -80,6 +81,8 @@ class OtherSources:
         # Some high multiple of a slow or uncertain line lies near any rate.
         if not exact:
             most: float = 0 if own_shaft and line.kind == "shaft" else 1 if own_shaft else 2
+        elif self._has_valves and line.kind == "shaft":
+            most = math.inf
         elif own_shaft:
             most = math.inf if line.kind == "shaft" and line.part == own_shaft else HARMONICS
         else:
@@ -114,7 +117,7 @@ def _beat_powers(stretch: Tracked, family: Family) -> Float64s:
     bins = np.arange(int(1.1 * places.max()) + 4)
     near = (np.abs(bins - places) <= 1 + 0.003 * places).any(axis=0)
     powers = []
-    for spectrum in band, band / np.maximum(np.abs(band), 1e-20):
+    for spectrum in band, (band / np.maximum(np.abs(band), 1e-20)).astype(np.complex64):
         lines = np.abs(band_envelopes(spectrum, np.array([[0, len(band)]]), len(bins))[0]) ** 2
         powers.append((lines[near] - np.median(lines) / math.log(2)).sum())
     return np.array(powers)

@@ -15,6 +15,7 @@ from gearwarden.kernels.envelope import fast_length_within
 from gearwarden.kernels.spectrum import welch
 from gearwarden.kernels.tones import prominence
 from gearwarden.models.arrays import Float32s, Float64s, Floats
+from gearwarden.models.machine.elements.motor import MAX_SLIP
 from gearwarden.models.machine.lines import Line
 from gearwarden.models.machine.machine import Machine
 
@@ -22,6 +23,7 @@ from gearwarden.models.machine.machine import Machine
 NOMINAL_TOLERANCE = 0.045
 SHAFT_HARMONICS = 10
 MESH_HARMONICS = 3
+BELT_HARMONICS = 5
 # Amplitudes over the floor. In one unaveraged spectrum, noise passes the first in one bin of
 # a thousand, and the second practically never.
 VISIBLE = 3.0
@@ -106,9 +108,10 @@ class SpeedSearch:
         self._machine, self._bin_hz, self._bins = machine, bin_hz, bins
         forcing = machine.lines()
         self._named_orders = [
-            (0.99 * line.span_hz(60)[0], 1.01 * line.span_hz(60)[1])
+            (0.99 * line.span_hz(60, k)[0], 1.01 * line.span_hz(60, k)[1])
             for line in forcing
             if line.order and line.order != 1 and line.kind != "mesh"
+            for k in range(1, BELT_HARMONICS + 1 if line.kind == "belt" else 2)
         ]
         channels = [machine.channels[i] for i in machine.indices("waveform")]
         # A motor's current follows its supply, not its shaft.
@@ -123,6 +126,7 @@ class SpeedSearch:
         self._firm = np.array([row.firm for row in table], np.float64)
         self._exact = self._firm * (self._lines[3] == 0)
         self._own = np.array([row.own for row in table])
+        self._hum_orders = _hum_orders(machine)
         self._many_shafts = bool(machine.gear_pairs or machine.belts)
         self._mains = mains_frequencies(machine)
 
@@ -149,7 +153,12 @@ class SpeedSearch:
             return None
         combs = self._combs(psd, span, stated or self._machine.rpm)
         attested = [comb for comb in combs if comb.margin >= 0]
-        shafts = [comb for comb in attested if not any(self._drives(by, comb) for by in combs)]
+        if own := self._as_stated(attested):
+            return Speed(60 * own.hz, 1 / (1 + math.exp(-own.margin)))
+        # A comb that stands only on loose lines is a ghost of any exact one that holds them too.
+        held = max((comb.parts for comb in attested if comb.exact), default=0.0)
+        attested = [comb for comb in attested if comb.exact or comb.parts > held + _CLEAR_LEAD]
+        shafts = [comb for comb in attested if not any(self._outranks(by, comb) for by in combs)]
         if not shafts:
             return None
         best = max(shafts, key=lambda comb: min(_lead(comb, other) for other in shafts))
@@ -202,6 +211,18 @@ class SpeedSearch:
         )
         return in_step and worths @ (self._exact * ~self._own) < _ATTESTED
 
+    def _as_stated(self, attested: list[_Comb]) -> _Comb | None:
+        """A planetary stage makes many combs, so there one at the stated speed is enough."""
+        near = [comb for comb in attested if comb.stated == 1 and comb.exact]
+        return near[0] if self._machine.planetaries and len(near) == 1 else None
+
+    def _outranks(self, shaft: _Comb, other: _Comb) -> bool:
+        """Two combs may each explain the other, as a slow output shaft's and the motor's do."""
+        if not (shaft.exact and self._drives(shaft, other)):
+            return False
+        lead = shaft.score - other.score + _STATED_LEAD * (shaft.stated - other.stated)
+        return lead > 0 or not self._drives(other, shaft)
+
     def _drives(self, shaft: _Comb, other: _Comb) -> bool:
         """Whether the other comb is only a consequence of a shaft at this one's speed."""
         if shaft is other or 2 * shaft.parts < other.parts:
@@ -215,6 +236,8 @@ class SpeedSearch:
             return shaft.margin >= 0 and (lesser or slower_part)
         if shaft.motion is None or ratio > _HIGHEST_CONSEQUENCE or _is_half_harmonic(shaft, other):
             return False
+        if shaft.margin >= 0 and any(low <= ratio <= high for low, high in self._hum_orders):
+            return _moves_more(shaft, other) >= 0.03  # a motor's hum can dwarf its shaft's line
         if named or _is_whole(ratio):
             return _moves_more(shaft, other) >= (_COMPARABLE if other.stated else 0.1)
         # It may be a bearing's rate that the machine file lacks, or else the machine next door.
@@ -224,6 +247,14 @@ class SpeedSearch:
             and shaft.score - shaft.parts >= _PLAIN_LINE
             and _moves_more(shaft, other) >= 0.5
         )
+
+
+def _hum_orders(machine: Machine) -> list[tuple[float, float]]:
+    """Where an inverter-fed motor hums: at its poles' rate, and a little over for its slip."""
+    if not (machine.motor and machine.on_inverter()):
+        return []
+    counts = [machine.motor.poles] if machine.motor.poles else [2, 4, 6]
+    return [(1.005 * poles, (1 + MAX_SLIP) * poles) for poles in counts]
 
 
 def _lead(comb: _Comb, rival: _Comb) -> float:
@@ -271,6 +302,9 @@ def _witnesses(machine: Machine, forcing: list[Line]) -> list[_Witness]:
     series = [(line, [1.0] if line.part in beside else [2.5, 1.5, 1.0]) for line in meshes]
     series += [(line, [1.5, 0.7]) for line in forcing if line.kind == "blade"]
     series += [(line, [1.5, 1.0, 0.7]) for line in forcing if line.kind == "shaft" and line.below]
+    # Behind a stage that is driven at its carrier turns the fastest and plainest shaft.
+    faster = [line for line in forcing if line.kind == "shaft" and (line.order or 0) > 1]
+    series += [(line, [1.5, 1.0]) for line in faster if line.part in beside and not line.below]
     found = {
         float(k): _Witness(k, 1 / math.sqrt(k - 1) if k > 1 else 1.5, k, 0.0, k == 1, True)
         for k in range(1, SHAFT_HARMONICS + 1)
