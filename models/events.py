@@ -40,7 +40,8 @@ class Condition(Struct, frozen=True):
 
     severity: Severity
     message: str
-    evidence: dict[str, Any] = {}
+    evidence: dict[str, Any] = {}  # for the event; nothing is decided by these
+    fault: str | None = None  # another name is news to an alarm that is already active
 
 
 class Prognosis(Struct, frozen=True):

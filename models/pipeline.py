@@ -4,34 +4,40 @@ It reads no clock and does no I/O. The same samples give the same events however
 into blocks.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 import numpy as np
 
 from gearwarden.models.arrays import Float32s, Float64s, Floats
 from gearwarden.models.bundle.model import Model
-from gearwarden.models.decision.alarms import AlarmBook, Rule
+from gearwarden.models.decision import stop_watch
+from gearwarden.models.decision.alarms import AlarmBook
+from gearwarden.models.decision.policy import POLICY, Policy
+from gearwarden.models.decision.rows import RowJudge
+from gearwarden.models.decision.wording import word_scorer
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Condition, Event, Kind, Reading
-from gearwarden.models.machine.description import Machine
+from gearwarden.models.events import Condition, Event, Judged, Kind, Reading
+from gearwarden.models.machine.description import Machine, check_machine
 from gearwarden.models.measure.spectra import compute_spectra
 from gearwarden.models.measure.windows import Windower
 from gearwarden.models.spectra import Spectra
-from gearwarden.models.telemetry.judge import SlowValueJudge
+from gearwarden.models.state.operation import Operation
 from gearwarden.models.vibration.judge import WaveformJudge
 
 # Is lent each window's waveforms, as (channels, samples), and must copy what it keeps.
 OnWindow = Callable[[Reading, Float32s], None]
 
-_SCORER_ALARM = Rule("machine", raise_after=5, clear_after=20)
+_NO_MODEL = "There is no model, so only limits and sensors are checked."
+_LONGEST_SNAPSHOT_GAP = 86_400.0  # seconds; a longer jump is the clock's, or an outage
 
 
 class Pipeline:
     """One machine's history.
 
     `origin` prefixes the events' ids. `alarms` carries over the last event of each alarm that is
-    still active. With no model, only sensors and absolute limits are checked. Raises InputError
-    if the model does not fit the machine or the rate.
+    still active. With no model, only sensors, limits and plain damage are checked. The model is
+    not held against the waveforms named in `relearning`. Raises InputError if the model does not
+    fit the machine or the rate, or if a limit cannot be measured at that rate.
     """
 
     def __init__(
@@ -43,28 +49,36 @@ class Pipeline:
         origin: str,
         alarms: Iterable[Event] = (),
         on_window: OnWindow | None = None,
+        relearning: Collection[str] = (),
+        policy: Policy = POLICY,
     ) -> None:
         if model:
             machine = model.fitted_to(machine, sample_rate)
-        self._machine = machine
+        if machine.limits:
+            check_machine(machine, machine.name, sample_rate)
+        self._machine, self._model, self._policy = machine, model, policy
         self._on_window = on_window
-        self._book = AlarmBook(machine.name, origin, alarms)
+        self._book = book = AlarmBook(machine.name, origin, alarms)
         limits = model.limits() if model else {}
         self._own_alarms = {name: limits[name] for name in machine.alarm.scorers if name in limits}
         self._rate = sample_rate or machine.sample_rate or 1.0
         self._samples = 0
         self._anchor: tuple[float, int] | None = None  # a time, and the sample taken then
         self._first_row_time: float | None = None
+        self._last_time: float | None = None
+        self._last_judged: Judged | None = None
+        self._stops = stop_watch.StopWatch(policy, model.longest_stop() if model else None)
+        telemetry = model.telemetry if model else None
+        self._rows = RowJudge(machine, telemetry, book, policy) if machine.slow_indices() else None
         self._waveforms: WaveformJudge | None = None
         if machine.kind == "telemetry":
-            self._rows = SlowValueJudge(machine, model.telemetry if model else None, self._book)
             return
         if sample_rate is None:
             raise InputError(
                 f"{machine.name}: no sample rate; give sample_rate in the machine file"
             )
-        layout_rate = (model and model.sample_rate) or sample_rate
-        self._waveforms = WaveformJudge(machine, model, layout_rate, self._book)
+        rate = (model and model.sample_rate) or sample_rate
+        self._waveforms = WaveformJudge(machine, model, rate, book, policy, relearning)
         self._windower = Windower(len(machine.channels), self._waveforms.measurer.plan.length)
 
     def feed(
@@ -73,7 +87,8 @@ class Pipeline:
         """Take (samples, channels), and give a reading for each window or row completed.
 
         `time` is that of the first sample in Unix seconds, or of each telemetry row; it labels
-        readings, and no alarm's timing depends on it. `gap` says that samples were lost before.
+        readings, and tells how far apart rows and snapshots lie. `gap` says that samples were
+        lost before.
         """
         if samples.ndim != 2 or samples.shape[1] != len(self._machine.channels):
             raise ValueError(
@@ -81,26 +96,36 @@ class Pipeline:
             )
         if gap:
             self._mark_gap()
-            if self._waveforms is None:
-                self._rows.mark_gap()
         if time is not None and len(samples):
             self._anchor = float(np.ravel(time)[0]), self._samples
         first, self._samples = self._samples, self._samples + len(samples)
+        if self._waveforms:
+            return self._feed_waveforms(self._waveforms, samples, first)
+        assert self._rows
+        if gap:
+            self._rows.mark_gap()
         readings = []
-        if self._waveforms is None:
-            times = time.tolist() if isinstance(time, np.ndarray) else None
-            for i, row in enumerate(samples.astype(np.float64, copy=False)):
-                reading = self._begin(first + i, times[i] if times else None)
-                self._rows.judge(row, reading)
-                readings.append(self._finish(reading, True))
-            return readings
+        times = time.tolist() if isinstance(time, np.ndarray) else None
+        for i, row in enumerate(samples.astype(np.float64, copy=False)):
+            reading = self._begin(first + i, times[i] if times else None)
+            seconds = self._elapsed(reading, 1 / self._rate)
+            self._rows.judge(row, reading, seconds)
+            readings.append(self._finish(reading, self._rows.operation, seconds, True))
+        return readings
+
+    def _feed_waveforms(self, judge: WaveformJudge, samples: Floats, first: int) -> list[Reading]:
+        readings = []
         for used, window in self._windower.feed(samples):
             reading = self._begin(first + used)
+            seconds = self._elapsed(reading, window.samples.shape[1] / self._rate)
             with np.errstate(all="ignore"):  # wild values are for the sensor checks to report
-                counts = self._waveforms.judge(window, reading)
-            readings.append(self._finish(reading, counts))
-            if self._on_window and self._waveforms.last:
-                self._on_window(reading, self._waveforms.last.samples)
+                counts = judge.judge(window, reading, seconds)
+            assert judge.last
+            if self._rows:
+                self._rows.judge(judge.last.slow, reading, seconds, judge.operation, counts)
+            readings.append(self._finish(reading, judge.operation, seconds, counts))
+            if self._on_window:
+                self._on_window(reading, judge.last.samples)
         return readings
 
     def catch_up(self) -> None:
@@ -133,11 +158,16 @@ class Pipeline:
 
     def spectra(self) -> Spectra | None:
         """Spectra of the last whole window. This is costly."""
-        last = self._waveforms and self._waveforms.last
-        if not last:
+        if not (self._waveforms and (last := self._waveforms.last)):
             return None
+        operation = self._waveforms.operation
         return compute_spectra(
-            self._machine, last.samples, self._rate, last.rpm or self._machine.rpm
+            self._machine,
+            last.samples,
+            self._rate,
+            operation.rpm,
+            regime=operation.regime if operation.state == "running" else None,
+            baselines=self._model.healthy_spectra() if self._model else (),
         )
 
     def _mark_gap(self) -> None:
@@ -156,21 +186,31 @@ class Pipeline:
         self._book.time, self._book.seconds = time, seconds
         return Reading(time=time, seconds=seconds, state="unknown")
 
-    def _finish(self, reading: Reading, counts: bool) -> Reading:
+    def _elapsed(self, reading: Reading, usual: float) -> float:
+        """Seconds since the reading before, for delays and for the length of a stop."""
+        before, self._last_time = self._last_time, reading.time
+        if before is None or reading.time is None:
+            return usual
+        elapsed = reading.time - before
+        return elapsed if 0 < elapsed <= _LONGEST_SNAPSHOT_GAP else usual
+
+    def _finish(
+        self, reading: Reading, operation: Operation, seconds: float, counts: bool
+    ) -> Reading:
+        book = self._book
+        reading.state, reading.rpm = operation.state, operation.rpm
+        reading.regime = operation.regime if operation.state == "running" else None
+        no_model = _NO_MODEL * (self._model is None and operation.running)
+        reading.doubt = reading.doubt or operation.reason or no_model
+        if reading.health is not None and operation.judged:
+            self._last_judged = Judged(reading.health, reading.time)
+        long_stop = self._stops.update(operation, reading.time, seconds)
+        if long_stop or operation.running:
+            book.set(stop_watch.ALARM, "sensor", long_stop)
+        reading.last_judged, reading.stopped_since = self._last_judged, self._stops.since
         for name, limit in self._own_alarms.items():
             if counts and (score := reading.scores.get(name)) is not None:
-                condition = _over_limit(name, score, limit, reading) if score > limit else None
-                self._book.observe(name, _SCORER_ALARM, condition)
-        reading.events = self._book.take()
+                condition = word_scorer(name, score, limit, operation) if score > limit else None
+                book.observe(name, "machine", self._policy.scorer, condition)
+        reading.events = book.take()
         return reading
-
-
-def _over_limit(name: str, score: float, limit: float, reading: Reading) -> Condition:
-    speed = f" at {reading.rpm:.0f} rpm" if reading.rpm else ""
-    meaning = "resembles the faulty recordings" if name == "lstm" else "is not as in training"
-    return Condition(
-        "warning",
-        f"The {name} score is {score:.4g}, over its limit of {limit:.4g}{speed}. The signal "
-        f"{meaning}: check the machine, its load and its sensors.",
-        {"scorer": name, "score": score, "limit": limit, "rpm": reading.rpm},
-    )

@@ -32,7 +32,6 @@ def warm_up(machine: Machine, model: Model | None, rate: float | None) -> None:
         block[:, waveforms] *= 10 ** (model.baseline.typical[-1, :, 0] / 20)
         block[:, machine.indices("speed")] = model.baseline.regimes[-1].rpm or 1000
     pipeline.feed(block)
-    pipeline.spectra()
     KnownTones(np.zeros(8, np.float32)).share_in_place(np.zeros(8, np.float32))
     pipeline.feed(block[:2].astype(np.float64))
     samples = random.standard_normal((len(waveforms), _DIAGNOSIS_SAMPLES), np.float32)

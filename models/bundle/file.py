@@ -10,16 +10,18 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.bundle.self_test import Vectors, check_vectors, make_vectors
 from gearwarden.models.errors import InputError
 from gearwarden.models.measure.features import FEATURES_VERSION
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BUNDLE_BYTES = 64_000_000  # packed or unpacked
 MAX_MEMBERS = 1000
 _MANIFEST = "manifest.json"
+_DIGEST = "sha256"  # of all other members, so that no number changes unnoticed
 _DTYPES = {"<f4", "<f8", "|i1", "|u1", "<i4", "<i8", "|b1"}
 # What zipfile, NumPy's header parser and our own checks raise on a damaged file.
 _DAMAGE = (
@@ -62,9 +64,10 @@ def encode_bundle(model: Model) -> bytes:
 
     manifest = _Manifest(FORMAT_VERSION, FEATURES_VERSION, model, make_vectors(model))
     text = msgspec.json.encode(manifest, enc_hook=store)
+    members = {_MANIFEST: text, **members}
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
-        for name, data in {_MANIFEST: text, **members}.items():
+        for name, data in {**members, _DIGEST: _digest(members)}.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
     return packed.getvalue()
 
@@ -75,12 +78,14 @@ def decode_bundle(data: bytes, origin: str) -> Model:
         raise InputError(f"{origin}: not a model file; `gearwarden train` makes one")
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            manifest = _read_manifest(archive, len(data))
+            manifest, intact = _read_manifest(archive, len(data))
         with np.errstate(all="ignore"):
             check_vectors(manifest.model, manifest.vectors)
+        if not intact:
+            raise ValueError("it has been changed since it was trained")
     except _DAMAGE as error:
         raise InputError(f"{origin}: this model cannot be used: {error}") from error
-    return manifest.model
+    return manifest.model if manifest.format > 1 else _from_format_1(manifest.model)
 
 
 def load_bundle(path: Path) -> Model:
@@ -96,7 +101,8 @@ def bundle_version(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()[:12]
 
 
-def _read_manifest(archive: zipfile.ZipFile, packed_bytes: int) -> _Manifest:
+def _read_manifest(archive: zipfile.ZipFile, packed_bytes: int) -> tuple[_Manifest, bool]:
+    """The manifest, and whether the digest fits."""
     members = archive.infolist()
     size = max(packed_bytes, sum(member.file_size for member in members))
     if size > MAX_BUNDLE_BYTES or len(members) > MAX_MEMBERS:
@@ -104,6 +110,7 @@ def _read_manifest(archive: zipfile.ZipFile, packed_bytes: int) -> _Manifest:
     if any(member.compress_type > zipfile.ZIP_DEFLATED for member in members):
         raise ValueError("it is packed in an unknown way")
     unread = {member.filename: member for member in members}
+    taken: dict[str, bytes] = {}
 
     def read(name: str) -> bytes:
         # Once each and no more than stated, so that a small file cannot unpack into a huge one.
@@ -111,16 +118,37 @@ def _read_manifest(archive: zipfile.ZipFile, packed_bytes: int) -> _Manifest:
             raise ValueError(f"{name} is missing")
         member = unread.pop(name)
         with archive.open(member) as file:
-            return file.read(member.file_size + 1)
+            taken[name] = file.read(member.file_size + 1)
+        return taken[name]
 
     text = read(_MANIFEST)
     versions = msgspec.json.decode(text, type=_Versions)
-    if (versions.format, versions.features_version) != (FORMAT_VERSION, FEATURES_VERSION):
+    if not 1 <= versions.format <= FORMAT_VERSION or versions.features_version != FEATURES_VERSION:
         raise ValueError(
             f"it has format {versions.format} and features {versions.features_version}, and this "
-            f"release reads {FORMAT_VERSION} and {FEATURES_VERSION}. Upgrade gearwarden here"
+            f"release reads up to {FORMAT_VERSION} and {FEATURES_VERSION}. Upgrade gearwarden here"
         )
-    return msgspec.json.decode(text, type=_Manifest, dec_hook=lambda _, name: _array(read(name)))
+    manifest = msgspec.json.decode(text, type=_Manifest, dec_hook=lambda _, n: _array(read(n)))
+    expected = _digest(taken)
+    return manifest, versions.format == 1 or read(_DIGEST) == expected
+
+
+def _digest(members: dict[str, bytes]) -> bytes:
+    parts = b"".join(hashlib.sha256(members[name]).digest() for name in sorted(members))
+    return hashlib.sha256(parts).hexdigest().encode()
+
+
+def _from_format_1(model: Model) -> Model:
+    """It gave the nominal speed to every regime whose own was unknown."""
+    if model.baseline is None:
+        return model
+    regimes = tuple(
+        replace(regime, rpm=None)
+        if regime.rpm == model.machine.rpm and not regime.rpm_range
+        else regime
+        for regime in model.baseline.regimes
+    )
+    return replace(model, baseline=replace(model.baseline, regimes=regimes))
 
 
 def _array(data: bytes) -> Any:

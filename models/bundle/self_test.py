@@ -10,6 +10,7 @@ from gearwarden.models.arrays import Float32s, Float64s, check_array
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.measure.bands import decibels
 from gearwarden.models.measure.features import Measurer
+from gearwarden.models.measure.speed import working_rpm
 from gearwarden.models.measure.windows import Windower
 from gearwarden.models.scorers.novelty import NoveltyScorer
 
@@ -66,7 +67,7 @@ def _answers(model: Model, vectors: Vectors) -> dict[str, Float64s]:
     answers: dict[str, list[float]] = {}
     scored: list[dict[str, float]] = []
     if model.novelty and model.sample_rate:
-        machine = model.machine
+        machine = model.measured_as()
         measurer = Measurer(machine, model.sample_rate)
         length = measurer.plan.length
         block = np.zeros((length, len(machine.channels)), np.float32)
@@ -77,7 +78,7 @@ def _answers(model: Model, vectors: Vectors) -> dict[str, Float64s]:
         ) * np.float32(0.5**0.5)
         _, window = next(Windower(block.shape[1], length).feed(block))
         measured = measurer.measure(window)
-        powers = measurer.plan.powers(measured.psd, machine.rpm)
+        powers = measurer.plan.powers(measured.psd, working_rpm(machine))
         answers["features"] = measurer.row(measured.indicators, powers).tolist()
         answers["levels"] = decibels(powers).ravel().tolist()
         scorer = NoveltyScorer(model.novelty)

@@ -1,10 +1,11 @@
 """Alarm state: persistence to raise, hysteresis to clear, and one event for each change."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from typing import Any
 
 from msgspec import Struct, field
 
+from gearwarden.models.decision.policy import Persistence
 from gearwarden.models.events import SEVERITY_LEVEL, Condition, Event, Kind, iso_time
 
 _CALL_OUT = SEVERITY_LEVEL["warning"]
@@ -14,21 +15,13 @@ _RELAPSE_FACTOR = 4
 _MOST_RELAPSES = 5
 
 
-class Rule(Struct, frozen=True):
-    """An alarm's kind, and how many steps of evidence raise it and clear it."""
-
-    kind: Kind
-    raise_after: float
-    clear_after: float
-
-
 class _Alarm(Struct):
     active: Event | None = None
     # Evidence for info, warning and danger: each severity must persist by itself.
     evidence: list[float] = field(default_factory=lambda: [0.0, 0.0, 0.0])
     calm: float = 0.0
     clears: int = 0
-    faults_named: set[Any] = set()
+    faults_named: set[str | None] = set()
 
 
 class AlarmBook:
@@ -49,7 +42,8 @@ class AlarmBook:
     def observe(
         self,
         name: str,
-        rule: Rule,
+        kind: Kind,
+        persistence: Persistence,
         condition: Condition | None,
         weight: float = 1.0,
         calm: float = 1.0,
@@ -67,16 +61,17 @@ class AlarmBook:
         level = SEVERITY_LEVEL[condition.severity] if condition else 0
         for i, held in enumerate(alarm.evidence):
             change = weight if i < level else -_LEAK
-            alarm.evidence[i] = min(rule.raise_after, max(0.0, held + change))
-        if condition and alarm.evidence[level - 1] >= rule.raise_after:
-            self._assert(name, rule.kind, alarm, condition)
+            alarm.evidence[i] = min(persistence.raise_after, max(0.0, held + change))
+        if condition and alarm.evidence[level - 1] >= persistence.raise_after:
+            self._assert(name, kind, alarm, condition)
         if alarm.active is None:
             return
         if level >= min(alarm.active.level, _CALL_OUT):
             alarm.calm = 0.0
             return
         alarm.calm = alarm.calm + calm if calm else max(0.0, alarm.calm - 1)
-        if alarm.calm >= rule.clear_after * _RELAPSE_FACTOR ** min(alarm.clears, _MOST_RELAPSES):
+        slower = _RELAPSE_FACTOR ** min(alarm.clears, _MOST_RELAPSES)
+        if alarm.calm >= persistence.clear_after * slower:
             self._clear(alarm, alarm.active)
 
     def set(self, name: str, kind: Kind, condition: Condition | None) -> None:
@@ -90,6 +85,20 @@ class AlarmBook:
         alarm = self._alarms.get(name)
         return alarm.active if alarm else None
 
+    def is_pending(self, name: str) -> bool:
+        """Whether some evidence for raising it has built up."""
+        return name in self._alarms and self._alarms[name].evidence[0] > 0
+
+    def is_news(self, name: str, condition: Condition) -> bool:
+        """Whether it would make an event, if it lasted."""
+        active = self.active_event(name)
+        if active is None or SEVERITY_LEVEL[condition.severity] > active.level:
+            return True
+        return condition.fault is not None and condition.fault not in self.faults_named(name)
+
+    def faults_named(self, name: str) -> Set[str | None]:
+        return self._alarms[name].faults_named if name in self._alarms else frozenset()
+
     def active(self) -> list[Event]:
         return [alarm.active for alarm in self._alarms.values() if alarm.active]
 
@@ -98,7 +107,7 @@ class AlarmBook:
         return events
 
     def _assert(self, name: str, kind: Kind, alarm: _Alarm, condition: Condition) -> None:
-        fault = condition.evidence.get("fault")
+        fault = condition.fault
         level = SEVERITY_LEVEL[condition.severity]
         if alarm.active is None or level > alarm.active.level:
             alarm.active = self._emit("raise", name, kind, condition)
@@ -113,7 +122,7 @@ class AlarmBook:
         self._emit(
             "clear", active.alarm, active.kind, Condition(active.severity, message, evidence)
         )
-        alarm.active, alarm.calm = None, 0.0
+        alarm.active, alarm.calm, alarm.evidence = None, 0.0, [0.0, 0.0, 0.0]
         alarm.clears += 1
         alarm.faults_named.clear()
 
@@ -134,9 +143,3 @@ class AlarmBook:
         )
         self._events.append(event)
         return event
-
-
-def worst(*conditions: Condition | None) -> Condition | None:
-    """The most severe, and of equals the first."""
-    found = (condition for condition in conditions if condition)
-    return max(found, key=lambda condition: SEVERITY_LEVEL[condition.severity], default=None)

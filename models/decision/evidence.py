@@ -1,12 +1,18 @@
 """What one step of waveforms, or one row of slow values, shows. Nothing here is a judgement."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from gearwarden.models.decision.limits import Breach
+from gearwarden.models.diagnosis.results import Fault, Finding
 from gearwarden.models.events import Severity
 from gearwarden.models.state.operation import Operation
+
+BEARING_FAULTS: set[Fault] = {"outer_race", "inner_race", "rolling_element", "cage", "bearing"}
+# Broken metal and burnt windings get worse by themselves. Unbalance or cavitation need not.
+DAMAGE: set[Fault] = {*BEARING_FAULTS, "gear_local", "rotor_bar", "stator_winding"}
 
 SensorFaultKind = Literal[
     "flat_line", "non_finite", "clipping", "bias_drift", "faint", "out_of_range"
@@ -45,3 +51,54 @@ class RowEvidence(Struct, frozen=True):
     scores: dict[str, float] = {}
     # Channels that are still on their way up after a start or a change of duty.
     building_up: frozenset[str] = frozenset()
+
+
+class ChannelRise(Struct, frozen=True):
+    """One waveform against its healthy ceiling, in dB, as the median of the last steps."""
+
+    channel: str
+    band_db: float  # of the band or line that has risen most
+    overall_db: float
+    column: int = 0  # that band's, in the BandPlan
+    fallen_since_db: float = 0.0  # how far under that median the band is in this step
+    usual_db: float = 0.0  # the overall level against its typical value, not its ceiling
+    reshaped: bool = False  # much of the spectrum has fallen away at an unchanged speed
+    impacts: float = 1.0  # the kurtosis of nearly every recent step, over its healthy ceiling
+    growing: bool = False
+    mm_s: float = 0.0
+    negligible: bool = False  # under the machine file's least amplitude
+
+
+class Rise(Struct, frozen=True):
+    channels: list[ChannelRise]  # those that could be judged
+    steps: int  # behind the medians
+    resembles_fault: bool = False  # the LSTM was taught this very thing
+
+
+class Defect(Struct, frozen=True):
+    """A fault that two recent diagnoses named, and that training did not show."""
+
+    finding: Finding
+    seconds: float = 0.0  # of running since it was first named
+    grown_db: float = 0.0  # since then; negative if it fades
+
+    @property
+    def is_damage(self) -> bool:
+        return self.finding.fault in DAMAGE
+
+
+class Evidence(Struct, kw_only=True):
+    """All that bears on one alarm at one moment, for waveforms and for slow values."""
+
+    operation: Operation
+    breaches: Sequence[Breach] = ()
+    unsound: Set[str] = frozenset()  # channels whose quiet would prove nothing
+    compared: bool = False  # a baseline was held against it
+    rise: Rise | None = None
+    defects: Sequence[Defect] = ()  # strongest first
+    diagnosed: bool = False  # a recent diagnosis exists, so no defect means none
+    departure: Departure | None = None
+    negligible: bool = False  # the departure is under the machine file's least amplitude
+    drives: Set[str] = frozenset()
+    building_up: Set[str] = frozenset()
+    steps: float = 1.0  # how many steps this one is worth, if it is long or follows a start

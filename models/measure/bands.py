@@ -11,6 +11,7 @@ from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.windows import window_length
 
 EVEN_BANDS = 64
+LINE_BINS = 1.5  # to either side of a line, which then hold all but 2% of its power
 _MIN_BAND_BINS = 8  # fewer, and a band's level is too noisy to judge
 _MIN_SEGMENT, _MAX_SEGMENT = 4096, 65536
 _BINS_PER_SHAFT_ORDER = 2  # the least at which a sideband stands apart from its mesh line
@@ -59,7 +60,7 @@ class BandPlan:
         octaves = [edge for edge in (1 << k for k in range(2, 16)) if edge < top]
         self.low_edges = np.array([1, *octaves], np.int64)
 
-        self._nominal_hz = (machine.rpm or 0) / 60
+        self._nominal_hz = min(machine.speed_span() or [0]) / 60
         self._all_lines = gear_lines(machine)
         self.lines = [line for line in self._all_lines if self._hz(line) < rate / 2]
         self._line_orders = np.array([line.order for line in self.lines])
@@ -123,8 +124,8 @@ def decibels(powers: Float64s) -> Float64s:
 def _segment(machine: Machine, rate: float, length: int) -> int:
     """A power of two that resolves the slowest shaft, while leaving segments to average."""
     wanted = _MIN_SEGMENT
-    if machine.rpm:
-        slowest_hz = machine.rpm / 60 * min(machine.shaft_orders().values())
+    if speeds := machine.speed_span():
+        slowest_hz = speeds[0] / 60 * min(machine.shaft_orders().values())
         while wanted < _MAX_SEGMENT and rate / wanted > slowest_hz / _BINS_PER_SHAFT_ORDER:
             wanted *= 2
     return min(wanted, 1 << ((length // 2).bit_length() - 1))

@@ -1,5 +1,7 @@
 """Measuring one window: spectrum, indicators, speed, and the row that the scorers read."""
 
+import math
+
 import numpy as np
 from msgspec import Struct
 
@@ -15,7 +17,9 @@ from gearwarden.models.arrays import Float32s, Float64s, Floats
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.bands import BandPlan, decibels
 from gearwarden.models.measure.shaft import ShaftMeter
-from gearwarden.models.measure.speed import SpeedSearch
+from gearwarden.models.measure.speed import working_rpm
+from gearwarden.models.measure.speed_tracker import SpeedTracker
+from gearwarden.models.measure.velocity import VelocityMeter
 from gearwarden.models.measure.windows import Window
 
 # Raised whenever a definition changes, so that a model is never read with other features.
@@ -26,6 +30,7 @@ MEAN, STD, KURTOSIS, CREST = map(INDICATORS.index, ("mean", "std", "kurtosis", "
 # The others are positive and long-tailed, so the scorers get their logarithms.
 _SIGNED = np.array([name == "mean" or name.endswith("skewness") for name in INDICATORS])
 _SCORER_BANDS = 8
+_SNAPSHOT_SECONDS = 10.0  # the least that a snapshot stands for, since the machine ran on before it
 
 
 class Measurement(Struct):
@@ -33,27 +38,36 @@ class Measurement(Struct):
 
     samples: Float32s  # valid until the next window is whole
     after_gap: bool
+    seconds: float  # of running that it stands for
     psd: Floats
     indicators: Float64s
     powers: Float64s  # see BandPlan
     clipped: Float64s  # share of samples on the rails
-    rpm: float | None  # from a sensor, or else found in the spectrum
+    velocities: list[float]  # mm/s RMS in the ISO band; NaN where the unit is not one of motion
+    rpm: float | None  # from a sensor, or else confirmed by the signal
     rpm_is_sensed: bool
     load: float | None
+    run: bool | None  # what the run signal says, unless there is none or it is stale
     slow: Float64s  # one value for each of Machine.slow_indices()
 
 
 class Measurer:
-    def __init__(self, machine: Machine, rate: float) -> None:
+    """`trained` is a model's own copy of the machine, which fixes the bands and the features."""
+
+    def __init__(self, machine: Machine, rate: float, trained: Machine | None = None) -> None:
         self.machine = machine
-        self.plan = plan = BandPlan(machine, rate)
+        self.plan = plan = BandPlan(trained or machine, rate)
         self.shaft = ShaftMeter(machine, rate)
         self._waveforms = machine.indices("waveform")
         self.channels = [machine.channels[i] for i in self._waveforms]
         self._loads = machine.indices("load")
         self.load_channel = machine.channels[self._loads[0]] if self._loads else None
         self._slow = machine.slow_indices()
-        self._search = SpeedSearch(machine, plan.bin_hz, plan.bins)
+        self._runs = machine.indices("run")
+        self.run_channel = machine.channels[self._runs[0]] if self._runs else None
+        self._speed = SpeedTracker(machine, plan)
+        self._usual_rpm = working_rpm(trained or machine)
+        self._velocity = VelocityMeter(machine, rate, plan.bin_hz, plan.bins)
         even = len(plan.even_edges) - 1
         self._band_starts = np.arange(0, even, max(1, even // _SCORER_BANDS))
 
@@ -69,21 +83,30 @@ class Measurer:
         indicators[:, MEAN] += window.offsets[self._waveforms]
         rpm = self.shaft.rpm(window)
         rpm_is_sensed = rpm is not None
-        if self.machine.rpm and not rpm_is_sensed:
-            rpm = self._search.refine(psd, self.machine.rpm)
+        if not rpm_is_sensed:
+            rpm = self._speed.rpm(samples, psd, _power(indicators), window.after_gap)
         load = self._slow_value(window, self._loads[0]) if self._loads else np.nan
+        run = self._slow_value(window, self._runs[0]) if self._runs else np.nan
+        seconds = plan.length / plan.rate
         return Measurement(
-            samples,
-            window.after_gap,
-            psd,
-            indicators,
-            plan.powers(psd, rpm or self.machine.rpm),
-            clipped_shares(samples),
-            rpm,
-            rpm_is_sensed,
-            load if np.isfinite(load) else None,
-            np.array([self._slow_value(window, i) for i in self._slow]),
+            samples=samples,
+            after_gap=window.after_gap,
+            seconds=max(seconds, _SNAPSHOT_SECONDS * window.after_gap),
+            psd=psd,
+            indicators=indicators,
+            powers=plan.powers(psd, rpm or self._usual_rpm),
+            clipped=clipped_shares(samples),
+            velocities=self._velocity.rms(psd).tolist(),
+            rpm=rpm,
+            rpm_is_sensed=rpm_is_sensed,
+            load=load if math.isfinite(load) else None,
+            run=run != 0 if math.isfinite(run) else None,
+            slow=np.array([self._slow_value(window, i) for i in self._slow]),
         )
+
+    def speed_in(self, last: Measurement) -> float | None:
+        """The speed that the waveforms confirm, whatever a sensor says."""
+        return self._speed.rpm(last.samples, last.psd, _power(last.indicators), last.after_gap)
 
     def row(self, indicators: Float64s, powers: Float64s) -> Float64s:
         """The features of one window, in the order of `feature_names`."""
@@ -109,3 +132,7 @@ class Measurer:
             if self.machine.channels[index].role == "rms":
                 return float(np.hypot(mean, samples.std(dtype=np.float64)))
         return mean
+
+
+def _power(indicators: Float64s) -> float:
+    return sum(rms * rms for rms in indicators[:, STD].tolist())

@@ -23,6 +23,7 @@ class Step(Struct):
     levels: Float64s  # dB, laid out as Measurement.powers
     alive: NDArray[np.bool_]  # channels that are finite and not flat
     after_gap: bool
+    seconds: float  # of running that it stands for
 
 
 class Stepper:
@@ -38,7 +39,8 @@ class Stepper:
                 return None
             psd = np.mean([spectrum for spectrum, _ in self._spectra], axis=0)
             powers = np.mean([power for _, power in self._spectra], axis=0)
+        seconds = measurement.seconds * (1 if measurement.after_gap else self._stride)
         self._spectra.clear()
         levels = decibels(powers)
         alive = np.isfinite(levels[:, 0]) & (measurement.indicators[:, STD] > 0)
-        return Step(measurement, psd, levels, alive, measurement.after_gap)
+        return Step(measurement, psd, levels, alive, measurement.after_gap, seconds)

@@ -33,6 +33,10 @@ class ToneScale:
         self._first_bins = np.round(_FIRST_BIN * _POINT_RATIO ** np.arange(self.points)).astype(int)
         self._bins = bins
 
+    def bins(self) -> Float64s:
+        """The place of each point in the spectrum."""
+        return self._first_bins.astype(float)
+
     def profile(self, psd: Floats) -> Float32s:
         """How far tones stand above the noise at each point, on the channel that shows most."""
         levels = 10 * np.log10(psd + 1e-9 * psd.mean(axis=1, keepdims=True) + 1e-30)

@@ -39,17 +39,22 @@ def zone_limits(machine: Machine) -> tuple[float, float, float] | None:
     return ZONE_LIMITS[machine.iso.group, machine.iso.support] if machine.iso else None
 
 
+def velocity_band(machine: Machine) -> tuple[float, float]:
+    """The standard's band for this machine, in Hz."""
+    return 2.0 if min(machine.speed_span() or [math.inf]) < SLOW_RPM else 10.0, HIGH_HZ
+
+
 class VelocityMeter:
     """Integrates Hann-window densities (waveform channels, bins) over the standard's band."""
 
     def __init__(self, machine: Machine, rate: float, bin_hz: float, bins: int) -> None:
-        rpm = machine.rpm or math.inf
-        self.low_hz = 2.0 if rpm < SLOW_RPM else 10.0
+        rpm = min(machine.speed_span() or [math.inf])
+        self.low_hz, _ = velocity_band(machine)
         self.high_hz = min(HIGH_HZ, rate / 2)
         # The shaft's own line must stand clear of the first bin, in which drift collects.
-        resolved = bin_hz <= (rpm / 120 if machine.rpm else self.low_hz)
-        covered = rate / 2 >= HIGH_HZ and resolved and rpm >= SLOWEST_RPM
-        self.limits = zone_limits(machine) if covered else None
+        resolved = bin_hz <= (rpm / 120 if rpm < math.inf else self.low_hz)
+        self._covered = rate / 2 >= HIGH_HZ and resolved and rpm >= SLOWEST_RPM
+        self.limits = zone_limits(machine)
 
         hz = bin_hz * np.arange(min(bins, int(self.high_hz / bin_hz) + 2))
         widths = np.minimum(hz + bin_hz / 2, self.high_hz) - np.maximum(
@@ -66,10 +71,14 @@ class VelocityMeter:
         return np.asarray(np.sqrt(np.vecdot(self._weights, psd[:, : self._weights.shape[1]])))
 
     def zone(self, mm_s: float) -> str | None:
-        """None unless the machine file gives the class and the signal covers the band."""
+        """None unless the machine file gives the class.
+
+        A signal that covers only part of the band gives a lower bound, which proves only C or D.
+        """
         if self.limits is None or math.isnan(mm_s):
             return None
-        return "ABCD"[sum(mm_s > limit for limit in self.limits)]
+        passed = sum(mm_s > limit for limit in self.limits)
+        return "ABCD"[passed] if self._covered or passed > 1 else None
 
 
 def _power_gains(unit: str, hz: Floats, centres: Floats) -> Float64s:

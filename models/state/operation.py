@@ -12,6 +12,13 @@ class Operation(Struct, frozen=True):
     # Why the state is "unseen" or "unknown", or what a stop rests on if that is not certain.
     reason: str = ""
     outside_point: bool = False  # it runs, but outside the machine file's [operating_point]
+    guessed: bool = False  # a stop that neither a signal nor a baseline bears out
+    signalled: bool = False  # a stop that a run or speed signal shows
+
+    @classmethod
+    def outside(cls, rpm: float | None) -> "Operation":
+        reason = "It runs outside the [operating_point] of its machine file."
+        return cls("unknown", rpm=rpm, reason=reason, outside_point=True)
 
     @property
     def judged(self) -> bool:

@@ -1,21 +1,31 @@
 """The frozen picture of a healthy machine: its regimes and the levels in each."""
 
+import numpy as np
 from msgspec import Struct
 
 from gearwarden.models.arrays import Float32s, Float64s, check_array
 
 MAX_REGIMES = 64
+SAME_SPEED = 0.02  # the share by which a regime's speed may be off, as its ceilings allow
+_SLIP = 0.045  # the same, where the speed is only read from the signal and load moves it
+_MOST_HEADROOM_DB = 40.0
 _DECIBELS = (-1000.0, 1000.0)
 
 
 class Regime(Struct, frozen=True):
     stopped: bool
     steps: int  # of training data
-    rpm: float | None  # usual, whether sensed or found in the spectrum
+    rpm: float | None  # usual, if it was sensed or the signal confirmed it
     rpm_range: tuple[float, float] | None  # only with a speed sensor
     load_range: tuple[float, float] | None
     lines_tracked: bool  # the speed was known, so the gear lines' levels mean something
     metrics: dict[str, float] = {}  # the diagnosis's measurements of the healthy machine
+
+    def speeds(self) -> tuple[float, float] | None:
+        """The speeds that count as this regime's, if they are known."""
+        if self.rpm_range or not self.rpm:
+            return self.rpm_range
+        return self.rpm * (1 - _SLIP), self.rpm * (1 + _SLIP)
 
 
 class Baseline(Struct, frozen=True):
@@ -33,6 +43,8 @@ class Baseline(Struct, frozen=True):
     # What diagnosis found on the healthy machine, and so is no news.
     strengths: dict[str, float]
     named: tuple[str, ...]
+    # In words, the damage that did not fade before training ended. It now counts as normal.
+    defects: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         count = len(self.regimes)
@@ -46,8 +58,11 @@ class Baseline(Struct, frozen=True):
         check_array("tones", self.tones, "float32", (count, None), (0, 1000))
         check_array("bias", self.bias, float, (channels, 2))
         check_array("clipped", self.clipped, float, (channels,), (0, 1))
+        headroom = self.ceiling - self.typical
+        if min(headroom.min(), (self.typical - self.floor).min()) < -1e-3 or (
+            np.median(headroom, axis=2).max() > _MOST_HEADROOM_DB
+        ):
+            raise ValueError("the baseline's ceilings and floors do not enclose its levels closely")
 
-    def departure(self, levels: Float64s, regime: int, columns: slice) -> float:
-        """The most dB by which one of these levels lies outside its healthy range."""
-        above, below = levels - self.ceiling[regime], self.floor[regime] - levels
-        return float(max(above[:, columns].max(), below[:, columns].max()))
+    def running(self) -> list[int]:
+        return [i for i, regime in enumerate(self.regimes) if not regime.stopped]

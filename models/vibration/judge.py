@@ -1,186 +1,241 @@
-"""From one window of a waveform machine to its reading: state, scores and alarms."""
+"""From one window of a waveform machine to its evidence, and so to its reading and alarms."""
 
 import math
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle.model import Model
-from gearwarden.models.decision import damage
-from gearwarden.models.decision.alarms import AlarmBook, Rule, worst
-from gearwarden.models.decision.damage import DamageJudge, ScorerVerdict
-from gearwarden.models.events import Condition, Reading
+from gearwarden.models.decision.alarms import AlarmBook
+from gearwarden.models.decision.decide import Decision
+from gearwarden.models.decision.evidence import Evidence, Rise
+from gearwarden.models.decision.judge import AlarmJudge, observe_sensors
+from gearwarden.models.decision.policy import Policy
+from gearwarden.models.decision.prognosis import Prognoser
+from gearwarden.models.decision.wording import word_alarm
+from gearwarden.models.events import Condition, Prognosis, Reading
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.measure.features import CREST, KURTOSIS, STD, Measurement, Measurer
+from gearwarden.models.measure.features import Measurement, Measurer
 from gearwarden.models.measure.steps import Step, Stepper
-from gearwarden.models.measure.velocity import VelocityMeter
+from gearwarden.models.measure.trended import TrendMeter, diagnosis_values
 from gearwarden.models.measure.windows import Window
 from gearwarden.models.scorers.novelty import NoveltyScorer
-from gearwarden.models.state.operating import RegimeTracker, Situation, UntrainedTracker
-from gearwarden.models.state.sensors import SensorChecks
-from gearwarden.models.telemetry.judge import SlowValueJudge, beyond_limits
-from gearwarden.models.telemetry.sensors import missing_values
+from gearwarden.models.state.operation import Operation
+from gearwarden.models.state.sensors import SensorWatch
+from gearwarden.models.state.tracker import Situation, StateTracker
 from gearwarden.models.vibration import wording
+from gearwarden.models.vibration.investigation import Investigator
+from gearwarden.models.vibration.protection import WaveformLimits
+from gearwarden.models.vibration.rise import RiseMeter
 
-_UNSEEN = Rule("system", raise_after=20, clear_after=60)
-_CHANGE = Rule("machine", raise_after=120, clear_after=120)
-_CHANGE_DB = 2.0  # the scorers notice far less, which is not worth a person's time
-_LOST_SIGNAL = Rule("sensor", raise_after=30, clear_after=10)
-_TRENDED = {"rms": STD, "kurtosis": KURTOSIS, "crest_factor": CREST}
-_TRENDED_COLUMNS = np.array(list(_TRENDED.values()))
+ALARM = "vibration"
+_MOST_STEP_WEIGHT = 2.5  # of a long window
+_CHANGE_VOTES = 2
 
 
 class WaveformJudge:
-    def __init__(self, machine: Machine, model: Model | None, rate: float, book: AlarmBook) -> None:
-        self.measurer = measurer = Measurer(machine, rate)
-        plan = measurer.plan
-        baseline = model.baseline if model else None
-        self._baseline = baseline
-        self._book = book
-        self._stepper = Stepper(plan)
-        self._sensors = SensorChecks(measurer.channels, baseline)
-        self._velocity = VelocityMeter(machine, rate, plan.bin_hz, plan.bins)
-        self._tracker = (
-            RegimeTracker(baseline, plan, machine.operating_point)
-            if baseline
-            else UntrainedTracker(plan, machine.rpm)
-        )
-        self._damage = DamageJudge(measurer, baseline, book) if baseline else None
+    def __init__(
+        self,
+        machine: Machine,
+        model: Model | None,
+        rate: float,
+        book: AlarmBook,
+        policy: Policy,
+        relearning: Collection[str] = (),
+    ) -> None:
+        self.measurer = measurer = Measurer(machine, rate, model.measured_as() if model else None)
+        self._baseline = baseline = model.baseline if model else None
+        self._book, self._policy, self._relearning = book, policy, relearning
+        self._limits = model.limits() if model else {}
+        self._stepper = Stepper(measurer.plan)
+        self._sensors = SensorWatch(measurer, baseline, relearning)
+        self._tracker = StateTracker(measurer, baseline)
+        self._protection = WaveformLimits(measurer)
+        self._rise = RiseMeter(measurer)
+        self._investigator = Investigator(measurer, baseline)
         self._novelty = NoveltyScorer(model.novelty) if model and model.novelty else None
         self._lstm = model.lstm.start(machine) if model and model.lstm else None
-        self._limits = model.limits() if model else {}
-        self._slow = SlowValueJudge(machine, model.telemetry if model else None, book)
-        self._feature_names = measurer.feature_names("{name} on {channel}")
-        self._trend_names = [f"{c.name}.{name}" for c in measurer.channels for name in _TRENDED]
-        self._trended_metrics = [f"{pair.name}.mesh_prominence_db" for pair in machine.gear_pairs]
-        self._situation = Situation("unknown")
-        self._sensors_sound = True
+        self._alarm = AlarmJudge(ALARM, policy.vibration, policy, book, self._word)
+        self._wording = wording.RiseWording(measurer)
+        self._trends = TrendMeter(machine, measurer.plan)
+        self._prognoser = Prognoser()
+        self._step_weight = min(max(1.0, machine.window_seconds()), _MOST_STEP_WEIGHT)
+        self._settled_for = 0
+        self._seconds = 0.0  # since the last step
+        # What the last step showed, which holds for the short windows until the next.
+        self._situation = Situation(Operation("unknown", reason="Nothing has been measured yet."))
+        self._step: Step | None = None
+        self._decision = Decision()
+        self._sensor_trouble = ""
+        self._prognosis: Prognosis | None = None
+        self._scores: dict[str, float] = {}
+        self._diagnosed_values: dict[str, float] = {}
         self.last: Measurement | None = None
 
-    def catch_up(self) -> None:
-        if self._damage:
-            self._damage.investigator.catch_up()
+    @property
+    def operation(self) -> Operation:
+        return self._situation.operation
 
-    def judge(self, window: Window, reading: Reading) -> bool:
-        """Fill in the reading; True if the window completed a step."""
+    def catch_up(self) -> None:
+        if self._investigator.catch_up():
+            latest = self._investigator.latest
+            self._diagnosed_values = diagnosis_values(self.measurer.machine, latest)
+
+    def judge(self, window: Window, reading: Reading, seconds: float) -> bool:
+        """Fill in the reading, `seconds` after the last; True if the window completed a step."""
+        self._seconds += seconds
         self.catch_up()
         self.last = measurement = self.measurer.measure(window)
-        step = self._stepper.add(measurement)
-        velocities = self._velocity.rms(measurement.psd).tolist()
-        if step:
+        if step := self._stepper.add(measurement):
+            self._step = step
             clipped = self._sensors.screen(step)
             self._situation = self._tracker.update(step)
-            stopped = self._situation.state == "stopped"
-            self._sensors_sound = not self._sensors.observe(self._book, step, clipped, stopped)
-        situation = self._situation
-        judged = situation.state in ("running", "unseen")
-        verdict = self._score(measurement, judged)
-        if step and judged:
-            self._judge_step(step, clipped, velocities, verdict)
-        elif step and self._damage and situation.state == "settling":
-            self._damage.settle(step, situation, clipped)
-        if self._damage:
-            investigator = self._damage.investigator
-            if judged and self._sensors_sound:
-                seen = situation.regime if situation.state == "running" else None
-                investigator.add(window, measurement, situation.rpm, seen)
-            else:
-                investigator.interrupt()
-        self._fill(reading, measurement, velocities, verdict, judged)
-        if len(measurement.slow):
-            self._slow.judge(measurement.slow, reading, counts=step is not None)
+            unsound = self._check_sensors(step, clipped)
+        self._scores = self._score(measurement)
+        if step:
+            self._decide(step, clipped, unsound)
+        self._investigate(window, measurement, seconds)
+        self._fill(reading, measurement)
         return step is not None
 
-    def _score(self, measurement: Measurement, judged: bool) -> ScorerVerdict:
-        verdict = ScorerVerdict({}, self._limits)
-        novelty, regime = self._novelty, self._situation.regime
+    def _check_sensors(self, step: Step, clipped: Float64s) -> set[str]:
+        checks = self._sensors.check(step, clipped, self._situation)
+        observe_sensors(checks, self._book, self._policy)
+        faults = {name: fault for name, fault in checks.items() if fault}
+        serious = (fault.message for fault in faults.values() if fault.severity != "info")
+        self._sensor_trouble = next(serious, "")
+        return {*faults, *self._relearning}
+
+    def _score(self, measurement: Measurement) -> dict[str, float]:
+        novelty, operation = self._novelty, self.operation
         if novelty is None:
-            return verdict
-        if not judged or regime is None:
+            return {}
+        if not operation.judged or operation.regime is None:
             novelty.charts.reset()
-            return verdict
+            return {}
         row = self.measurer.row(measurement.indicators, measurement.powers)
-        if np.isfinite(row).all():
-            verdict.scores = novelty.score(row, regime)
-            verdict.votes = novelty.votes(verdict.scores)
+        scores = novelty.score(row, operation.regime) if np.isfinite(row).all() else {}
         if self._lstm and math.isfinite(share := self._lstm.score(measurement.samples)):
-            verdict.scores["lstm"] = share
-            verdict.knows_the_fault = self._sensors_sound and share > self._limits["lstm"]
-        return verdict
+            scores["lstm"] = share
+        return scores
 
-    def _judge_step(
-        self, step: Step, clipped: Float64s, velocities: list[float], verdict: ScorerVerdict
-    ) -> None:
-        book, situation = self._book, self._situation
-        absolute = self._absolute(step, clipped, velocities)
-        if self._damage is None:
-            book.observe(damage.ALARM, damage.RULE, absolute)
+    def _decide(self, step: Step, clipped: Float64s, unsound: set[str]) -> None:
+        operation, investigator = self.operation, self._investigator
+        breaches = self._protection.passed(step, self._seconds)
+        self._seconds = 0.0
+        rise = self._measure_rise(step, clipped)
+        if operation.state == "settling":
+            # Not judged yet, but the steps in which the machine proves steady will count.
+            self._settled_for, rise = self._settled_for + 1, None
+        if breaches and not self._baseline:
+            investigator.notice(float(step.levels[self._sensors.working, 0].max(initial=-999)))
+        evidence = Evidence(
+            operation=operation,
+            breaches=breaches,
+            unsound=unsound.union(bound.channel for bound in self._protection.unmeasured),
+            compared=bool(rise and rise.channels),
+            rise=rise,
+            defects=investigator.defects if operation.judged else (),
+            diagnosed=investigator.is_current,
+            steps=max(self._step_weight, min(self._settled_for - 1, self._policy.least_steps)),
+        )
+        self._decision = decision = self._alarm.judge(evidence)
+        if not operation.judged:
             return
-        self._damage.judge(step, situation, clipped, absolute, verdict)
-        if shaft := self.measurer.shaft.channel:
-            lost = situation.speed_signal_lost or not step.last.rpm_is_sensed
-            condition = wording.speed_signal_lost(shaft.name) if lost else None
-            book.observe(f"sensor.{shaft.name}", _LOST_SIGNAL, condition)
-        if load := self.measurer.load_channel:
-            condition = None if step.last.load is not None else missing_values(load)
-            book.observe(f"sensor.{load.name}", _LOST_SIGNAL, condition)
-        # An alarm on damage or on a sensor already says that things are not as they were.
-        if book.active_event(damage.ALARM) or not self._sensors_sound:
+        self._settled_for = 0
+        time, rise_db = self._book.time, decision.rise_db
+        known = self._situation.reference and self._situation.reference.known
+        if known and time is not None and rise_db is not None:
+            self._prognosis = self._prognoser.update(time, rise_db, self._policy.danger_db)
+        if self._baseline:
+            self._note_novelty(step)
+
+    def _measure_rise(self, step: Step, clipped: Float64s) -> Rise | None:
+        reference, meter, policy = self._situation.reference, self._rise, self._policy
+        if reference is None:
+            return None
+        channels = meter.update(step, reference, clipped, self._protection.negligible(step))
+        band_db = max((channel.band_db for channel in channels), default=0.0)
+        # A step that leaps ahead of the median starts the diagnosis in time for the alarm.
+        leaps = meter.leap_db > band_db + policy.warning_db
+        self._investigator.notice(max(0.0, meter.leap_db if leaps else band_db))
+        resembles = self._scores.get("lstm", -math.inf) > self._limits.get("lstm", math.inf)
+        return Rise(channels, meter.steps, resembles and not self._sensor_trouble)
+
+    def _investigate(self, window: Window, measurement: Measurement, seconds: float) -> None:
+        operation, baseline = self.operation, self._baseline
+        if not operation.judged or self._sensor_trouble:
+            self._investigator.interrupt()
             return
-        unseen = situation.state == "unseen"
-        book.observe("unseen_regime", _UNSEEN, wording.unseen(situation) if unseen else None)
+        regime, rpm = operation.regime, operation.rpm
+        if baseline and regime is not None and operation.state == "running":
+            rpm = rpm or baseline.regimes[regime].rpm
+        self._investigator.add(window, measurement, rpm, regime, seconds)
+
+    def _note_novelty(self, step: Step) -> None:
+        """The two alarms that only inform. Any other already says that things have changed."""
+        book, operation, policy = self._book, self.operation, self._policy
+        if book.active_event(ALARM) or self._sensor_trouble or self._relearning:
+            return
+        unseen = operation.state == "unseen"
+        condition = wording.unseen(operation) if unseen else None
+        book.observe("unseen_regime", "system", policy.unseen, condition)
         if not unseen:
-            book.observe("change", _CHANGE, self._change(step, verdict))
+            book.observe("change", "machine", policy.change, self._change(step))
 
-    def _change(self, step: Step, verdict: ScorerVerdict) -> Condition | None:
-        baseline, regime = self._baseline, self._situation.regime
-        if self._novelty is None or baseline is None or regime is None or (verdict.votes or 0) < 2:
+    def _change(self, step: Step) -> Condition | None:
+        novelty, reference = self._novelty, self._situation.reference
+        if not (novelty and reference and "osvm" in self._scores) or reference.floor is None:
             return None
-        if baseline.departure(step.levels, regime, self.measurer.plan.even) < _CHANGE_DB:
+        if novelty.votes(self._scores) < _CHANGE_VOTES:
             return None
-        if active := self._book.active_event("change"):
-            return Condition(active.severity, active.message, active.evidence)
-        most = np.argsort(-self._novelty.charts.contributions())[:3]
-        features = [self._feature_names[i] for i in most]
-        return wording.change(self._situation, features, verdict.context(self._situation))
+        even = self.measurer.plan.even
+        outside = np.maximum(step.levels - reference.ceiling, reference.floor - step.levels)
+        if outside[:, even].max() < self._policy.change_db:
+            return None
+        if self._book.active_event("change"):
+            return Condition("info", "")
+        names = self.measurer.feature_names("{name} on {channel}")
+        most = np.argsort(-novelty.charts.contributions())[:3]
+        return wording.change(self.operation, [names[i] for i in most], self._score_details())
 
-    def _absolute(self, step: Step, clipped: Float64s, velocities: list[float]) -> Condition | None:
-        """Limits that hold whatever the baseline was."""
-        found = None
-        zones = self._velocity.limits
-        for i, channel in enumerate(self.measurer.channels):
-            if not step.alive[i]:
-                continue
-            rms = float(step.last.indicators[i, STD])
-            found = worst(found, beyond_limits(channel, rms, " RMS"))
-            zone = self._velocity.zone(velocities[i])
-            if zones and zone in ("C", "D") and not clipped[i]:
-                limit = zones[2 if zone == "D" else 1]
-                over = wording.velocity(channel.name, velocities[i], zone, limit, self._situation)
-                found = worst(found, over)
-        return found
+    def _word(self, decision: Decision, evidence: Evidence, fault: str | None) -> Condition:
+        step, reference, rise = self._step, self._situation.reference, None
+        if decision.rise and step and reference:
+            excess = self._rise.excess
+            rise = self._wording.describe(decision, evidence.operation, step, reference, excess)
+        condition = word_alarm(decision, evidence, fault, rise)
+        return structs.replace(condition, evidence=condition.evidence | self._score_details())
 
-    def _fill(
-        self,
-        reading: Reading,
-        measurement: Measurement,
-        velocities: list[float],
-        verdict: ScorerVerdict,
-        judged: bool,
-    ) -> None:
-        situation = self._situation
-        reading.state, reading.rpm, reading.scores = situation.state, situation.rpm, verdict.scores
-        reading.regime = situation.regime if situation.state == "running" else None
-        trended = measurement.indicators.take(_TRENDED_COLUMNS, axis=1).ravel().tolist()
-        values = dict(zip(self._trend_names, trended, strict=True))
-        for channel, mm_s in zip(self.measurer.channels, velocities, strict=True):
-            values[f"{channel.name}.velocity_mm_s"] = mm_s
-        if measurement.load is not None:
-            values["load"] = measurement.load
-        if self._damage and judged and self._damage.rise_db is not None:
-            reading.scores["rise"] = self._damage.rise_db
-            reading.health, reading.prognosis = self._damage.health, self._damage.prognosis
-            reading.anomalous = self._damage.anomalous
-            metrics = self._damage.investigator.latest.metrics
-            values |= {name: metrics[name] for name in self._trended_metrics if name in metrics}
-        reading.values = {name: value for name, value in values.items() if math.isfinite(value)}
+    def _score_details(self) -> dict[str, Any]:
+        return {
+            "scores": {name: float(f"{value:.4g}") for name, value in self._scores.items()},
+            "limits": {name: float(f"{self._limits[name]:.4g}") for name in self._scores},
+        }
+
+    def _fill(self, reading: Reading, measurement: Measurement) -> None:
+        operation, decision = self.operation, self._decision
+        reading.scores = self._scores
+        reading.values = self._trends.values(measurement, operation.rpm)
+        reading.health = decision.health
+        reading.anomalous = decision.severity in ("warning", "danger")
+        if not self._baseline and self._investigator.defects:
+            reading.anomalous = any(defect.is_damage for defect in self._investigator.defects)
+        if operation.judged:
+            reading.values |= self._diagnosed_values
+        if decision.rise_db is not None:
+            reading.scores["rise"], reading.prognosis = decision.rise_db, self._prognosis
+        reading.doubt = self._doubt()
+
+    def _doubt(self) -> str:
+        if self._sensor_trouble or not self.operation.running:
+            return self._sensor_trouble
+        if self._relearning:
+            return f"Sensor {', '.join(self._relearning)} is being learned again."
+        if self._protection.unmeasured:
+            bound = self._protection.unmeasured[0]
+            return f"The limit on {bound.channel}'s {bound.subject} cannot be measured now."
+        return ""

@@ -1,121 +1,145 @@
-"""The sentences and evidence of alarms on vibration."""
+"""A rise in an analyst's words: which line or band, and its amplitude before and now."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from gearwarden.models.diagnosis.results import Finding
-from gearwarden.models.events import Condition, Severity
+from gearwarden.models.arrays import Float64s
+from gearwarden.models.decision.decide import Decision
+from gearwarden.models.decision.wording import amount, at_speed
+from gearwarden.models.events import Condition
+from gearwarden.models.machine.channel import MOTIONS
+from gearwarden.models.measure.bands import LINE_BINS
 from gearwarden.models.measure.features import Measurer
-from gearwarden.models.state.operating import Situation
-from gearwarden.models.vibration.rise import DANGER_DB, Rise
+from gearwarden.models.measure.gauges import gains
+from gearwarden.models.measure.steps import Step
+from gearwarden.models.measure.velocity import HIGH_HZ
+from gearwarden.models.state.operation import Operation
+from gearwarden.models.vibration.references import Reference
 
 _LISTED = 5
+_LINE_SHARE = 0.5  # of a band's power, in one peak, for the band to be called a line
+_MOST_HARMONICS = 10
 
 
-class Wording:
+class RiseWording:
     def __init__(self, measurer: Measurer) -> None:
-        self._channels = [channel.name for channel in measurer.channels]
+        self._channels, self._plan = measurer.channels, measurer.plan
         self._columns = measurer.plan.column_names()
-        machine = measurer.machine
-        parts = [f"bearing {bearing.name}" for bearing in machine.bearings]
-        parts += [f"gear pair {pair.name}" for pair in machine.gear_pairs]
-        self._suspects = ", ".join(parts) if 0 < len(parts) <= 3 else "bearings, gears"
+        self._lines = measurer.machine.lines()
+        self._suspects = "the load, the lubrication"
+        if measurer.machine.rotors:
+            self._suspects = "the flow and duty point, the suction side, the lubrication"
 
-    def rise(
+    def describe(
         self,
-        severity: Severity,
-        rise: Rise,
-        limit_db: float,
-        situation: Situation,
-        finding: Finding | None,
-        context: dict[str, Any],
-    ) -> Condition:
-        channel, where = self._channels[rise.channel], self._columns[rise.column]
-        limit = DANGER_DB if severity == "danger" else limit_db
-        # The score holds the overall level's support. A person is told the band's own excess, so
-        # here the support moves the limit instead.
-        excess = float(rise.excess[rise.channel, rise.column])
-        limit -= rise.db - excess
-        direction = "up" if rise.overall_db >= 0 else "down"
-        message = (
-            f"On {channel} the {where} is {excess:.1f} dB over its healthy range "
-            f"(limit {limit:.1f} dB){at_speed(situation)}; the overall level is {direction} "
-            f"{abs(rise.overall_db):.1f} dB."
+        decision: Decision,
+        operation: Operation,
+        step: Step,
+        reference: Reference,
+        excess: Float64s,
+    ) -> tuple[str, str, dict[str, Any]]:
+        rise = decision.rise
+        assert rise and decision.value is not None
+        row = next(i for i, channel in enumerate(self._channels) if channel.name == rise.channel)
+        channel = self._channels[row]
+        moves = channel.quantity in MOTIONS or not channel.quantity
+        what = "Vibration" if moves else f"The ripple of the {channel.quantity}"
+        change = "kept growing" if decision.rule == "growing" else "risen"
+        impacts = ", with impacts" * (decision.rule == "impacts")
+        unnamed = (
+            f"{what} on {channel.name} has {change}{impacts}, and no single part stands out. Check "
+            f"{self._suspects}, and the mounting of the machine and of the sensor."
         )
-        if severity == "info" and finding:
-            message = f"Early sign, with no need to act yet{at_speed(situation)}."
-        if finding:
-            message += f" {finding.message} {finding.advice}"
-        else:
-            if rise.reshaped:
-                message += " Much of the spectrum has fallen away at the same time."
-            message += (
-                f" No single part stands out. Check {self._suspects}, lubrication and the "
-                f"mounting of the machine and of sensor {channel}."
-            )
-        evidence = {
-            "channel": channel,
-            "where": where,
-            "rise_db": round(excess, 1),
-            "limit_db": round(limit, 1),
-            "overall_db": round(rise.overall_db, 1),
-            "rises": self._largest(rise),
-            "fault": finding and finding.fault,
-            "part": finding and finding.part,
+        where, hz, unit = self._place(step, row, rise.column, operation.rpm)
+        gain = gains(channel.unit, unit, np.array([hz])).item()
+        # The healthy level is the band's, so for a line it is an upper bound.
+        before = gain * 10 ** (reference.typical.item(row, rise.column) / 20)
+        now = gain * 10 ** (step.levels.item(row, rise.column) / 20)
+        usual, rms = (
+            10 ** (levels.item(row, 0) / 20) for levels in (reference.typical, step.levels)
+        )
+        figures = (
+            f"On {channel.name}{at_speed(operation)}, {where} went from {amount(before, unit)} to "
+            f"{amount(now, unit)}, and the overall level from {amount(usual, channel.unit)} to "
+            f"{amount(rms, channel.unit)}."
+            + " Much of the spectrum has fallen away at the same time." * rise.reshaped
+            + f" That scores {decision.value:.1f} dB (limit {decision.limit:g} dB)."
+        )
+        details = {
+            "where": self._columns[rise.column],
+            "hz": round(hz, 2),
+            "before": float(f"{before:.4g}"),
+            "now": float(f"{now:.4g}"),
+            "unit": unit,
+            "rise_db": round(decision.value, 1),
+            "limit_db": decision.limit,
+            "band_db": round(rise.band_db, 1),
+            "overall_db": round(rise.usual_db, 1),
+            "rises": self._largest(excess),
         }
-        return Condition(severity, message, evidence | context)
+        return unnamed, figures, details
 
-    def _largest(self, rise: Rise) -> list[dict[str, Any]]:
-        order = np.argsort(-rise.excess, axis=None)[:_LISTED]
-        places = (divmod(int(flat), len(self._columns)) for flat in order)
+    def _place(
+        self, step: Step, row: int, column: int, rpm: float | None
+    ) -> tuple[str, float, str]:
+        """Words for what has risen, its frequency, and the unit in which an analyst reads it."""
+        plan, channel = self._plan, self._channels[row]
+        if column >= plan.first_line:
+            line = plan.lines[column - plan.first_line]
+            hz = line.order * (rpm or 0) / 60
+            return f"the {line.name} line ({hz:.1f} Hz, {line.order:.2f}x)", hz, channel.unit
+        low, high = plan.band_limits_hz()[column].tolist()
+        first = math.ceil(low / plan.bin_hz)
+        powers = step.psd[row, first : math.floor(high / plan.bin_hz) + 1].astype(float)
+        peak = int(powers.argmax())
+        lobe = np.arange(max(0, peak - 1), min(len(powers), peak + 2))
+        is_line = powers[lobe].sum() > _LINE_SHARE * powers.sum() and len(powers) > len(lobe)
+        bins = lobe if is_line else np.arange(len(powers))
+        hz = float(np.average(first + bins, weights=powers[bins] + 1e-300)) * plan.bin_hz
+        unit = "mm/s" if channel.quantity in MOTIONS and high <= HIGH_HZ else channel.unit
+        if not is_line:
+            return f"the {self._columns[column]}", hz, unit
+        named = f" ({60 * hz / rpm:.2f}x{self._name(hz, rpm)})" if rpm else ""
+        return f"the line at {hz:.1f} Hz{named}", hz, unit
+
+    def _name(self, hz: float, rpm: float) -> str:
+        """The forcing line of which this is the lowest harmonic."""
+        slack = self._plan.bin_hz / LINE_BINS / 2
+        for harmonic in range(1, _MOST_HARMONICS + 1):
+            for line in self._lines:
+                low, high = line.span_hz(rpm, harmonic)
+                if not line.fault and low - slack <= hz <= high + slack:
+                    return f", {f'{harmonic} x ' * (harmonic > 1)}{line.name}"
+        return ""
+
+    def _largest(self, excess: Float64s) -> list[dict[str, Any]]:
+        order = np.argsort(-excess, axis=None)[:_LISTED]
         return [
             {
-                "channel": self._channels[channel],
+                "channel": self._channels[channel].name,
                 "where": self._columns[column],
-                "db": round(float(rise.excess[channel, column]), 1),
+                "db": round(excess.item(channel, column), 1),
             }
-            for channel, column in places
-            if rise.excess[channel, column] > 0
+            for channel, column in (divmod(int(flat), len(self._columns)) for flat in order)
+            if excess[channel, column] > 0
         ]
 
 
-def at_speed(situation: Situation) -> str:
-    speed = f" at {situation.rpm:.0f} rpm" if situation.rpm else ""
-    return speed + (" in an unseen regime" if situation.state == "unseen" else "")
-
-
-def unseen(situation: Situation) -> Condition:
+def unseen(operation: Operation) -> Condition:
     return Condition(
         "info",
-        f"Training never saw this regime: {situation.unseen_because}. Only large rises raise an "
-        "alarm here. If this is normal running, train again with recordings of it.",
-        {"rpm": situation.rpm and round(situation.rpm, 1), "nearest_regime": situation.regime},
+        f"{operation.reason} Only damage and large rises raise an alarm here. If this is normal "
+        "running, accept it, or train with recordings of it and --extend.",
+        {"rpm": operation.rpm and round(operation.rpm, 1), "nearest_regime": operation.regime},
     )
 
 
-def change(situation: Situation, features: list[str], context: dict[str, Any]) -> Condition:
+def change(operation: Operation, features: list[str], scores: dict[str, Any]) -> Condition:
     return Condition(
         "info",
-        f"The signal has changed{at_speed(situation)}, most in {', '.join(features)}, but "
-        "not as damage would change it. Run-in, temperature and load do this. No need to act.",
-        {"features": features} | context,
-    )
-
-
-def speed_signal_lost(channel: str) -> Condition:
-    return Condition(
-        "warning",
-        f"Sensor {channel} shows no speed while the machine vibrates as if running. Check the "
-        "sensor, its gap and its cable.",
-        {"fault": "flat_line", "channel": channel},
-    )
-
-
-def velocity(channel: str, mm_s: float, zone: str, limit: float, situation: Situation) -> Condition:
-    return Condition(
-        "danger" if zone == "D" else "warning",
-        f"Velocity on {channel} is {mm_s:.1f} mm/s RMS{at_speed(situation)}, in ISO 20816-3 zone "
-        f"{zone} (above {limit:g} mm/s). Check balance, alignment and the holding-down bolts.",
-        {"channel": channel, "velocity_mm_s": round(mm_s, 2), "zone": zone, "limit": limit},
+        f"The signal has changed{at_speed(operation)}, most in {', '.join(features)}, but not as "
+        "damage would change it. Run-in, temperature and load do this. No need to act.",
+        {"layer": "condition", "features": features, "regime": operation.regime} | scores,
     )

@@ -53,8 +53,8 @@ def test_wrong_answers_to_the_test_vectors_are_refused(members):
 
 
 def test_a_later_format_is_refused_by_name(members):
-    with pytest.raises(InputError, match="format 2"):
-        decode_bundle(edited(members, lambda manifest: manifest.update(format=2)), "m")
+    with pytest.raises(InputError, match="format 3"):
+        decode_bundle(edited(members, lambda manifest: manifest.update(format=3)), "m")
 
 
 def test_pickles_and_oversized_files_are_refused(members):
@@ -98,7 +98,26 @@ def damaged(members, random):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("change", [100, 1, -100])
+def test_altered_ceilings_are_refused(members, change):
+    name = json.loads(members["manifest.json"])["model"]["baseline"]["ceiling"]
+    altered = members | {name: npy(np.load(io.BytesIO(members[name])) + change)}
+    with pytest.raises(InputError, match="cannot be used"):
+        decode_bundle(packed(altered), "m")
+    if abs(change) > 1:
+        with pytest.raises(InputError, match="ceilings"):
+            decode_bundle(packed(without_digest(altered)), "m")
+
+
+def without_digest(members):
+    """As format 1, which had none, so that the checks behind it are reached."""
+    manifest = json.loads(members["manifest.json"]) | {"format": 1}
+    kept = {name: data for name, data in members.items() if name != "sha256"}
+    return kept | {"manifest.json": json.dumps(manifest).encode()}
+
+
 def test_a_damaged_bundle_is_refused_or_runs(members):
+    members = without_digest(members)
     random, samples, refused = np.random.default_rng(0), signal(PLANT[0], 3), 0
     for _ in range(400):
         try:

@@ -106,7 +106,7 @@ def test_an_input_is_never_overwritten(run, tmp_path):
     [
         ("colour = 1", "channel 1: unknown key `colour`"),
         ('[[channel]]\nname = "A1"\nunit = ""', "more than one channel"),
-        ('[[bearing]]\nname = "b"', "bearing 1: give elements"),
+        ('[[bearing]]\nname = "b"\nelements = 9', "bearing 1: give elements"),
         ('[[gear_pair]]\nname = "g"\nteeth = [1, 2]\nshaft = "x"', "shaft 'x' is not one of input"),
         ('high = "3"', "a number, without quotes"),
         ("high = “3”", "\\u201c"),

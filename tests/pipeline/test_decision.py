@@ -54,7 +54,8 @@ def test_a_repair_clears_the_alarm(model, watch):
 def test_an_intermittent_fault_does_not_flood(model, watch):
     bad, good = signal(GEARBOX, 10, GROSS), signal(GEARBOX, 30)
     _, events = watch(model, *[bad, good] * 15)
-    assert 1 <= len(call_outs(events)) <= 3
+    assert 1 <= [event.severity for event in call_outs(events)].count("warning") <= 2
+    assert len(call_outs(events)) <= 4
 
 
 def test_snapshots_keep_their_persistence(model, watch):

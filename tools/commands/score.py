@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from gearwarden.models.decision.verdict import give_verdict
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Event, Reading, iso_time
 from gearwarden.models.spreadsheet import as_text
@@ -20,7 +21,7 @@ Readings = Iterator[tuple[Path, Reading]]
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, metavar="MODEL.gwm")
     parser.add_argument(
-        "recordings", type=Path, nargs="+", metavar="RECORDING", help="files or folders, in order"
+        "recordings", type=Path, nargs="+", metavar="RECORDING", help="files or folders"
     )
     parser.add_argument("--json", action="store_true", help="print each event as a line of JSON")
     parser.add_argument(
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     from gearwarden.tools.analysis.scoring import score_recordings
 
     if args.scores:
-        check_output(args.scores, [args.model, *args.recordings])
+        check_output(args.scores, [args.model, args.machine, *args.recordings])
     model = load_bundle(args.model)
     machine = load_machine(args.machine) if args.machine else None
     damaged: list[InputError] = []
@@ -100,12 +101,14 @@ class _Tally:
         self._anomalous = 0
         self._call_outs = 0
         self._active: dict[str, Event] = {}
+        self._last: Reading | None = None
         self._last_judged: Reading | None = None
 
     def add(self, path: Path, reading: Reading) -> None:
         self.states[reading.state] += 1
         self._files.add(path)
         self._anomalous += reading.anomalous
+        self._last = reading
         if reading.health is not None:
             self._last_judged = reading
         for event in reading.events:
@@ -125,14 +128,17 @@ class _Tally:
                     f"If the trend holds, danger is {ahead.expected / 3600:.3g} h away "
                     f"({ahead.earliest / 3600:.3g} to {ahead.latest / 3600:.3g} h)."
                 )
-        active = [e for e in self._active.values() if e.event != "clear" and e.severity != "info"]
-        if active:
-            listed = ", ".join(f"{event.alarm} ({event.severity})" for event in active)
-            return [*lines, f"Verdict: alarm. Still active: {listed}."]
-        if last and last.anomalous:
-            return [*lines, "Verdict: no alarm yet, but the recording ends anomalous. Record more."]
-        if self._call_outs:
-            return [*lines, "Verdict: alarms were raised, and have cleared."]
-        if last is None:
-            return [*lines, "Verdict: none, since the machine never ran steadily."]
-        return [*lines, "Verdict: no alarm."]
+        return [*lines, f"Verdict: {self._verdict()}"]
+
+    def _verdict(self) -> str:
+        active = [event for event in self._active.values() if event.event != "clear"]
+        verdict = give_verdict(self._last, active)
+        calling = ", ".join(f"{e.alarm} ({e.severity})" for e in active if e.severity != "info")
+        if calling:
+            unjudged = " The machine is not judged." * (verdict.standing == "not_judged")
+            return f"alarm. Still active: {calling}.{unjudged}"
+        if verdict.standing == "healthy":
+            return "alarms were raised, and have cleared." if self._call_outs else "no alarm."
+        if verdict.standing == "suspect":
+            return f"no alarm yet, but the recording ends anomalous. {verdict.reason}"
+        return f"{verdict.standing.replace('_', ' ')} at the end. {verdict.reason}"

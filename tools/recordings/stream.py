@@ -56,6 +56,11 @@ class Recording:
     _conversions: list[tuple[float, float]]
     _timing: Timing
 
+    @property
+    def is_ours(self) -> bool:
+        """Whether we wrote it, with the rate that was measured then."""
+        return self._contents.is_ours
+
     def blocks(self) -> Iterator[Block]:
         """Reads the file from its start, a few megabytes at a time. No block is empty."""
         if self.sample_rate is None:

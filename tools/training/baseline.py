@@ -4,17 +4,25 @@ import numpy as np
 from msgspec import structs
 
 from gearwarden.models.arrays import Float32s, Float64s, Int64s
-from gearwarden.models.bundle.model import RATE_TOLERANCE
+from gearwarden.models.decision.evidence import DAMAGE
+from gearwarden.models.decision.policy import POLICY
+from gearwarden.models.diagnosis.results import Diagnosis
 from gearwarden.models.errors import InputError
 from gearwarden.models.measure.bands import BandPlan, decibels
 from gearwarden.models.measure.tones import KnownTones, ToneScale, compare_tones
-from gearwarden.models.state.operating import STOP_DROP_DB, is_bare_noise
-from gearwarden.models.vibration.baseline import Baseline, Regime
+from gearwarden.models.state.stops import stopped_regimes
+from gearwarden.models.vibration.baseline import SAME_SPEED, Baseline, Regime
 from gearwarden.tools.training.observations import Observation, Observations
-from gearwarden.tools.training.regimes import LEAST_STEPS, label_regimes, sensed_stops, smoothed
+from gearwarden.tools.training.regimes import (
+    LEAST_STEPS,
+    agreed_speed,
+    label_regimes,
+    signalled_stops,
+    smoothed,
+)
 
-_SURE_STOP_DB = 20.0  # a gap that no change of speed or load between neighbours explains
 _KNOCK_DB = 6.0
+_KURTOSIS_SPREAD = 1.2
 _LOAD_MARGIN = 0.05
 _TRACKED_SHARE = 0.8
 
@@ -23,7 +31,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     """The baseline, and the regime of each step."""
     steps, plan, machine = found.steps, found.measurer.plan, found.measurer.machine
     levels = np.array([step.levels for step in steps])
-    standing = sensed_stops(steps, machine.rpm)
+    standing = signalled_stops(steps)
     labels = label_regimes(steps, levels[:, :, plan.even].reshape(len(steps), -1), standing)
     masks = [labels == label for label in range(labels.max() + 1)]
     if all(standing[mask].all() for mask in masks):
@@ -38,10 +46,10 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     ).astype(float)
     scale = ToneScale(plan.bins)
     tones = np.array([scale.profile(psd) for psd in spectra])
-    if any(step.rpm_is_sensed for step in steps):
+    if any(step.signalled is not None for step in steps):
         stopped = [bool(standing[mask].all()) for mask in masks]
     else:
-        stopped = _stops_by_level(typical, tones, plan)
+        stopped = stopped_regimes(typical, tones, [bool(agreed_speed(g)) for g in members], plan)
     highest_load = max(abs(step.load or 0) for step in steps)
     regimes = [_regime(*pair, highest_load) for pair in zip(members, stopped, strict=True)]
     means = np.array([step.means for step in steps])
@@ -51,17 +59,18 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
         for key, strength in diagnosis.strengths.items():
             strengths[key] = max(strength, strengths.get(key, strength))
     baseline = Baseline(
-        regimes=_with_metrics(_with_speeds(regimes, tones, machine.rpm)),
+        regimes=_with_metrics(_with_speeds(regimes, tones)),
         typical=np.ascontiguousarray(typical),
         ceiling=ceiling + np.array([_speed_allowance(psd, plan) for psd in spectra]),
         floor=np.ascontiguousarray(floor),
-        kurtosis=np.array([np.percentile([s.kurtosis for s in g], 90, axis=0) for g in members]),
+        kurtosis=np.array([_kurtosis_ceiling(g) for g in members]),
         tones=tones,
         bias=np.ascontiguousarray(np.percentile(means, [0.5, 99.5], axis=0).T),
         clipped=np.percentile([step.clipped for step in steps], 90, axis=0),
         flat_at_rest=found.left_out["flat"] >= max(LEAST_STEPS, 0.05 * len(steps)),
         strengths={key: value for key, value in strengths.items() if np.isfinite(value)},
         named=tuple(sorted({f.key for diagnosis in diagnoses for f in diagnosis.findings})),
+        defects=_lasting_defects(diagnoses),
     )
     return baseline, labels
 
@@ -78,26 +87,16 @@ def _speed_allowance(psd: Float32s, plan: BandPlan) -> Float64s:
     bins = np.arange(plan.bins + 1)
     below = np.pad(np.cumsum(psd, axis=1, dtype=float), ((0, 0), (1, 0)))
     levels = []
-    for ratio in 1 + RATE_TOLERANCE * np.array([0, -1, -0.5, 0.5, 1]):
+    for ratio in 1 + SAME_SPEED * np.array([0, -1, -0.5, 0.5, 1]):
         moved = np.diff([np.interp((bins - 0.5) / ratio + 0.5, bins, row) for row in below])
         levels.append(decibels(plan.powers(np.maximum(moved, 0), None)))
     return np.asarray(np.max(levels, axis=0) - levels[0])
 
 
-def _stops_by_level(typical: Float64s, tones: Float32s, plan: BandPlan) -> list[bool]:
-    """A stop is far quieter than running, and either featureless or beyond a wide gap.
-
-    But where a louder regime's tones come back at lower frequencies, it is slow running.
-    """
-    overall = typical[:, :, 0]
-    stopped = []
-    for i in range(len(typical) - 1):
-        drops = (overall[i + 1 :] - overall[i]).max(axis=1)
-        featureless = is_bare_noise(typical[i, :, plan.even], tones[i])
-        quiet = drops.min() >= _SURE_STOP_DB or (featureless and drops.max() >= STOP_DROP_DB)
-        _, ratio = compare_tones([KnownTones(louder) for louder in tones[i + 1 :]], tones[i])
-        stopped.append(bool(quiet) and (ratio or 1) >= 1)
-    return [*stopped, False]
+def _kurtosis_ceiling(steps: list[Observation]) -> Float64s:
+    """Of the steps without knocks, however many have them."""
+    usual, high = np.percentile([step.kurtosis for step in steps], [50, 90], axis=0)
+    return np.asarray(np.minimum(high, _KURTOSIS_SPREAD * usual))
 
 
 def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Regime:
@@ -114,8 +113,8 @@ def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Reg
     return Regime(
         stopped=stopped,
         steps=len(steps),
-        rpm=float(np.median(speeds)) if 2 * len(speeds) > len(steps) and not stopped else None,
-        rpm_range=(min(sensed) * (1 - RATE_TOLERANCE), max(sensed) * (1 + RATE_TOLERANCE))
+        rpm=None if stopped else agreed_speed(steps),
+        rpm_range=(min(sensed) * (1 - SAME_SPEED), max(sensed) * (1 + SAME_SPEED))
         if sensed
         else None,
         load_range=(min(loads) - margin, max(loads) + margin) if loads else None,
@@ -124,19 +123,33 @@ def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Reg
     )
 
 
-def _with_speeds(regimes: list[Regime], tones: Float32s, nominal: float | None) -> list[Regime]:
-    """Where no speed was found near the nominal one, work it out from a regime that has one."""
+def _with_speeds(regimes: list[Regime], tones: Float32s) -> list[Regime]:
+    """Where the signal confirmed no speed, the tones may show it from a regime that has one."""
     known = [i for i, regime in enumerate(regimes) if regime.rpm]
     completed = []
     for i, regime in enumerate(regimes):
-        if not (regime.rpm or regime.stopped):
-            rpm = nominal
-            if known:
-                matches, ratio = compare_tones([KnownTones(tones[k]) for k in known], tones[i])
-                rpm = (regimes[known[matches[0]]].rpm or 0) * (ratio or 0) or nominal
-            regime = structs.replace(regime, rpm=rpm)
+        if known and not (regime.rpm or regime.stopped):
+            matches, ratio = compare_tones([KnownTones(tones[k]) for k in known], tones[i])
+            speeds = [regimes[known[k]].rpm or 0.0 for k in matches]
+            if ratio and max(speeds) < (1 + 2 * SAME_SPEED) * min(speeds):
+                regime = structs.replace(regime, rpm=speeds[0] * ratio)
         completed.append(regime)
     return completed
+
+
+def _lasting_defects(diagnoses: list[Diagnosis]) -> tuple[str, ...]:
+    """The damage that the last third still shows, about as strongly as ever, in words."""
+    late = diagnoses[-max(1, len(diagnoses) // 3) :]
+    words = {}
+    for finding in (f for diagnosis in late for f in diagnosis.findings if f.fault in DAMAGE):
+        early, lately = (
+            [f.strength for diagnosis in part for f in diagnosis.findings if f.key == finding.key]
+            for part in (diagnoses[: len(late)], late)
+        )
+        faded = early and np.median(lately) < np.median(early) - POLICY.defect_fading_db
+        if 2 * len(lately) >= len(late) and not faded:
+            words[finding.key] = finding.message
+    return tuple(words.values())
 
 
 def _with_metrics(regimes: list[Regime]) -> tuple[Regime, ...]:

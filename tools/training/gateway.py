@@ -23,7 +23,7 @@ def run_job(job: TrainingJob) -> TrainingResult:
         old = decode_bundle(job.extend, "the model in use")
         # The run-in that `skip` leaves out was the first recordings', not these.
         machine = replace(machine, training=replace(machine.training, skip=0.0))
-        model = train(machine, recordings, extend=old, relearn=job.relearn)  # type: ignore
+        model = train(machine, recordings, extend=old, relearn=job.relearn)
         new = tuple(defect for defect in _defects(model) if defect not in _defects(old))
         return Trained(encode_bundle(model), new)
     except InputError as error:

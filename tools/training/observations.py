@@ -1,5 +1,6 @@
 """One pass over the healthy recordings, keeping a bounded, even sample of what was measured."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,12 +14,14 @@ from gearwarden.models.machine.description import Machine
 from gearwarden.models.measure.features import KURTOSIS, MEAN, Measurer
 from gearwarden.models.measure.steps import Step, Stepper
 from gearwarden.models.measure.windows import Window, Windower, window_length
-from gearwarden.models.state.operating import STEADY_SPEED, STOP_SPEED_SHARE
+from gearwarden.models.state.signals import signals_running, speed_jumped
 from gearwarden.models.vibration.investigation import Investigator
 from gearwarden.tools.recordings.history import read_history
 
 _MOST_VALUES = 15_000_000  # of levels and features; about ten hours of four channels
 _MOST_SPECTRUM_VALUES = 25_000_000
+_MOST_EXAMPLE_VALUES = 6_000_000
+_MOST_DIAGNOSED_RECORDINGS = 64  # each of the first may be the only one of its duty
 _MOST_SPECTRA = 1200
 _BLOCK_STEPS = 64  # thinned by whole blocks, so that neighbours stay neighbours
 
@@ -39,6 +42,7 @@ class Observation:
     rpm: float | None
     rpm_is_sensed: bool
     load: float | None
+    signalled: bool | None  # whether the run or speed signal says that it runs
     psd: Float32s | None
     diagnosis: Diagnosis | None
 
@@ -81,8 +85,9 @@ class TrainingWindows:
                     yield window
 
 
-def observe(machine: Machine, rate: float, paths: Sequence[Path]) -> Observations:
-    collector = _Collector(Measurer(machine, rate))
+def observe(measurer: Measurer, paths: Sequence[Path]) -> Observations:
+    machine, rate = measurer.machine, measurer.plan.rate
+    collector = _Collector(measurer)
     windows = TrainingWindows(machine, rate, paths, "measuring", machine.training.skip)
     for window in windows:
         collector.add(window)
@@ -100,18 +105,30 @@ class _Collector:
         plan = measurer.plan
         spectrum = plan.bins * len(measurer.channels)
         self._most_spectra = min(_MOST_SPECTRA, max(32, _MOST_SPECTRUM_VALUES // spectrum))
+        self._most_examples = min(
+            128, max(12, _MOST_EXAMPLE_VALUES // (plan.length * len(measurer.channels)))
+        )
         self._rows: list[Float64s] = []
         self._slow_rows: list[Float64s] = []
         self._diagnosis: Diagnosis | None = None
         self._rpm: float | None = None
+        self._working_rpm = min(measurer.machine.speed_span() or [0.0])
         self._count = self._run = self._spectra = self._values = 0
         self._block_stride = self._spectrum_stride = self._example_stride = 1
-        self._offered = 0
+        self._offered = self._recordings = 0
 
     def add(self, window: Window) -> None:
+        if window.after_gap:
+            self._end_recording()
         measurement = self._measurer.measure(window)
         self._rows.append(self._measurer.row(measurement.indicators, measurement.powers))
         self._slow_rows.append(measurement.slow)
+        if 0 < (power := measurement.powers[:, 0].sum()) < np.inf:
+            # Each change of level may be a regime of its own, which wants its own diagnosis.
+            self._investigator.notice(10 * math.log10(power))
+        if window.after_gap and self._recordings < _MOST_DIAGNOSED_RECORDINGS:
+            self._recordings += 1
+            self._investigator.hurry()
         self._investigator.add(window, measurement, measurement.rpm)
         if self._investigator.catch_up():
             self._diagnosis = self._investigator.latest
@@ -121,17 +138,20 @@ class _Collector:
                 self._investigator.interrupt()
                 self._run += 1
             else:
-                # Each change of level may be a regime of its own, which wants its own diagnosis.
-                self._investigator.notice(float(step.levels[:, 0].mean()))
                 self._keep(step)
             self._rows, self._slow_rows, self._diagnosis = [], [], None
 
     def finish(self) -> None:
         """Recordings too short for a full diagnosis still get one."""
+        self._end_recording()
         steps = self.found.steps
         undiagnosed = steps and not any(step.diagnosis for step in steps)
         if undiagnosed and self._investigator.catch_up(even_if_short=True):
             steps[-1].diagnosis = self._investigator.latest
+
+    def _end_recording(self) -> None:
+        if self._investigator.end_recording() and self.found.steps:
+            self.found.steps[-1].diagnosis = self._investigator.latest
 
     def _unfit(self, step: Step) -> str | None:
         last, machine = step.last, self._measurer.machine
@@ -141,12 +161,8 @@ class _Collector:
                 self.found.dead_steps[channel.name] += not alive
             silent = np.isfinite(step.levels).all() and not step.alive.any()
             return "flat" if silent else "a sensor fault"
-        moving = self._rpm and before and abs(self._rpm / before - 1) > STEADY_SPEED
-        if (
-            moving
-            and not step.after_gap
-            and (self._rpm or 0) > STOP_SPEED_SHARE * (machine.rpm or 0)
-        ):
+        running = signals_running(last, self._working_rpm)
+        if running and not step.after_gap and speed_jumped(self._rpm, before):
             return "changing speed"
         if not machine.operating_point.holds(last.rpm or machine.rpm, last.load):
             return "outside the operating point"
@@ -175,6 +191,7 @@ class _Collector:
                 last.rpm,
                 last.rpm_is_sensed,
                 last.load,
+                signals_running(last, self._working_rpm),
                 step.psd.astype(np.float32) if with_spectrum else None,
                 self._diagnosis,
             )
@@ -196,6 +213,6 @@ class _Collector:
             for step in [step for step in found.steps if step.psd is not None][1::2]:
                 step.psd = None
                 self._spectra -= 1
-        if len(found.examples) > 12:
+        if len(found.examples) > self._most_examples:
             self._example_stride *= 2
             found.examples = dict(list(found.examples.items())[::2])

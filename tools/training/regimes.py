@@ -8,23 +8,27 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.ndimage import median_filter
 
 from gearwarden.models.arrays import Float32s, Float64s, Floats, Int64s
-from gearwarden.models.state.operating import STOP_SPEED_SHARE
+from gearwarden.models.state.signals import STOP_SPEED_SHARE
 from gearwarden.models.vibration.baseline import MAX_REGIMES
 from gearwarden.models.vibration.rise import SMOOTHING_STEPS
 from gearwarden.tools.training.observations import Observation
 
 LEAST_STEPS = 8
+_LEAST_CHOSEN_STEPS = 3
 LEFT_OUT = -1
 SPEED_SPAN = 0.04
 LOAD_SPAN = 0.15  # of the highest load
 _APART_DB = 4.0  # on average over all bands; run-in and warm-up move them less
 _HOP_DB = 10.0
 _REACH = 1.25
+_TRACED = 0.9
 
 
-def sensed_stops(steps: list[Observation], nominal_rpm: float | None) -> NDArray[np.bool_]:
+def signalled_stops(steps: list[Observation]) -> NDArray[np.bool_]:
+    """By the run or speed signal. Where no speed is stated, the fastest seen is the measure."""
     speeds = np.array([s.rpm if s.rpm_is_sensed else np.nan for s in steps], float)
-    return np.asarray(speeds <= STOP_SPEED_SHARE * (nominal_rpm or np.nan_to_num(speeds).max()))
+    crawling = speeds <= STOP_SPEED_SHARE * np.nan_to_num(speeds).max()
+    return np.asarray(crawling | [step.signalled is False for step in steps])
 
 
 def label_regimes(steps: list[Observation], bands: Float32s, standing: NDArray[np.bool_]) -> Int64s:
@@ -32,13 +36,16 @@ def label_regimes(steps: list[Observation], bands: Float32s, standing: NDArray[n
     # Only steps that kept their spectrum found a regime; the rest join one.
     founders = np.array([step.psd is not None for step in steps])
     bands = _without_knocks(bands)
+    chosen = _in_short_recordings(steps)
     points = _operating_points(steps, standing)
-    groups = _cluster(points, founders, "complete", _points_apart)
+    groups = _cluster(points, founders, chosen, "complete", _points_apart)
     groups[_in_ramps(steps, bands)] = LEFT_OUT
     labels = np.full(len(steps), LEFT_OUT)
     for group in np.unique(groups[groups != LEFT_OUT]):
         members = np.flatnonzero(groups == group)
-        found = _cluster(bands[members], founders[members], "average", _spectra_apart)
+        found = _cluster(
+            bands[members], founders[members], chosen[members], "average", _spectra_apart
+        )
         if (found == LEFT_OUT).all() and len(members) >= LEAST_STEPS:
             found[:] = 0
         labels[members] = np.where(found == LEFT_OUT, LEFT_OUT, found + labels.max() + 1)
@@ -54,6 +61,13 @@ def label_regimes(steps: list[Observation], bands: Float32s, standing: NDArray[n
 def smoothed(levels: Float32s) -> Float32s:
     """The running median over steps, as the alarm takes it."""
     return np.asarray(median_filter(levels, SMOOTHING_STEPS, mode="mirror", axes=0))
+
+
+def _in_short_recordings(steps: list[Observation]) -> NDArray[np.bool_]:
+    """A few seconds that someone recorded on their own show a duty, not a passing moment."""
+    recordings = np.cumsum([step.after_gap for step in steps])
+    lengths = np.bincount(recordings)[recordings]
+    return np.asarray((lengths >= _LEAST_CHOSEN_STEPS) & (lengths < LEAST_STEPS))
 
 
 def _without_knocks(bands: Float32s) -> Float32s:
@@ -76,13 +90,44 @@ def _in_ramps(steps: list[Observation], bands: Float32s) -> NDArray[np.bool_]:
 
 def _operating_points(steps: list[Observation], standing: NDArray[np.bool_]) -> Float64s:
     """Speed and load, in units of one regime's width."""
-    speeds = np.array([s.rpm if s.rpm_is_sensed and s.rpm else 1.0 for s in steps])
+    speeds = _speeds(steps)
     loads = np.array([s.load or 0.0 for s in steps])
     points = np.stack(
         (np.log(speeds) / SPEED_SPAN, loads / (LOAD_SPAN * np.abs(loads).max() or 1.0)), axis=1
     )
     points[standing] = -1000
     return points
+
+
+def _speeds(steps: list[Observation]) -> Float64s:
+    """Each step's rpm, or 1 where it is not known well enough to sort steps by."""
+    speeds = np.array([step.rpm or 1.0 for step in steps])
+    if any(step.rpm_is_sensed for step in steps):
+        return speeds
+    recordings = np.cumsum([step.after_gap for step in steps])
+    if _in_short_recordings(steps).all():
+        for number in np.unique(recordings):
+            members = np.flatnonzero(recordings == number)
+            speeds[members] = agreed_speed([steps[i] for i in members]) or 1.0
+        return speeds
+    # A speed read from the signal drops out now and then, and is useless if it often does.
+    speeds = median_filter(speeds, SMOOTHING_STEPS, mode="mirror")
+    levels, known = np.array([step.levels[:, 0].max() for step in steps]), speeds > 1
+    traced = known.any() and known[levels >= levels[known].min()].mean() > _TRACED
+    unbroken = len(steps) > SMOOTHING_STEPS * recordings[-1]
+    return speeds if traced and unbroken else np.ones(len(steps))
+
+
+def agreed_speed(steps: list[Observation]) -> float | None:
+    """The speed on which most windows agree, or else most diagnoses, which see longer stretches."""
+    diagnosed = [step.diagnosis.rpm for step in steps if step.diagnosis]
+    for speeds in ([step.rpm for step in steps], diagnosed):
+        if known := [rpm for rpm in speeds if rpm]:
+            usual = float(np.percentile(known, 50, method="nearest"))
+            agreeing = [rpm for rpm in known if abs(rpm / usual - 1) < SPEED_SPAN]
+            if 2 * len(agreeing) > len(speeds):
+                return float(np.median(agreeing))
+    return None
 
 
 def _points_apart(points: Floats, other: Floats) -> Floats:
@@ -100,6 +145,7 @@ def _spectra_apart(spectra: Floats, other: Floats) -> Floats:
 def _cluster(
     points: Floats,
     founders: NDArray[np.bool_],
+    chosen: NDArray[np.bool_],
     method: str,
     apart: Callable[[Floats, Floats], Floats],
 ) -> Int64s:
@@ -110,7 +156,8 @@ def _cluster(
     pairs = np.concatenate([apart(sample[i + 1 :], point) for i, point in enumerate(sample)])
     found = fcluster(linkage(pairs, method), 1.0, "distance")
     least = max(2, LEAST_STEPS * len(sample) / len(points))
-    large = [label for label in np.unique(found) if (found == label).sum() >= least]
+    weights = np.where(chosen[founders], LEAST_STEPS / _LEAST_CHOSEN_STEPS, 1.0)
+    large = [label for label in np.unique(found) if weights[found == label].sum() >= least]
     if not large:
         return np.full(len(points), LEFT_OUT, np.int64)
     distances = np.array([apart(points, np.median(sample[found == k], axis=0)) for k in large])

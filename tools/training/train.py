@@ -2,29 +2,35 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine.description import Machine
+from gearwarden.models.machine.compare import machine_difference
+from gearwarden.models.machine.description import Machine, check_machine
+from gearwarden.models.measure.features import Measurer
 from gearwarden.models.measure.spectra import compute_spectra
+from gearwarden.models.scorers.novelty import Novelty
 from gearwarden.models.spectra import Spectra
-from gearwarden.models.state.operating import is_bare_noise
+from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.models.vibration.baseline import Baseline
 from gearwarden.tools.recordings.history import read_history
-from gearwarden.tools.recordings.stream import list_recordings, open_recording
+from gearwarden.tools.recordings.stream import SAME_RATE, list_recordings, open_recording
 from gearwarden.tools.training.baseline import fit_baseline
+from gearwarden.tools.training.extension import with_regimes, with_sensors
 from gearwarden.tools.training.lstm.fit import fit_lstm
+from gearwarden.tools.training.notes import summarise
 from gearwarden.tools.training.observations import Observations, observe
 from gearwarden.tools.training.regimes import LEAST_STEPS, LEFT_OUT
-from gearwarden.tools.training.scorers.novelty import fit_novelty
+from gearwarden.tools.training.scorers.novelty import extend_novelty, fit_novelty
+from gearwarden.tools.training.telemetry.extend import extend_telemetry
 from gearwarden.tools.training.telemetry.fit import fit_telemetry
 
-_AMPLE_STEPS = 100
-_SETTLED_DB = 2.0
+_CLOCK_ERROR = 0.15
 
 
 def train(
@@ -32,72 +38,176 @@ def train(
     healthy: Sequence[Path],
     faulty: Sequence[Path] = (),
     lstm_source: Path | None = None,
+    *,
+    extend: Model | None = None,
+    relearn: Sequence[str] = (),
 ) -> Model:
-    """`lstm_source` is a model or .tflite file whose classifier is reused."""
+    """`lstm_source` is a model or .tflite file whose classifier is reused.
+
+    The recordings are added to what the model `extend` knows. With `relearn`, they instead
+    replace what it knows of those waveform channels.
+    """
     files = list_recordings(healthy)
+    if extend:
+        if difference := machine_difference(machine, extend.machine):
+            raise InputError(
+                f"{machine.name}: the model to extend is of another machine: {difference}"
+            )
+        machine = extend.fitted_to(machine, None)
+    waveforms = [machine.channels[i].name for i in machine.indices("waveform")]
+    if relearn and not (extend and extend.baseline and set(relearn) <= set(waveforms)):
+        raise InputError(
+            f"{machine.name}: relearning needs a model to extend, and the names of its waveform "
+            f"channels, which {', '.join(relearn)} is not"
+        )
     if machine.kind == "telemetry":
         if faulty or lstm_source:
             raise InputError(f"{machine.name}: the LSTM needs waveforms, and this is telemetry")
-        model = _train_telemetry(machine, files)
+        model = _train_telemetry(machine, files, extend)
+    elif extend:
+        model = _extend_waveforms(machine, files, extend, [waveforms.index(n) for n in relearn])
     else:
-        model = _train_waveforms(machine, files, faulty, lstm_source)
-    model.fitted_to(machine, None)
+        model = _train_waveforms(machine, files)
+    if model.sample_rate and (faulty or lstm_source):
+        lstm = fit_lstm(machine, model.sample_rate, files, list(faulty), lstm_source)
+        model = structs.replace(model, lstm=lstm)
+    check_machine(model.fitted_to(machine, None), machine.name, model.sample_rate)
     return model
 
 
-def _train_telemetry(machine: Machine, files: list[Path]) -> Model:
-    blocks, runs, run = [], [], 0
+def _train_telemetry(machine: Machine, files: list[Path], old: Model | None) -> Model:
+    blocks, stamps, runs, run = [], [], [], 0
     skip, start = machine.training.skip, None
-    for _, first, chunk in read_history(machine, None, files, "reading"):
-        run += first or chunk.gap
-        rows = chunk.samples
-        if skip and chunk.times is None:
+    for _, first, block in read_history(machine, None, files, "reading"):
+        run += first or block.gap
+        kept = np.ones(len(block.samples), bool)
+        if block.times is not None:
+            start = block.times[0] if start is None else start
+            kept = block.times >= start + skip if skip else kept
+            stamps.append(block.times[kept])
+        elif skip:
             raise InputError(f"{machine.name}: training, skip needs a time column in the table")
-        if skip and chunk.times is not None:
-            start = chunk.times[0] if start is None else start
-            rows = rows[chunk.times >= start + skip]
-        blocks.append(rows.astype(np.float64))
-        runs.append(np.full(len(rows), run))
+        blocks.append(block.samples[kept].astype(np.float64))
+        runs.append(np.full(len(blocks[-1]), run))
     rows = np.concatenate(blocks)
+    times = np.concatenate(stamps) if len(stamps) == len(blocks) else None
     return Model(
         machine=machine,
-        telemetry=fit_telemetry(machine, rows, np.concatenate(runs)),
+        telemetry=_slow_model(machine, rows, np.concatenate(runs), times, old),
         slow_examples=_examples(rows),
         summary={"files": len(files), "rows": len(rows), "notes": []},
     )
 
 
-def _train_waveforms(
-    machine: Machine, files: list[Path], faulty: Sequence[Path], lstm_source: Path | None
-) -> Model:
-    rate = machine.sample_rate or open_recording(files[0], machine).sample_rate
-    assert rate
-    found = observe(machine, rate, files)
-    _require_enough(found, files)
-    baseline, labels = fit_baseline(found)
+def _slow_model(
+    machine: Machine, rows: Float64s, runs: Int64s, times: Float64s | None, old: Model | None
+) -> TelemetryModel:
+    if old and old.telemetry:
+        return extend_telemetry(old.telemetry, machine, rows, runs, times)
+    return fit_telemetry(machine, rows, runs, times)
+
+
+class _Running(NamedTuple):
+    """A row for each window of running."""
+
+    features: Float64s
+    slow: Float64s
+    regimes: Int64s
+    runs: Int64s  # changes where a row does not follow from the last
+
+
+def _running_rows(found: Observations, baseline: Baseline, labels: Int64s) -> _Running:
     running = [
         (step, label)
         for step, label in zip(found.steps, labels.tolist(), strict=True)
         if label != LEFT_OUT and not baseline.regimes[label].stopped
     ]
     counts = [len(step.rows) for step, _ in running]
-    regimes = np.repeat([label for _, label in running], counts)
     breaks = np.diff([(s.number - i, s.run, label) for i, (s, label) in enumerate(running)], axis=0)
-    runs = np.repeat(np.cumsum(np.append(0, np.any(breaks, axis=1))), counts)
-    features = np.array([row for step, _ in running for row in step.rows])
-    slow = np.array([row for step, _ in running for row in step.slow_rows])
+    return _Running(
+        np.array([row for step, _ in running for row in step.rows]),
+        np.array([row for step, _ in running for row in step.slow_rows]),
+        np.repeat([label for _, label in running], counts),
+        np.repeat(np.cumsum(np.append(0, np.any(breaks, axis=1))), counts),
+    )
+
+
+def _train_waveforms(machine: Machine, files: list[Path]) -> Model:
+    measurer = Measurer(machine, _training_rate(machine, files[0]))
+    found = observe(measurer, files)
+    _require_enough(found, files)
+    baseline, labels = fit_baseline(found)
+    rows = _running_rows(found, baseline, labels)
     return Model(
         machine=machine,
-        sample_rate=rate,
-        features=tuple(found.measurer.feature_names()),
+        sample_rate=measurer.plan.rate,
+        features=tuple(measurer.feature_names()),
         baseline=baseline,
-        novelty=fit_novelty(found.measurer, features, regimes, runs, len(baseline.regimes)),
-        lstm=fit_lstm(machine, rate, files, list(faulty), lstm_source),
-        telemetry=fit_telemetry(machine, slow, runs) if slow.size else None,
-        slow_examples=_examples(slow),
-        baseline_spectra=_usual_spectra(found, baseline, labels),
-        summary=_summary(found, baseline, labels, len(files), len(features)),
+        novelty=fit_novelty(
+            measurer, rows.features, rows.regimes, rows.runs, len(baseline.regimes)
+        ),
+        telemetry=_slow_model(machine, rows.slow, rows.runs, None, None)
+        if rows.slow.size
+        else None,
+        slow_examples=_examples(rows.slow),
+        regime_spectra=_usual_spectra(found, baseline, labels),
+        summary=summarise(found, baseline, labels, len(files), len(rows.features)),
     )
+
+
+def _training_rate(machine: Machine, first: Path) -> float:
+    """A sensor's clock is some percent off its setting, and our own recordings measured it."""
+    recording = open_recording(first, machine)
+    rate = recording.sample_rate if recording.is_ours else None
+    stated = machine.sample_rate
+    if not (rate and stated and _CLOCK_ERROR > abs(rate / stated - 1) > SAME_RATE):
+        rate = stated or recording.sample_rate
+    assert rate
+    return rate
+
+
+def _extend_waveforms(machine: Machine, files: list[Path], old: Model, relearn: list[int]) -> Model:
+    assert old.baseline and old.novelty and old.sample_rate
+    found = observe(Measurer(machine, old.sample_rate, old.measured_as()), files)
+    _require_enough(found, files)
+    new, labels = fit_baseline(found)
+    rows = _running_rows(found, new, labels)
+    spectra, telemetry = _usual_spectra(found, new, labels), old.telemetry
+    if relearn:
+        baseline, numbers = with_sensors(old.baseline, new, relearn)
+        novelty = _recentred(old.novelty, rows.features, numbers[rows.regimes], relearn, new)
+    else:
+        signalled = any(step.signalled is not None for step in found.steps)
+        baseline = with_regimes(old.baseline, new, found.measurer.plan, signalled)
+        numbers = len(old.baseline.regimes) + np.arange(len(new.regimes))
+        count = len(baseline.regimes)
+        novelty = extend_novelty(old.novelty, rows.features, numbers[rows.regimes], count)
+        if rows.slow.size:
+            telemetry = _slow_model(machine, rows.slow, rows.runs, None, old)
+    added = [structs.replace(one, regime=int(numbers[one.regime or 0])) for one in spectra]
+    kept = [one for one in old.healthy_spectra() if one.regime not in [a.regime for a in added]]
+    summary = summarise(found, new, labels, len(files), len(rows.features))
+    summary |= {key: old.summary[key] + summary[key] for key in ("files", "seconds", "windows")}
+    return structs.replace(
+        old,
+        machine=machine,
+        first_machine=old.measured_as(),
+        baseline=baseline,
+        novelty=novelty,
+        telemetry=telemetry,
+        regime_spectra=(*kept, *added),
+        baseline_spectra=None,
+        summary=summary,
+    )
+
+
+def _recentred(
+    novelty: Novelty, features: Float64s, regimes: Int64s, channels: list[int], new: Baseline
+) -> Novelty:
+    """The remounted channels' features have moved by as much in every regime."""
+    change = (features - novelty.centres[regimes]).mean(axis=0).reshape(len(new.bias), -1)
+    change[[row for row in range(len(change)) if row not in channels]] = 0
+    return structs.replace(novelty, centres=novelty.centres + change.ravel())
 
 
 def _require_enough(found: Observations, files: list[Path]) -> None:
@@ -133,68 +243,15 @@ def _examples(rows: Float64s) -> Float64s:
     return np.ascontiguousarray(np.nan_to_num(spread, posinf=0, neginf=0))
 
 
-def _usual_spectra(found: Observations, baseline: Baseline, labels: Int64s) -> Spectra | None:
-    """Of the kept window that is most typical of the commonest running regime."""
-    candidates = []
+def _usual_spectra(found: Observations, baseline: Baseline, labels: Int64s) -> tuple[Spectra, ...]:
+    """Of the kept window that is most typical of each running regime."""
+    best: dict[int, tuple[float, int]] = {}
     for step, label in zip(found.steps, labels.tolist(), strict=True):
-        if step.number in found.examples and label != LEFT_OUT:
-            regime = baseline.regimes[label]
-            misfit = float(np.abs(step.levels - baseline.typical[label]).mean())
-            candidates.append((regime.stopped, -regime.steps, misfit, step.number, regime.rpm))
-    if not candidates:
-        return None
-    *_, number, rpm = min(candidates)
-    measurer = found.measurer
-    return compute_spectra(measurer.machine, found.examples[number], measurer.plan.rate, rpm)
-
-
-def _closing_drift(found: Observations, labels: Int64s) -> float:
-    """How far any band stands, in the last quarter of the last regime, over all earlier ones."""
-    levels = [s.levels for s, label in zip(found.steps, labels, strict=True) if label == labels[-1]]
-    if len(levels) < _AMPLE_STEPS // 2:
-        return 0.0
-    bands = np.array(levels)[:, :, found.measurer.plan.even]
-    *earlier, last = (np.median(quarter, axis=0) for quarter in np.array_split(bands, 4))
-    return float((last - np.max(earlier, axis=0)).max())
-
-
-def _summary(
-    found: Observations, baseline: Baseline, labels: Int64s, files: int, rows: int
-) -> dict[str, Any]:
-    plan = found.measurer.plan
-    notes = plan.notes()
-    notes += [f"Left out {count} windows: {why}." for why, count in found.left_out.items() if count]
-    for channel, share in zip(found.measurer.channels, baseline.clipped, strict=True):
-        if share:
-            notes.append(f"{channel.name} clips in {share:.1%} of its samples: widen its range.")
-    if baseline.named:
-        named = ", ".join(key.replace("_", " ").replace(":", " of ") for key in baseline.named)
-        notes.append(
-            f"These recordings already show signs of {named}, which now count as normal. "
-            "See `gearwarden inspect`."
-        )
-    loudest = int(baseline.typical[:, :, 0].max(axis=1).argmax())
-    if is_bare_noise(baseline.typical[loudest, :, plan.even], baseline.tones[loudest]):
-        notes.append("The signal is featureless noise. Was the machine running?")
-    if (drift := _closing_drift(found, labels)) > _SETTLED_DB:
-        notes.append(
-            f"A band was still rising at the end, by {drift:.0f} dB. If the machine is running in "
-            "or warming up, record for longer, or the rest of that rise may raise an alarm."
-        )
-    if min(regime.steps for regime in baseline.regimes if not regime.stopped) < _AMPLE_STEPS:
-        notes.append(
-            "A regime rests on little data. Some minutes of each speed and load, cold and warm, "
-            "make false alarms less likely."
-        )
-    return {
-        "files": files,
-        "seconds": round(found.seconds, 3),
-        "windows": found.windows,
-        "scorer_rows": rows,
-        "window_samples": plan.length,
-        "segment": plan.segment,
-        "overlap": plan.overlap,
-        "bands": plan.first_line - 1,
-        "gear_lines": len(plan.lines),
-        "notes": notes,
-    }
+        if step.number in found.examples and label in baseline.running():
+            candidate = float(np.abs(step.levels - baseline.typical[label]).mean()), step.number
+            best[label] = min(candidate, best.get(label, candidate))
+    machine, rate = found.measurer.machine, found.measurer.plan.rate
+    return tuple(
+        compute_spectra(machine, found.examples[n], rate, baseline.regimes[i].rpm, regime=i)
+        for i, (_, n) in sorted(best.items())
+    )

@@ -6,7 +6,7 @@ from gearwarden.models.machine.description import Machine
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.tools.charts.figure import BLUE, PALETTE, SEVERITY_COLOURS, Figure
 from gearwarden.tools.charts.page import Beside, Bullets, Note, Section, write_page
-from gearwarden.tools.training.summary import describe_telemetry
+from gearwarden.tools.training.telemetry.summary import describe_telemetry
 
 
 def write_telemetry_plots(path: Path, machine: Machine, model: TelemetryModel) -> None:
@@ -14,7 +14,8 @@ def write_telemetry_plots(path: Path, machine: Machine, model: TelemetryModel) -
     elbow = model.summary["elbow"]
     sections = [
         Section(
-            "What was learned", [Bullets([line.strip() for line in describe_telemetry(model)])]
+            "What was learned",
+            [Bullets([line.strip() for line in describe_telemetry(model, machine, True)])],
         ),
         Section(
             "How many clusters",

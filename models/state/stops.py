@@ -1,0 +1,146 @@
+"""Is it stopped? Every rule that tells a stop from running by vibration is in this file."""
+
+import math
+from collections import Counter
+from typing import Literal
+
+import numpy as np
+
+from gearwarden.models.arrays import Float32s, Float64s
+from gearwarden.models.measure.bands import BandPlan
+from gearwarden.models.measure.steps import Step
+from gearwarden.models.measure.tones import KnownTones, ToneScale, compare_tones
+from gearwarden.models.state.matching import Match
+from gearwarden.models.vibration.baseline import Baseline
+
+STOP_DROP_DB = 12.0  # under the quietest running regime: a quarter of its amplitude
+_SURE_DROP_DB = 20.0  # a gap that no change of speed or load between neighbouring regimes explains
+_FALLEN_DB = 6.0
+_LOUDER_DB = 6.0
+_SAME_SHAPE_DB = 4.0
+_LEVEL_SPECTRUM_DB = 6.0
+_HELD_STEPS = 300
+
+# "faint" runs, but is measured far too small. "quiet" may be a stop or a lost sensor.
+Motion = Literal["running", "stopped", "quiet", "faint"]
+
+
+class TrainedStops:
+    def __init__(self, baseline: Baseline, plan: BandPlan) -> None:
+        self._baseline, self._even = baseline, plan.even
+        self._quietest = baseline.typical[baseline.running(), :, 0].min(axis=0)
+
+    def motion(self, step: Step, match: Match, signalled: bool | None) -> Motion:
+        """`signalled` is what the run or speed signal says."""
+        if signalled is False:
+            return "running" if self._belies_the_signal(step, match) else "stopped"
+        if signalled is None and match.like_a_stop:
+            return "stopped"
+        if match.fits:
+            return "running"
+        shifts = (step.levels - self._baseline.typical[match.regime])[step.alive, self._even]
+        fallen_db = -float(np.median(shifts, axis=1).min())
+        over_quietest = (step.levels[:, 0] - self._quietest)[step.alive]
+        # Vibration falls no faster than speed cubed.
+        unexplained_db = fallen_db + 60 * math.log10(min(match.ratio or 1, 1))
+        if signalled:
+            faint = unexplained_db > STOP_DROP_DB + 2 and over_quietest.max() < -_FALLEN_DB
+            return "faint" if faint else "running"
+        if unexplained_db > STOP_DROP_DB + 2 and match.ratio == 1 and _keeps_its_shape(shifts):
+            return "faint"
+        if match.ratio and unexplained_db < STOP_DROP_DB + _FALLEN_DB:
+            return "running"
+        # By the median: one axis of a cheap sensor may be near its own noise even when running.
+        if np.median(over_quietest) < -STOP_DROP_DB and not match.impacts:
+            return "quiet"
+        # Its tones and its noise are gone, so whatever still shakes it is a neighbour.
+        gone = match.tones_gone or match.ratio
+        neighbour = gone and float(np.median(shifts, axis=1).max()) < -STOP_DROP_DB
+        return "quiet" if neighbour and not match.impacts else "running"
+
+    def _belies_the_signal(self, step: Step, match: Match) -> bool:
+        """Only the machine's own spectrum at its full level does; a neighbour's hum does not."""
+        over_quietest = float((step.levels[:, 0] - self._quietest)[step.alive].max())
+        if match.like_a_stop or over_quietest < -_FALLEN_DB / 2:
+            return False
+        shifts = (step.levels - self._baseline.typical[match.regime])[step.alive, self._even]
+        if float(np.median(shifts, axis=1).max()) < -_FALLEN_DB:
+            return False
+        # A gross fault buries the tones. A pick-up fails easily, and a drive's word does not.
+        buried = step.last.run is None and over_quietest > _LOUDER_DB and match.impacts
+        return match.fits or match.ratio == 1 or buried
+
+
+def _keeps_its_shape(shifts: Float64s) -> bool:
+    """Whether some channel fell alike in every band, but for what damage may have added.
+
+    A stop leaves the sensor's own noise as it was, and the path from a neighbour reshapes what it
+    carries. Only a smaller gain takes as much from the quietest bands as from the loudest.
+    """
+    low, middle, high = np.percentile(shifts, [10, 50, 75], axis=1)
+    return bool(((middle - low < _SAME_SHAPE_DB) & (high - middle < _SAME_SHAPE_DB)).any())
+
+
+def stopped_regimes(
+    typical: Float64s, tones: Float32s, turning: list[bool], plan: BandPlan
+) -> list[bool]:
+    """Which of training's regimes, quietest first, are stops. `turning` ones showed a speed.
+
+    A stop is far quieter than running, and featureless, or beyond a wide gap, or without the
+    speed that louder regimes show. But where a louder regime's tones come back at lower
+    frequencies, it is slow running.
+    """
+    overall = typical[:, :, 0]
+    stopped = []
+    for i in range(len(typical) - 1):
+        drops = (overall[i + 1 :] - overall[i]).max(axis=1)
+        featureless = is_bare_noise(typical[i, :, plan.even], tones[i])
+        speedless = not turning[i] and all(turning[i + 1 :]) and drops.min() >= STOP_DROP_DB
+        quiet = drops.min() >= _SURE_DROP_DB or (featureless and drops.max() >= STOP_DROP_DB)
+        _, ratio = compare_tones([KnownTones(louder) for louder in tones[i + 1 :]], tones[i])
+        stopped.append(bool(quiet or speedless) and (ratio or 1) >= 1)
+    return [*stopped, False]
+
+
+class UntrainedStops:
+    """With no baseline: a guess, so that commissioning spends its time on running."""
+
+    def __init__(self, plan: BandPlan) -> None:
+        self._even, self._scale = plan.even, ToneScale(plan.bins)
+        self._steps_at: Counter[int] = Counter()  # by level, in whole dB
+
+    def is_stopped(self, step: Step) -> bool:
+        levels = step.levels[step.alive]
+        level = float(levels[:, 0].max())
+        self._steps_at[round(level)] += 1
+        if step.last.rpm:
+            return False
+        if level < self._running_level() - STOP_DROP_DB:
+            return True
+        # As `is_bare_noise`, but a running machine is spared the costly profile.
+        flat = _is_level(levels[:, self._even])
+        return flat and _is_toneless(self._scale.profile(step.psd[step.alive]))
+
+    def _running_level(self) -> float:
+        """The loudest that was held for long. A passing disturbance is soon outweighed."""
+        needed = min(max(self._steps_at.total() / 3, 30), _HELD_STEPS)
+        for level in sorted(self._steps_at, reverse=True):
+            needed -= self._steps_at[level]
+            if needed <= 0:
+                return level
+        return -math.inf
+
+
+def is_bare_noise(bands: Float64s, tones: Float32s) -> bool:
+    """A level spectrum with no tone is a sensor's own noise; a running machine shapes it."""
+    return _is_level(bands) and _is_toneless(tones)
+
+
+def _is_level(bands: Float64s) -> bool:
+    low, high = np.percentile(bands, [10, 90], axis=1)
+    return bool((high - low).max() <= _LEVEL_SPECTRUM_DB)
+
+
+def _is_toneless(tones: Float32s) -> bool:
+    # Chance alone lifts a few points of a single spectrum, but not far.
+    return bool(tones.max() < 4)

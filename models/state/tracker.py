@@ -1,0 +1,151 @@
+"""The operating state of a waveform machine, step by step, and the levels to expect in it."""
+
+import numpy as np
+from msgspec import Struct
+
+from gearwarden.models.measure.features import Measurer
+from gearwarden.models.measure.steps import Step
+from gearwarden.models.state.matching import Match, Matcher
+from gearwarden.models.state.operation import Operation
+from gearwarden.models.state.signals import Settler, signals_running
+from gearwarden.models.state.stops import STOP_DROP_DB, TrainedStops, UntrainedStops
+from gearwarden.models.vibration.baseline import Baseline
+from gearwarden.models.vibration.references import Reference, References
+
+_QUIETER_DB = 6.0
+_LOUDER_DB = 3.0
+_LOST_DB = 10.0
+_NO_SENSOR = Operation("unknown", reason="No vibration sensor gives a usable signal.")
+_BY_WEAKNESS = "Only the weak signal shows the stop; a sensor that has come off would look alike."
+
+
+class Situation(Struct, frozen=True):
+    operation: Operation
+    reference: Reference | None = None
+    faint: bool = False  # it runs, but every channel reads far too small
+    signal_belied: bool = False  # it runs, although the run or speed signal says not
+
+
+class StateTracker:
+    def __init__(self, measurer: Measurer, baseline: Baseline | None) -> None:
+        machine = measurer.machine
+        self._point, self._nominal_rpm = machine.operating_point, machine.rpm
+        self._locator = _Trained(measurer, baseline) if baseline else _Untrained(measurer)
+        speeds = [regime.rpm for regime in baseline.regimes if regime.rpm] if baseline else []
+        self._working_rpm = min(speeds or machine.speed_span() or [0.0])
+        self._flat_at_rest = bool(baseline and baseline.flat_at_rest)
+        self._settler = Settler()
+
+    def update(self, step: Step) -> Situation:
+        last = step.last
+        signalled = signals_running(last, self._working_rpm)
+        if step.alive.any():
+            situation = self._locator.locate(step, signalled)
+        elif signalled is False or (
+            self._flat_at_rest and not signalled and np.isfinite(step.levels[:, 0]).all()
+        ):
+            situation = Situation(Operation("stopped", signalled=signalled is False))
+        else:
+            return Situation(_NO_SENSOR)
+        operation = situation.operation
+        if operation.state == "stopped":
+            self._settler.stopped()
+        if not operation.judged:
+            return situation
+        level = float(step.levels[step.alive, 0].max())
+        sensed = last.rpm if last.rpm_is_sensed else None
+        if self._settler.is_settling(level, sensed, step.after_gap):
+            settling = Operation("settling", operation.regime, operation.rpm, "It is starting up.")
+            return Situation(settling, situation.reference)
+        if not self._point.holds(operation.rpm or self._nominal_rpm, last.load):
+            return Situation(
+                Operation.outside(operation.rpm), signal_belied=situation.signal_belied
+            )
+        return situation
+
+
+class _Untrained:
+    def __init__(self, measurer: Measurer) -> None:
+        self._measurer = measurer
+        self._stops = UntrainedStops(measurer.plan)
+
+    def locate(self, step: Step, signalled: bool | None) -> Situation:
+        last = step.last
+        if signalled is False:
+            # A speed pick-up that has failed must not switch off the ISO zones.
+            doubted = last.run is None and self._measurer.speed_in(last) is not None
+            return Situation(Operation("stopped", guessed=doubted, signalled=True))
+        if signalled is None and self._stops.is_stopped(step):
+            return Situation(Operation("stopped", reason=_BY_WEAKNESS, guessed=True))
+        return Situation(Operation("running", rpm=last.rpm))
+
+
+class _Trained:
+    def __init__(self, measurer: Measurer, baseline: Baseline) -> None:
+        self._baseline, self._even = baseline, measurer.plan.even
+        self._matcher = Matcher(baseline, measurer.plan)
+        self._stops = TrainedStops(baseline, measurer.plan)
+        self._references = References(baseline, measurer.plan)
+        self._never_turned = not any(regime.rpm for regime in baseline.regimes)
+
+    def locate(self, step: Step, signalled: bool | None) -> Situation:
+        last = step.last
+        rpm = None if signalled is False else last.rpm or None
+        match = self._matcher.match(step, rpm)
+        motion = self._stops.motion(step, match, signalled)
+        if motion == "faint":
+            return Situation(_NO_SENSOR, faint=True)
+        if motion != "running":
+            reason = _BY_WEAKNESS if motion == "quiet" else ""
+            stop = Operation("stopped", reason=reason, signalled=signalled is False)
+            return Situation(stop)
+        operation, reference = self._place(step, match, rpm)
+        return Situation(operation, reference, signal_belied=signalled is False)
+
+    def _place(
+        self, step: Step, match: Match, rpm: float | None
+    ) -> tuple[Operation, Reference | None]:
+        references, index, ratio = self._references, match.regime, match.ratio
+        trained = references.trained(index, with_lines=bool(rpm))
+        if match.fits:
+            return Operation("running", index, rpm), trained
+        if not rpm and ratio and ratio != 1 and (usual := self._baseline.regimes[index].rpm):
+            rpm = usual * ratio
+
+        def unseen(because: str, reference: Reference | None) -> tuple[Operation, Reference | None]:
+            reason = f"Training never saw it run like this: {because}."
+            return Operation("unseen", index, rpm, reason), reference
+
+        if (ratio and ratio != 1) or not match.covered:
+            if between := references.between(rpm, step.last.load):
+                return Operation("running", index, rpm), between
+            return unseen(_point(rpm, ratio, step.last.load), references.beyond(index, ratio))
+        shifts = (step.levels - trained.typical)[step.alive]
+        if match.tones_gone and self._lost_a_tone(step, trained):
+            return unseen("its tones have left their places", references.beyond(index, None))
+        if self._never_turned and rpm and shifts[:, 0].min() > STOP_DROP_DB and not match.impacts:
+            return unseen("it turns, and seems to have stood still in training", None)
+        if (quieter := -shifts[:, 0].max()) > _QUIETER_DB:
+            return unseen(f"every channel is {quieter:.0f} dB quieter or more", trained)
+        louder = float((step.levels - trained.ceiling)[step.alive, 0].min())
+        if louder > _LOUDER_DB and step.last.load is None and not match.impacts:
+            return unseen(f"every channel is {louder:.0f} dB louder, as under more load", trained)
+        return Operation("running", index, rpm), trained
+
+    def _lost_a_tone(self, step: Step, trained: Reference) -> bool:
+        """A few bands have emptied. A fault buries tones, or changes whole stretches."""
+        assert trained.floor is not None
+        over_floor = (step.levels - trained.floor)[step.alive, self._even]
+        if over_floor.min(axis=1).max() >= 0:
+            return False  # as it mostly is, and the percentile is slow
+        lost = over_floor < np.percentile(over_floor, 75, axis=1, keepdims=True) - _LOST_DB
+        return bool(((lost & (over_floor < 0)).any(axis=1) & (lost.mean(axis=1) <= 1 / 8)).all())
+
+
+def _point(rpm: float | None, ratio: float | None, load: float | None) -> str:
+    parts = [f"{rpm:.0f} rpm"] if rpm else []
+    if not rpm and ratio and ratio != 1:
+        parts.append(f"{ratio:.2f} times a trained speed")
+    if load is not None:
+        parts.append(f"a load of {load:.3g}")
+    return f"it runs at {' and '.join(parts)}"
