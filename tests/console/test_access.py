@@ -1,5 +1,7 @@
 """Who may use the console, and from where. Every server here listens on loopback."""
 
+import base64
+import json
 import ssl
 import subprocess
 
@@ -82,9 +84,38 @@ def test_logging_in_names_the_person_until_the_user_is_removed(site, deliver, pa
     page.get_by_role("button", name="Acknowledge").click()
     page.click("dialog .primary")
     page.get_by_text("by ana").wait_for()
-    users.add("ben", PASSWORD)
     users.remove("ana")
-    page.get_by_role("button", name="Log in").wait_for()
+    page.get_by_text("This console has no users").wait_for()
+    assert site.fetch("/alarms/1/note", b'{"note": "x"}')[0] == 401
+
+
+def test_a_note_outlasts_an_expired_login(site, deliver, page):
+    users = Users(site.folder)
+    users.add("ana", PASSWORD)
+    deliver(Reporter().event())
+
+    def log_in_and_open_the_dialog():
+        page.get_by_label("Name").fill("ana")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Log in").click()
+        page.wait_for_url("**/alarms")
+        page.get_by_role("button", name="Add note").click()
+
+    page.goto(f"{site.address}/alarms")
+    log_in_and_open_the_dialog()
+    page.get_by_label("Note").fill("a long account")
+    users.add("ana", PASSWORD)  # ends her session
+    log_in_and_open_the_dialog()
+    page.click("dialog .primary")
+    page.get_by_text("ana: a long account").wait_for()
+
+
+def test_a_scraper_with_a_stale_password_locks_nobody_else_out(site):
+    Users(site.folder).add("ana", PASSWORD)
+    stale = {"Authorization": "Basic " + base64.b64encode(b"ana:old password").decode()}
+    assert {site.fetch("/metrics", headers=stale)[0] for _ in range(FREE_ATTEMPTS + 1)} == {401}
+    login = json.dumps({"name": "ana", "password": PASSWORD}).encode()
+    assert site.fetch("/login", login)[0] == 200
 
 
 def test_guessing_is_cut_short(site, monkeypatch):

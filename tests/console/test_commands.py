@@ -96,7 +96,7 @@ def test_the_demo_serves_its_console_and_its_agents_end_if_it_is_killed(
     ) as demo:
         try:
             site = Site(next(line for line in demo.stdout if "http://" in line).split()[-1], "")
-            site.wait_text("/", "4 machines on 2 gateways")
+            site.wait_text("/", "6 machines on 2 gateways")
             site.wait_text("/alarms", "conveyor-gearbox")
             agents = psutil.Process(demo.pid).children()
         finally:

@@ -33,7 +33,7 @@ def test_the_machine_page_has_every_chart_and_fits_a_phone(site, deliver, browse
         titles = []
         for tab in TABS:
             page.goto(site.address + gateway.page(tab=tab))
-            titles += [] if tab in ("alarms", "model") else drawn(page)
+            titles += [] if tab in ("alarms", "activity", "model") else drawn(page)
             assert page.evaluate("document.documentElement.scrollWidth") == 390, tab
             if tab == "twins":
                 assert switched_on(chart(page, "Velocity, a1")) == ["box", "twin"]

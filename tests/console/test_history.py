@@ -6,14 +6,20 @@ import sqlite3
 import time
 from contextlib import closing
 
+import msgspec
 import numpy as np
 import pytest
 
+from gearwarden.agent.notify.destination import Destination
+from gearwarden.agent.notify.notifier import Notifier
+from gearwarden.agent.protocol.fates import OrderRecord
+from gearwarden.agent.protocol.messages import ShelvedAlarm
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import iso_time
+from gearwarden.models.events import Judged, iso_time
 from gearwarden.tools.charts.thinning import Quantity
-from gearwarden.tools.console import alarm_history, measurements
+from gearwarden.tools.console import alarm_history, measurements, orders, reconcile
 from gearwarden.tools.console.database import DAY, Database, Retention
+from gearwarden.tools.console.fleet import Hearing
 from gearwarden.tools.console.ingest import Ingest
 from support.fleet import Reporter, delivered
 
@@ -25,11 +31,25 @@ def stopped_clock(monkeypatch):
     monkeypatch.setattr(time, "time", lambda: NOW)
 
 
+class Recorder(Destination):
+    """Keeps what a webhook would be sent."""
+
+    def __init__(self):
+        super().__init__("recorder")
+        self.events = []
+
+    def wants(self, call, machines):
+        self.events.append(call.event)
+
+    send = None
+
+
 class History:
     def __init__(self, path):
-        self.database, self.announced = Database(path), []
+        self.database, recorder = Database(path), Recorder()
+        self.announced = recorder.events
         with self.database.write() as db:
-            self.ingest = Ingest(db, lambda _, event: self.announced.append(event))
+            self.ingest = Ingest(db, Notifier([recorder]))
 
     def take(self, *messages):
         with self.database.write() as db:
@@ -45,9 +65,16 @@ class History:
         with self.database.read() as db:
             return measurements.read_trends(db, 1, 0)
 
-    def condition(self, now=NOW, listening=True):
+    def rows(self, now=NOW, **hearing):
         with self.database.read() as db:
-            return self.ingest.fleet.rows(db, now, listening)[0].condition
+            return self.ingest.fleet.rows(db, Hearing(now, **hearing))
+
+    def condition(self, now=NOW, **hearing):
+        return self.rows(now, **hearing)[0].condition
+
+    def latest(self, alarm="vibration"):
+        with self.database.read() as db:
+            return alarm_history.latest(db, ("gw", "box", alarm))
 
 
 @pytest.fixture
@@ -148,9 +175,17 @@ def test_only_a_heard_and_judged_machine_is_green(history):
     assert history.condition() == "good"
     assert history.condition(listening=False) == "unknown"
     assert history.condition(now=NOW + 3 * 300) == "silent"
-    for unjudged in ({"connected": False}, {"model": None}):
-        history.take(gateway.state(**unjudged))
-        assert history.condition() == "unknown"
+    for changes, condition in [
+        ({"connected": False}, "unknown"),
+        ({"model": None, "health": None}, "unknown"),
+        ({"state": "unknown"}, "unknown"),
+        ({"state": "unseen"}, "unknown"),
+        ({"state": "stopped"}, "stopped"),
+        ({"model": None, "baseline_progress": 0.2}, "learning"),
+        ({"health": 21}, "suspect"),
+    ]:
+        history.take(gateway.state(**changes))
+        assert history.condition() == condition
     history.take(gateway.state(), gateway.status("stopped"))
     assert history.condition() == "silent"
 
@@ -171,8 +206,115 @@ def test_an_order_that_a_gateway_obeyed_is_listed_once_and_is_no_alarm(history):
     history.take(*gateway.hello(), order, order, gateway.event("order", "info", "no such order"))
     with history.database.read() as db:
         listed = [(e.time, e.who, e.change, e.text) for e in alarm_history.entries(db, "1")]
-    assert listed == [(NOW - 60, "ana", "rollback", "Done. Note: not better")]
+    assert listed == [(NOW - 60, "ana", "rollback", "not better")]
     assert (history.condition(), history.episodes(), history.announced) == ("good", [], [])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_accounts_of_an_order_in_any_sequence_give_one_entry_and_its_last_fate(history, seed):
+    gateway = Reporter()
+    waiting = OrderRecord(id="a" * 16, kind="push", fate="waiting", by="ana", time=iso_time(NOW))
+    accounts = [
+        gateway.orders(waiting),
+        gateway.orders(waiting.became("done", "Installed.")),
+        gateway.event("order", "info", "push", evidence={"by": "ana", "order": waiting.id}),
+    ] * 2
+    random.Random(seed).shuffle(accounts)
+    history.take(*accounts)
+    with history.database.read() as db:
+        (entry,) = alarm_history.entries(db, "1")
+        assert orders.fates(db, [entry])[entry.id].fate == "done"
+
+
+def test_outside_its_operating_point_a_machine_is_not_judged_and_calls_nobody(history):
+    gateway, doubt = Reporter(), "It is outside its operating point."
+    then = Judged(88, NOW - 7200)
+    history.take(gateway.status(), gateway.state(state="unknown", doubt=doubt, last_judged=then))
+    (row,) = history.rows()
+    assert (row.title, row.reason, row.health, row.last_judged) == ("Not judged", doubt, None, then)
+    assert history.episodes() == history.announced == []
+
+
+def test_worst_first_goes_by_exact_health_among_the_unwell(history):
+    for name, health in (("a", 9), ("b", 0), ("c", 4)):
+        gateway = Reporter(name, name)
+        history.take(
+            gateway.status(), gateway.event(severity="danger"), gateway.state(health=health)
+        )
+    assert [row.health for row in history.rows()] == [0, 4, 9]
+
+
+def test_a_new_console_has_the_start_the_waveform_and_the_note_of_an_older_alarm(history):
+    gateway = Reporter()
+    gateway.event(at=NOW - 900)
+    gateway.event("update", at=NOW - 100)
+    known = {"capture": "1.wav", "acknowledged_by": "ana", "note": "oil sent"}
+    gateway.active["vibration"] = msgspec.structs.replace(gateway.active["vibration"], **known)
+    history.take(*gateway.hello(), gateway.state())
+    episode = history.latest()
+    assert (episode.started, episode.state.since) == (NOW - 900, iso_time(NOW - 900))
+    assert [(note.who, note.text) for note in episode.notes] == [("ana", "oil sent")]
+    with history.database.read() as db:
+        assert reconcile.captures(alarm_history.story(db, episode)) == {"1.wav": "warning"}
+
+
+def test_a_shelving_is_timed_by_the_console_whatever_the_gateways_clock_says(history):
+    gateway, then = Reporter(), NOW - 2 * DAY
+    shelving = {"by": "ana", "seconds": 3600, "until": iso_time(then + 3600)}
+    history.take(gateway.status(), gateway.event(at=then))
+    history.take(gateway.event("shelve", at=then, evidence=shelving))
+    assert history.latest().shelved_until == NOW + 3600
+    left = ShelvedAlarm(alarm="vibration", level=2, seconds=600, by="ana")
+    history.take(gateway.state(then, shelved=[left]))
+    assert (history.condition(), history.latest().shelved_until) == ("shelved", NOW + 600)
+    history.take(gateway.state(then))
+    assert history.condition() == "warning"
+
+
+@pytest.mark.parametrize("cloned", [False, True])
+def test_two_gateways_with_one_name_never_look_healthy(history, cloned):
+    failing, sound = Reporter(), Reporter()
+    if cloned:
+        sound.store, sound.sequence = failing.store, 500
+    history.take(*failing.hello(), failing.event(severity="danger", at=NOW - 60), *sound.hello())
+    for gateway in (failing, sound, failing, sound):
+        history.take(gateway.status(), gateway.state())
+        assert history.condition() == "danger"
+    assert len(history.episodes()) == 1
+    history.take(failing.status(), failing.event("clear", "danger"), failing.state())
+    assert "Two gateways" in history.rows()[0].reason
+
+
+def test_a_restart_heard_twice_is_not_a_second_gateway(history):
+    before, after = Reporter().hello(), Reporter().hello()
+    history.take(*before, *after, *before, *after)
+    assert history.condition() == "good"
+
+
+def test_a_removed_machines_alarm_ends_and_says_why(history):
+    gateway = Reporter()
+    history.take(*gateway.hello(), gateway.event(), gateway.status(machines=[]))
+    assert (history.latest().ending, history.rows()) == ("machine_removed", [])
+    history.take(gateway.event("clear", evidence={"ending": "machine_renamed"}))
+    assert history.latest().ending == "machine_renamed"
+
+
+def test_an_end_that_no_event_explains_is_not_called_a_recovery(history):
+    gateway = Reporter()
+    history.take(*gateway.hello(), gateway.event(), gateway.state(alarms=[]))
+    assert history.latest().ending == "unknown"
+
+
+def test_a_danger_stored_ahead_of_its_turn_is_announced_once_and_in_order(history):
+    gateway = Reporter()
+    history.take(*gateway.hello(), gateway.event())
+    cleared, danger = gateway.event("clear"), gateway.event(severity="danger")
+    with history.database.write() as db:
+        history.ingest.preview(db, delivered(*danger), NOW)
+    assert history.condition() == "danger"
+    history.take(cleared, danger)
+    assert [event.event for event in history.announced] == ["raise", "clear", "raise"]
+    assert [episode[3] for episode in history.episodes()] == ["warning", "danger"]
 
 
 def test_malformed_messages_are_counted_and_harm_nothing(history):

@@ -4,25 +4,15 @@ import csv
 import io
 import json
 
-import soundfile
 from playwright.sync_api import expect
 
-from gearwarden.agent.protocol.commands import Rollback
-from gearwarden.models.bundle.file import bundle_version
-from gearwarden.tools.console import actions
-from gearwarden.tools.remote.client import Remote
 from gearwarden.tools.remote.keys import load_private_key
-from support.broker import DEADLINE, wait_for
-from support.console_pages import TABS, drawn, follow, press, with_history
+from support.broker import wait_for
+from support.console_pages import TABS, begin, drawn, follow, press, with_history
 from support.fleet import Reporter, console_here
-from support.gateway import TELEMETRY, Gateway, bundle
-from support.shipped_broker import by_certificate
+from support.gateway import TELEMETRY, Gateway
 
 MARKUP = '=1+<img src=x onerror=alert(1)><a href="/x">y</a>\'/#&'
-
-
-def activity(site):
-    return list(csv.DictReader(io.StringIO(site.text("/activity.csv"))))
 
 
 def test_the_fleet_is_live_worst_first_and_filters(site, send, page):
@@ -103,7 +93,7 @@ def test_with_no_key_alarms_are_handled_in_the_console_alone(site, deliver, page
     press(page, "Shelve", "Shelved in this console only", "until the stop")
     deliver(gateway.state())
     page.reload()
-    expect(page.locator("h1 .pill")).to_have_text("Shelved")
+    expect(page.locator("h1 .pill")).to_have_text("Warning, shelved")
     press(page, "Unshelve", "Unshelved")
     expect(page.locator("h1 .pill")).to_have_text("Warning")
 
@@ -119,62 +109,71 @@ def test_a_telemetry_machine_offers_no_waveform(tmp_path, broker, page):
         )
 
 
-def test_every_button_reaches_a_real_agent_through_the_shipped_broker(
-    tmp_path, shipped, page, monkeypatch
+def test_an_act_applies_to_what_the_person_saw_and_a_refusal_keeps_the_note(site, deliver, page):
+    gateway = Reporter()
+    deliver(*gateway.hello(), gateway.event())
+    page.goto(f"{site.address}/alarms")
+    begin(page, "Shelve")
+    expect(page.locator("dialog .subject")).to_have_text("Warning at box (gw): Vibration")
+    page.get_by_label("Note").fill("next week")
+    deliver(gateway.event(severity="danger"))
+    expect(page.locator("td .pill")).to_have_text("Danger")
+    page.click("dialog .primary")
+    expect(page.locator("dialog .problem")).to_contain_text("risen from warning to danger")
+    assert site.count("episodes WHERE shelved_until") == 0
+    page.get_by_role("button", name="Cancel").click()
+    begin(page, "Acknowledge")
+    expect(page.get_by_label("Note")).to_have_value("next week")
+    site.text("/alarms/1/acknowledge", b'{"note": "I was first"}')
+    page.click("dialog .primary")
+    expect(page.locator(".remark")).to_contain_text(["I was first", "next week"])
+
+
+def test_an_ended_alarm_asks_what_was_found_and_that_never_touches_an_active_one(
+    site, deliver, page
 ):
-    monkeypatch.setattr(actions, "ANSWER_SECONDS", DEADLINE)
-    monkeypatch.setattr(actions, "PUSH_SECONDS", DEADLINE)
-    monkeypatch.setattr("gearwarden.tools.remote.client.STATUS_SECONDS", DEADLINE)
-    own, operator = by_certificate(shipped, "gw"), by_certificate(shipped, "@operator")
-    keys = [f'{name} = "{getattr(own, name)}"' for name in ("ca_file", "cert_file", "key_file")]
-    gateway = Gateway(tmp_path / "gw", own.url, mqtt="\n".join(keys))
-    key, first, second = load_private_key(gateway.key_file), bundle(), bundle(seed=2)
-    with (
-        console_here(tmp_path / "console", operator, key) as site,
-        gateway.gearbox(speed=3) as gearbox,
-        gateway.in_process(),
-    ):
-        page.goto(site.address)
-        follow(page, "box")
-        expect(page.get_by_role("button", name="Capture now")).to_be_enabled()
-        press(page, "Push model", "chosen file", file=b"junk")
-        press(page, "Push model", "is installed", file=second)
-        expect(page.locator(".facts code")).to_have_text(bundle_version(second))
-        press(page, "Roll back", "in use again", "not better")
-        expect(page.locator(".facts code")).to_have_text(bundle_version(first))
-        press(page, "Capture now", "Captured")
+    gateway = Reporter()
+    deliver(*gateway.hello(), gateway.event(), gateway.event("clear"), gateway.event())
+    page.goto(f"{site.address}/alarms/1")
+    begin(page, "Acknowledge")
+    page.get_by_label("What was found?").select_option("false")
+    page.click("dialog .primary")
+    expect(page.locator(".heading")).to_contain_text("False alarm")
+    assert site.fetch("/alarms/3/acknowledge", b'{"outcome": "false"}')[0] == 400
+    assert [(row["standing"], row["outcome"]) for row in site.table("/alarms.csv?view=all")] == [
+        ("cleared", "false"),
+        ("unacknowledged", ""),
+    ]
 
-        gearbox.broken = True
-        follow(page, "Evidence and waveform →", ".verdict.danger")
-        assert "Waveform, a1" in drawn(page)
-        with page.expect_download() as download:
-            page.get_by_text("Download the samples").dispatch_event("click")
-        samples, rate = soundfile.read(download.value.path())
-        assert rate == 4000 and len(samples) >= 3 * rate
-        press(page, "Acknowledge", "Acknowledged.", "seen")
-        assert gateway.wait_stored(event="acknowledge")["evidence"]["note"] == "seen"
-        press(page, "Add note", "Note added.", "oil sample sent")
-        expect(page.locator(".story")).to_contain_text("oil sample sent")
-        press(page, "Shelve", "Shelved.", "repair on Monday")
-        press(page, "Unshelve", "Unshelved.")
-        gateway.wait_stored(event="unshelve")
-        follow(page, "box")
-        press(page, "New baseline", "Learning a new baseline", "repaired")
-        expect(page.locator(".facts")).to_contain_text("Learning")
-        with Remote(operator, key, "ana") as command_line:
-            command_line.command("gw", "box", Rollback())
 
-        deeds = [
-            "push",
-            "rollback",
-            "capture",
-            "acknowledge",
-            "note",
-            "shelve",
-            "unshelve",
-            "rebaseline",
-            "rollback",
-        ]
-        wait_for(lambda: len(activity(site)) >= len(deeds), "every deed")
-        assert [row["action"] for row in activity(site)] == deeds
-        assert activity(site)[-1]["who"] == "ana"
+def test_the_morning_round_adds_up(site, deliver, page):
+    names = {"gw-1": "Ölpumpe", "gw-10": "fan", "gw-2": "mill", "gw-3": "press"}
+    pump, fan, mill, press_ = fleet = [Reporter(*pair) for pair in names.items()]
+    advice = "Worn. " + "It goes on. " * 40 + "Change the bearing."
+    deliver(*(message for each in fleet for message in each.hello()))
+    deliver(pump.event(severity="danger", message=advice), fan.event(), pump.status("lost"))
+    deliver(mill.event(severity="info"), press_.event(at=1.75e9), press_.event("clear", at=1.76e9))
+    site.wait_text("/alarms", "lost its connection")
+    site.text("/alarms/2/shelve", b'{"note": "Ersatzteil bestellt"}')
+
+    def shown(path):
+        page.goto(site.address + path)
+        return page.locator(".name a").all_text_contents()
+
+    def tiles():
+        return sum(map(int, page.locator(".tiles b").all_text_contents()))
+
+    assert (len(shown("/")), tiles()) == (4, 4)
+    assert (shown("/?q=%C3%B6lpumpe"), tiles()) == (["Ölpumpe"], 1)
+    assert shown("/?device=gw-1") == shown("/?condition=danger,warning") == ["Ölpumpe"]
+    assert shown("/alarms?page=7") == ["Ölpumpe", "gw-1", "mill", "press"]
+    assert page.inner_text(".bar b") == "4" and advice in page.inner_text("main")
+    assert shown("/alarms?severity=warning&q=%C3%B6lPUMPE") == ["Ölpumpe"]
+    assert shown("/alarms?view=all&q=ersatzteil") == ["fan"]
+    (row,) = site.table("/alarms.csv?view=shelved")
+    assert row["notes"] == f"{row['shelved_by']}: Ersatzteil bestellt"
+    shown("/alarms?view=all")
+    page.get_by_label("From").fill("2025-07-01")
+    page.get_by_label("To", exact=True).fill("2025-07-02")
+    expect(page.locator(".name a")).to_have_text(["press"])
+    assert site.fetch("/alarms?view=all&from=yesterday")[0] == 400

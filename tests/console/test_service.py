@@ -11,20 +11,22 @@ from urllib.parse import urlencode
 
 import pytest
 
+from gearwarden.agent.delivery import uplink
+from gearwarden.agent.notify import destination, notifier, webhook
 from gearwarden.models.errors import InputError
-from gearwarden.tools.console import measurements, service, webhook
+from gearwarden.tools.console import measurements, presence, service
 from gearwarden.tools.console.service import Console
 from gearwarden.tools.console.users import Users
 from support import program
-from support.broker import DEADLINE, free_port, wait_for
+from support.broker import DEADLINE, Subscriber, free_port, wait_for
 from support.fleet import Reporter, Site, console_here, console_process
 
 
 @pytest.fixture(autouse=True)
 def short_delays(monkeypatch):
-    monkeypatch.setattr(service, "SILENCE_DELAY_SECONDS", 0)
+    monkeypatch.setattr(presence, "SILENCE_DELAY_SECONDS", 0)
     monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", DEADLINE)
-    monkeypatch.setattr(webhook, "FIRST_RETRY_SECONDS", 0.02)
+    monkeypatch.setattr(destination, "FIRST_RETRY_SECONDS", 0.02)
 
 
 @contextmanager
@@ -115,7 +117,7 @@ def test_a_gateway_that_hung_before_the_console_started_is_silent(tmp_path, brok
 
 
 def test_a_lost_broker_greys_the_fleet_and_is_one_alarm(site, broker, send, monkeypatch):
-    monkeypatch.setattr(service, "BROKER_DELAY_SECONDS", 0)
+    monkeypatch.setattr(presence, "BROKER_DELAY_SECONDS", 0)
     send(*Reporter().hello())
     site.wait_text("/", "pill good")
     broker.stop()
@@ -127,6 +129,52 @@ def test_a_lost_broker_greys_the_fleet_and_is_one_alarm(site, broker, send, monk
         broker.start()
     site.wait_text("/alarms", "Cleared, unacknowledged")
     assert site.count("episodes") == 1
+
+
+def test_after_an_outage_gateways_get_time_to_call_again(site, broker, deliver, monkeypatch):
+    assert service.REJOIN_SECONDS > uplink.LAST_RETRY_SECONDS
+    gateway = Reporter()
+    deliver(*gateway.hello())
+    broker.restart()
+    with Subscriber(broker.settings(), "unused") as afterwards:
+        afterwards.publish(*gateway.status("lost"))
+    assert "Not judged" in site.wait_text("/", "not been heard since the broker came back")
+    site.console._keep_time()
+    assert site.count("episodes") == 0
+    monkeypatch.setattr(service, "REJOIN_SECONDS", 0)
+    site.wait_text("/alarms", "lost its connection")
+
+
+def test_two_gateways_with_one_name_are_an_alarm(site, send):
+    one, other = Reporter(), Reporter()
+    send(*one.hello(), *other.hello(), one.status())
+    site.wait_text("/alarms", "Two gateways report as gw")
+    assert "pill good" not in site.text("/")
+
+
+def test_an_alarm_raised_during_a_shelving_is_posted_when_that_ends(
+    tmp_path, broker, send, monkeypatch
+):
+    monkeypatch.setattr(notifier, "SETTLE_SECONDS", 0.01)
+    gateway = Reporter()
+    with (
+        receiver([]) as (url, calls),
+        console_here(tmp_path / "console", broker.settings(), webhook=webhook.Webhook(url)) as site,
+    ):
+        send(*gateway.hello(), gateway.event(message="first"))
+        wait_for(lambda: calls)
+        site.text("/alarms/1/shelve", b"{}")
+        send(gateway.event("clear"), gateway.event(message="second"), gateway.state())
+        site.wait_text("/alarms?view=shelved", "second")
+        site.console._keep_time()
+        assert site.count("calls") + len(calls) <= 2 and calls[-1][1]["message"] == "first"
+        ((latest,),) = site.query("SELECT max(id) FROM episodes")
+        site.text(f"/alarms/{latest}/shelve", b'{"hours": 0.0001}')
+        wait_for(lambda: len(calls) == 2)
+    assert [(body["event"], body["message"]) for _, body, _ in calls] == [
+        ("raise", "first"),
+        ("raise", "second"),
+    ]
 
 
 def test_two_consoles_cannot_share_a_folder(site, broker):
@@ -142,10 +190,9 @@ def test_the_webhook_retries_in_order_and_outlasts_a_restart(tmp_path, broker, s
     ):
         raised = gateway.event()
         send(raised, raised, gateway.event(severity="info", alarm="change"))
-        send(gateway.event(alarm="quiet", evidence={"shelved": True}))
         send(gateway.event(alarm="refused"), gateway.event("clear"))
         assert url not in site.wait_text("/", "The webhook is failing")
-        wait_for(lambda: site.count("journal") == 5)
+        wait_for(lambda: site.count("journal") == 4)
     with (
         receiver([302, 200, 400]) as (url, calls),
         console_here(folder, broker.settings(), webhook=webhook.Webhook(url, "secret")) as site,

@@ -9,7 +9,7 @@ from gearwarden.tools.console import machine_charts
 from support.browser import PATIENCE_MS
 
 expect.set_options(timeout=PATIENCE_MS)
-TABS = (*machine_charts.TABS, "alarms", "model")
+TABS = (*machine_charts.TABS, "alarms", "activity", "model")
 
 # Found and clicked in one step: a live page may move a button from under the mouse.
 CLICK = """(label) => {
@@ -20,16 +20,21 @@ CLICK = """(label) => {
 }"""
 
 
-def press(page, label, answer, note=None, file=None):
-    """Returns once the console has answered."""
+def begin(page, label):
     page.wait_for_function(CLICK, arg=label)
+
+
+def press(page, label, answer, note=None, file=None):
+    """Returns once the console has answered, in the dialog if it refuses."""
+    page.evaluate("() => { document.querySelector('#ask').close(); toast(''); }")
+    begin(page, label)
     if note:
         page.get_by_label("Note").fill(note)
     if file:
         page.set_input_files("[type=file]", {"name": "m.gwm", "mimeType": "x/x", "buffer": file})
     if note or file:
         page.click("dialog .primary")
-    expect(page.locator("#toast")).to_contain_text(answer)
+    expect(page.locator("#toast, dialog .problem").filter(has_text=answer)).to_be_attached()
 
 
 def follow(page, name, within="main"):

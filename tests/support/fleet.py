@@ -1,6 +1,8 @@
 """Gateways that exist only as their messages, and a console for them to report to."""
 
+import csv
 import functools
+import io
 import secrets
 import signal
 import sqlite3
@@ -40,6 +42,7 @@ class Reporter:
     def __init__(self, device="gw", machine="box", channels=CHANNELS, unit="g", part="stage1"):
         self.device, self.machine, self.channels, self.part = device, machine, channels, part
         self.store, self.sequence, self.active = secrets.token_hex(8), 0, {}
+        self.boot, self.uptime = secrets.token_hex(8), 0
         self.definition = Machine(
             machine,
             tuple(Channel(name, unit) for name in channels),
@@ -51,7 +54,8 @@ class Reporter:
     def hello(self):
         return [self.status(), self.description(), self.state()]
 
-    def status(self, reason="running", heartbeat=PERIODS.heartbeat_seconds, at=None):
+    def status(self, reason="running", heartbeat=PERIODS.heartbeat_seconds, at=None, **changes):
+        self.uptime += 1
         status = messages.Status(
             device=self.device,
             online=reason == "running",
@@ -62,10 +66,12 @@ class Reporter:
             machines=[self.machine],
             software="0",
             store=self.store,
-            boot="0",
+            boot=self.boot,
+            uptime_seconds=self.uptime,
             identity="0",
             remote=False,
         )
+        status = msgspec.structs.replace(status, **changes)
         return messages.status_topic(self.device), msgspec.json.encode(status), True
 
     def description(self):
@@ -96,6 +102,9 @@ class Reporter:
     def spectra(self, at=None):
         spectra = _spectra(self.definition)
         return self._report("spectra", at, id=str(self.sequence), cause="periodic", spectra=spectra)
+
+    def orders(self, *records):
+        return self._report("orders", orders=list(records))
 
     def event(self, change="raise", severity="warning", alarm="vibration", at=None, **fields):
         heading = self._heading(at)
@@ -135,7 +144,7 @@ class Reporter:
     def _report(self, kind, at=None, **fields):
         payload = msgspec.json.encode(messages.MESSAGES[kind](**self._heading(at), **fields))
         topic = messages.machine_topic(self.device, self.machine, kind)
-        return topic, payload, kind in ("state", "description")
+        return topic, payload, kind in ("state", "description", "orders")
 
 
 @functools.cache
@@ -181,6 +190,9 @@ class Site:
         status, text = self.fetch(path, data)
         assert status == 200, text
         return text
+
+    def table(self, path):
+        return list(csv.DictReader(io.StringIO(self.text(path))))
 
     def wait_text(self, path, words):
         return wait_for(

@@ -15,7 +15,7 @@ from gearwarden.tools.remote.options import add_broker_arguments, add_key_argume
 DEFAULT_PORT = 8470
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_data_argument(parser: argparse.ArgumentParser) -> None:
     state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
     parser.add_argument(
         "--data",
@@ -24,11 +24,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=state / "gearwarden" / "console",
         help="holds the history and the users (default: %(default)s)",
     )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_data_argument(parser)
     parser.add_argument("--host", default="127.0.0.1", help="anything but loopback needs a user")
     parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="(default: %(default)s)")
     parser.add_argument("--keep-days", type=float, default=400, metavar="N", help="(default: 400)")
     parser.add_argument("--keep-gb", type=float, default=10, metavar="N", help="(default: 10)")
     add_key_argument(parser)
+    parser.add_argument(
+        "--notify",
+        type=Path,
+        metavar="FILE",
+        default=os.environ.get("GEARWARDEN_NOTIFY") or None,
+        help="who is sent e-mail, push or chat messages (default: GEARWARDEN_NOTIFY)",
+    )
     parser.add_argument(
         "--webhook",
         metavar="URL",
@@ -57,6 +68,9 @@ def run(args: argparse.Namespace) -> int:
     if args.remove_user:
         users.remove(args.remove_user)
         print(f"Removed {args.remove_user}.")
+        if not users.names():
+            print(f"Nobody can log in now. Add a user; or, for no login, delete {users.path}")
+            print("and start the console again.")
         return 0
     if args.add_user:
         users.add(args.add_user, _new_password())
@@ -65,11 +79,12 @@ def run(args: argparse.Namespace) -> int:
     loopback = is_loopback(args.host)
     _check(args, loopback, bool(users.names()))
 
+    from gearwarden.agent.notify.settings import load_notify
+    from gearwarden.agent.notify.webhook import Webhook
     from gearwarden.tools.console.app import make_app
     from gearwarden.tools.console.database import Retention
     from gearwarden.tools.console.server import serving
     from gearwarden.tools.console.service import Console
-    from gearwarden.tools.console.webhook import Webhook
     from gearwarden.tools.remote.keys import load_private_key
 
     token = (
@@ -77,6 +92,7 @@ def run(args: argparse.Namespace) -> int:
         and args.webhook_token_file.read_text("utf-8-sig", "replace").strip()
     )
     webhook = Webhook(args.webhook, token) if args.webhook else None
+    notify = load_notify(args.notify) if args.notify else None
     key = load_private_key(args.key) if args.key else None
     retention = Retention(args.keep_days, 1000 * args.keep_gb)
     # Each SQLite call gives up Python's lock, and by default waits 5 ms to get it back.
@@ -84,7 +100,7 @@ def run(args: argparse.Namespace) -> int:
     stopping = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
-    with Console(args.data, broker_settings(args), retention, webhook) as console:
+    with Console(args.data, broker_settings(args), retention, webhook, notify) as console:
         app = make_app(console, users, key, loopback)
         gc.freeze()  # or reading a year of trends has the collector go through every library
         with serving(app, args.host, args.port, args.tls_cert, args.tls_key) as address:

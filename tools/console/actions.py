@@ -1,109 +1,115 @@
-"""What a person can do from the console.
+"""What a person can order a machine's gateway to do."""
 
-Each act leaves an entry that says who did it. Where the gateway obeys, its event makes that entry.
-"""
-
+import sqlite3
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-
-from gearwarden.agent.protocol.commands import (
-    Acknowledge,
-    AnyAction,
-    Capture,
-    Rebaseline,
-    Rollback,
-    Shelve,
-)
+from gearwarden.agent.protocol.commands import Accept, Capture, Deed, Rebaseline, Rollback, kind_of
+from gearwarden.agent.protocol.fates import OrderKind, OrderRecord
 from gearwarden.agent.protocol.messages import GATEWAY
-from gearwarden.models.bundle.file import bundle_version, decode_bundle
+from gearwarden.models.bundle.file import decode_bundle
 from gearwarden.models.errors import InputError
-from gearwarden.tools.console import alarm_history, measurements
-from gearwarden.tools.console.alarm_history import AlarmKey, Entry, Episode
-from gearwarden.tools.console.fleet import Watched
-from gearwarden.tools.console.ingest import OWN_EPOCH, save_gateway
+from gearwarden.tools.console import journal, measurements, orders
+from gearwarden.tools.console.alarm_acts import seen_as
+from gearwarden.tools.console.alarm_history import OWN_EPOCH, AlarmKey, Entry, Episode
+from gearwarden.tools.console.dispatcher import Dispatcher, Job, OnNews
+from gearwarden.tools.console.fleet import BASELINE_ALARM, Watched
+from gearwarden.tools.console.forms import Answer, Form, answer_for
+from gearwarden.tools.console.ingest import save_gateway
 from gearwarden.tools.console.service import Console
+from gearwarden.tools.remote import pushes
 from gearwarden.tools.remote.client import Remote
-from gearwarden.tools.remote.transfers import pull_file, push
+from gearwarden.tools.remote.transfers import pull_file
 
-ANSWER_SECONDS = 10
-PUSH_SECONDS = 60
+# A person waits this long for an order that the gateway has begun. The page shows the rest.
+ANSWER_SECONDS = 8.0
+LONGEST_ANSWER_SECONDS = 100.0
 MAX_CAPTURE_BYTES = 200_000_000
 
 
 class Actions:
-    """Each method blocks, and returns a sentence for the person or raises InputError."""
+    """Each method blocks, and returns words for the person or raises InputError."""
 
-    def __init__(self, console: Console, key: Ed25519PrivateKey | None) -> None:
-        self._console, self._key = console, key
+    def __init__(self, console: Console, dispatcher: Dispatcher) -> None:
+        self._console, self.dispatcher = console, dispatcher
 
-    @property
-    def has_key(self) -> bool:
-        return self._key is not None
+    def capture(self, machine: Watched, who: str, form: Form) -> Answer:
+        def fetch(remote: Remote, record: OrderRecord) -> None:
+            with suppress(InputError):  # it is fetched again when someone opens it
+                if record.file:
+                    self._pull(remote, machine, record.file, who)
 
-    def obstacle(self, device: str) -> str | None:
-        """Why this gateway cannot be given an order now."""
-        gateway = self._console.fleet.gateways.get(device)
-        if self._key is None:
-            return "the console was started without a signing key (--key)"
-        if gateway is None or gateway.status is None or gateway.silence(time.time()):
-            return "the gateway is silent"
-        return None if gateway.status.remote else "the gateway trusts no key"
+        return self._command(machine, Capture(), who, form, fetch)
 
-    def acknowledge(self, episode: Episode, who: str, note: str) -> str:
-        caveat = self._on_alarm(episode, Acknowledge(episode.alarm), "acknowledge", who, note)
-        return f"Acknowledged{caveat}."
+    def rollback(self, machine: Watched, who: str, form: Form) -> Answer:
+        return self._command(machine, Rollback(), who, form)
 
-    def shelve(self, episode: Episode, who: str, note: str, seconds: float) -> str:
-        change, until = ("shelve", time.time() + seconds) if seconds else ("unshelve", None)
-        caveat = self._on_alarm(episode, Shelve(episode.alarm, seconds), change, who, note, until)
-        return f"{change.capitalize()}d{caveat}."
+    def rebaseline(self, machine: Watched, who: str, form: Form) -> Answer:
+        channels = (form.channel,) if form.channel else ()
+        deed = Rebaseline(channels=channels, confirmed=form.confirmed)
+        return self._command(machine, deed, who, form)
 
-    def note(self, episode: Episode, who: str, note: str) -> str:
-        if not note.strip():
-            raise InputError("the note is empty")
-        self._record_on_alarm(episode, "note", who, note)
-        return "Note added."
+    def accept(self, episode: Episode, who: str, form: Form) -> Answer:
+        machine = self._console.fleet.find(episode.device, episode.machine)
+        if machine is None or not episode.latest:
+            raise InputError("nothing was done: the alarm that you saw has ended")
+        deed = Accept(episode.alarm, seen_as(episode, form), form.confirmed)
+        if episode.alarm == BASELINE_ALARM:
+            deed = Accept(confirmed=form.confirmed)
+        return self._command(machine, deed, who, form)
 
-    def capture(self, machine: Watched, who: str) -> str:
-        with self._order(machine, "capture", who) as remote:
-            reply = remote.command(machine.device, machine.name, Capture(), by=who)
-            for file in reply.files[:1]:
-                self._pull(remote, machine, file.name, who)
-        return "Captured. The waveform is under Spectra."
-
-    def push(self, machine: Watched, who: str, bundle: bytes) -> str:
+    def push(self, machine: Watched, who: str, form: Form, bundle: bytes) -> Answer:
         decode_bundle(bundle, "the chosen file")
-        version = bundle_version(bundle)
-        with self._order(machine, "push", who, can_wait=True) as remote:
-            transfer = push(
-                remote, machine.device, machine.name, bundle, by=who, timeout=PUSH_SECONDS
+        self.send(machine, who, form, lambda _: pushes.Parcel(bundle))
+        return self._answer(machine, form)
+
+    def send(
+        self, machine: Watched, who: str, form: Form, pack: Callable[[Remote], pushes.Parcel]
+    ) -> None:
+        """Start a push. It waits at the broker if the gateway is away."""
+        if barrier := self.dispatcher.barrier(machine.device):
+            raise InputError(barrier)
+
+        def job(remote: Remote, on_news: OnNews) -> OrderRecord:
+            return pushes.send(
+                *(remote, machine.device, machine.name, pack(remote)),
+                id=form.id,
+                by=who,
+                note=form.note,
+                setup=form.setup,
+                on_news=on_news,
             )
-        if outcome := {"installed": "is installed", "trial": "is on trial"}.get(transfer.stage):
-            return f"Model {version} {outcome}."
-        waiting = f"Model {version} waits at the broker until the gateway takes it."
-        self._record(machine, "push", who, waiting)
-        return waiting
 
-    def rollback(self, machine: Watched, who: str, note: str) -> str:
-        return self._on_machine(machine, Rollback(), "rollback", who, note)
+        self._give(machine, "push", who, form, job)
 
-    def rebaseline(self, machine: Watched, who: str, note: str) -> str:
-        return self._on_machine(machine, Rebaseline(), "rebaseline", who, note)
+    def withdraw(self, machine: Watched, who: str, form: Form) -> Answer:
+        if barrier := self.dispatcher.barrier(machine.device):
+            raise InputError(barrier)
+        with self.dispatcher.remote() as remote:
+            waiting = pushes.waiting_push(remote, machine.device, machine.name)
+            if waiting and form.push and waiting.id != form.push:
+                raise InputError("nothing was done: another push has replaced the one that you saw")
+            record = pushes.withdraw(remote, machine.device, machine.name, by=who)
+        self.dispatcher.learn(machine.device, machine.name, record)
+        if record.fate == "done":
+            raise InputError(f"too late: {record.message}")
+        return Answer(record.message)
 
-    def retire(self, machine: Watched, who: str, note: str) -> str:
-        gateway = self._console.fleet.gateways[machine.device]
-        if not gateway.silence(time.time()):
-            raise InputError("the gateway is still reporting; stop it first")
+    def retire(self, machine: Watched, who: str, form: Form) -> Answer:
+        gateway, now = self._console.fleet.gateways[machine.device], time.time()
         with self._console.database.write() as db:
-            gateway.retired = True
-            save_gateway(db, gateway)
-        self._record(machine, "retire", who, note, about=GATEWAY)
-        return "Retired. It returns to the fleet if it reports again."
+            if not gateway.silence(now):
+                raise InputError("the gateway is still reporting; stop it first")
+            if not gateway.retired:
+                gateway.retired = True
+                save_gateway(db, gateway)
+                key = AlarmKey(machine.device, GATEWAY, None)
+                journal.add(db, Entry(key, (OWN_EPOCH, 0), now, "retire", who, form.note))
+        self._console.changed()
+        return Answer("Retired. It returns to the fleet if it reports again.")
 
     def waveform(self, machine: Watched, name: str, who: str) -> bytes:
         """From the history, or else fetched from the gateway and kept."""
@@ -111,8 +117,58 @@ class Actions:
             kept = measurements.read_capture(db, machine.id, name)
         if kept is not None:
             return kept
-        with self._remote(machine.device) as remote:
+        if obstacle := self.dispatcher.obstacle(machine.device):
+            raise InputError(obstacle)
+        with self.dispatcher.remote() as remote:
             return self._pull(remote, machine, name, who)
+
+    def _command(
+        self,
+        machine: Watched,
+        deed: Deed,
+        who: str,
+        form: Form,
+        afterwards: Callable[[Remote, OrderRecord], None] = lambda *_: None,
+    ) -> Answer:
+        if obstacle := self.dispatcher.obstacle(machine.device):
+            raise InputError(obstacle)
+
+        def job(remote: Remote, on_news: OnNews) -> OrderRecord:
+            record = remote.order(
+                *(machine.device, machine.name, deed),
+                id=form.id,
+                by=who,
+                note=form.note,
+                setup=form.setup,
+                on_news=on_news,
+            )
+            afterwards(remote, record)
+            return record
+
+        self._give(machine, kind_of(deed), who, form, job)
+        return self._answer(machine, form)
+
+    def _give(self, machine: Watched, kind: OrderKind, who: str, form: Form, job: Job) -> None:
+        def refuse_a_second(db: sqlite3.Connection) -> None:
+            for order in orders.waiting(db, machine.device, machine.name):
+                if order.record.kind == kind:
+                    advice = "; withdraw it first" if kind == "push" else ""
+                    raise InputError(f"a {kind} by {order.record.by} is still waiting{advice}")
+
+        record = OrderRecord(
+            id=form.id,
+            kind=kind,
+            fate="waiting",
+            by=who,
+            note=form.note,
+            message="It is being sent.",
+        )
+        order = orders.Order(machine.device, machine.name, time.time(), record)
+        self.dispatcher.give(order, job, refuse_a_second)
+
+    def _answer(self, machine: Watched, form: Form) -> Answer:
+        patience = (ANSWER_SECONDS, LONGEST_ANSWER_SECONDS)
+        return answer_for(self.dispatcher.fate(machine.device, form.id, *patience))
 
     def _pull(self, remote: Remote, machine: Watched, name: str, who: str) -> bytes:
         received = 0
@@ -133,66 +189,3 @@ class Actions:
             row = (machine.id, name, time.time(), data)
             db.execute("REPLACE INTO captures VALUES (?, ?, ?, ?)", row)
         return data
-
-    def _on_alarm(
-        self,
-        episode: Episode,
-        action: AnyAction,
-        change: str,
-        who: str,
-        note: str,
-        until: float | None = None,
-    ) -> str:
-        """The gateway is told if it can be, and its own event then makes the entry."""
-        caveat = ""
-        if episode.ended is None and episode.epoch != OWN_EPOCH:
-            try:
-                with self._remote(episode.device) as remote:
-                    target = (episode.device, episode.machine)
-                    remote.command(*target, action, by=who, note=note, timeout=ANSWER_SECONDS)
-                return ""
-            except InputError as error:
-                caveat = f" in this console only, since {error}"
-        self._record_on_alarm(episode, change, who, note, until)
-        return caveat
-
-    def _on_machine(
-        self, machine: Watched, action: AnyAction, change: str, who: str, note: str
-    ) -> str:
-        with self._order(machine, change, who) as remote:
-            reply = remote.command(machine.device, machine.name, action, by=who, note=note)
-        return reply.message or "Done."
-
-    def _remote(self, device: str, can_wait: bool = False) -> Remote:
-        if (obstacle := self.obstacle(device)) and not (can_wait and self._key):
-            raise InputError(obstacle)
-        return Remote(self._console.broker, self._key)
-
-    @contextmanager
-    def _order(
-        self, machine: Watched, change: str, who: str, can_wait: bool = False
-    ) -> Iterator[Remote]:
-        try:
-            with self._remote(machine.device, can_wait) as remote:
-                yield remote
-        except InputError as error:
-            self._record(machine, change, who, f"Failed: {error}")
-            raise
-
-    def _record_on_alarm(
-        self, episode: Episode, change: str, who: str, text: str, until: float | None = None
-    ) -> None:
-        with self._console.database.write() as db:
-            position = alarm_history.last_position(
-                db, alarm_history.episode_of(db, episode.id) or episode
-            )
-            alarm_history.add(
-                db, Entry(episode.key, position, time.time(), change, who, text, until)
-            )
-        self._console.changed()
-
-    def _record(self, machine: Watched, change: str, who: str, text: str, about: str = "") -> None:
-        key = AlarmKey(machine.device, about or machine.name, None)
-        with self._console.database.write() as db:
-            alarm_history.add(db, Entry(key, (OWN_EPOCH, 0), time.time(), change, who, text))
-        self._console.changed()

@@ -8,15 +8,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gearwarden.agent.notify import calls
 from gearwarden.models.errors import InputError
-from gearwarden.tools.console import measurement_tables
+from gearwarden.tools.console import journal, measurement_tables, orders
 from gearwarden.tools.console.upgrades import UPGRADES
 
 VERSION = len(UPGRADES) + 1
 DAY = 86400
 
-# A device's messages are ordered by (epoch, sequence), which no clock can disturb. The epoch
-# rises when the device's own database is replaced.
 _SCHEMA = """
 CREATE TABLE identity (name TEXT NOT NULL);
 CREATE TABLE epochs (id INTEGER PRIMARY KEY, device, store, UNIQUE (device, store));
@@ -26,19 +25,12 @@ CREATE TABLE machines (
 CREATE TABLE journal (
     id INTEGER PRIMARY KEY AUTOINCREMENT, device, machine, alarm, epoch, sequence, time REAL,
     change, who, text, until REAL, event_id, event BLOB, episode INTEGER, announced INTEGER,
-    UNIQUE (device, machine, event_id));
+    order_id, detail, UNIQUE (device, machine, event_id));
 CREATE INDEX journal_order ON journal (device, machine, alarm, epoch, sequence);
 CREATE INDEX journal_episode ON journal (episode);
 CREATE INDEX journal_people ON journal (time) WHERE who IS NOT NULL;
-CREATE TABLE episodes (
-    id INTEGER PRIMARY KEY, device, machine, alarm, epoch, sequence, started REAL, ended REAL,
-    kind, severity, headline, message, acknowledged_by, shelved_until REAL, clock_synced);
-CREATE INDEX episodes_order ON episodes (device, machine, alarm, epoch, sequence);
-CREATE INDEX episodes_active ON episodes (device, machine) WHERE ended IS NULL;
-CREATE INDEX episodes_waiting ON episodes (severity) WHERE acknowledged_by IS NULL;
-CREATE INDEX episodes_time ON episodes (started);
-CREATE TABLE webhook (id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL, body BLOB);
 """
+_PARTS = (_SCHEMA, journal.EPISODES_SCHEMA, orders.SCHEMA, calls.SCHEMA, measurement_tables.SCHEMA)
 
 
 @dataclass(frozen=True)
@@ -71,7 +63,7 @@ class Database:
             )
         if version == 0:
             self._writer.executescript(
-                f"BEGIN; {_SCHEMA} {measurement_tables.SCHEMA}"
+                f"BEGIN; {''.join(_PARTS)}"
                 f"INSERT INTO identity VALUES ('{secrets.token_hex(6)}');"
                 f"PRAGMA user_version = {VERSION}; COMMIT"
             )
@@ -128,9 +120,14 @@ class Database:
 
     def _drop_alarms(self, before: float) -> None:
         with self.write() as db:
-            db.execute("DELETE FROM episodes WHERE ended < ?", (before,))
+            db.execute("DELETE FROM episodes WHERE ended < ? AND shelved_until IS NULL", (before,))
             db.execute(
                 "DELETE FROM journal WHERE coalesce(episode NOT IN (SELECT id FROM episodes),"
                 " time < ?)",
+                (before,),
+            )
+            db.execute(
+                "DELETE FROM orders WHERE time < ? AND id NOT IN"
+                " (SELECT order_id FROM journal WHERE order_id IS NOT NULL)",
                 (before,),
             )

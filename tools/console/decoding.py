@@ -8,6 +8,7 @@ from msgspec import Struct
 from gearwarden.agent.protocol.messages import MAX_PAYLOAD_BYTES, MESSAGES, Address, parse_topic
 
 MAX_NAME = 200
+MAX_TEXT = 4000  # of a message or a note; the rest is cut off
 MAX_DEPTH = 20
 EARLIEST_PLAUSIBLE = 1.6e9  # a computer with no clock starts in 1970
 CLOCK_SLACK_SECONDS = 300

@@ -18,9 +18,9 @@ SESSION_COOKIE = "gearwarden_session"
 OWN_PAGE_HEADER = "x-gearwarden"
 PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
 RESPONSE_HEADERS = {
-    # plotly.js writes its own styles, and draws heat maps and downloads as images.
+    # Charts set styles on their elements, and draw the waterfall as an image.
     "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline';"
-    " img-src 'self' data: blob:; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
+    " img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'self'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -47,7 +47,7 @@ class Guard:
         headers, path = request.headers, request.scope["path"]
         if request.method not in ("GET", "HEAD") and not _from_own_page(request):
             return PlainTextResponse("Only the console's own pages may do this.", 403)
-        request.state.login = not self._loopback or bool(self._users.names())
+        request.state.login = not self._loopback or self._users.in_use()
         if not request.state.login:
             # Any other name is a site that points its own name here, or a proxy that lets
             # the network in.
@@ -74,7 +74,7 @@ class Guard:
         try:
             name, _, password = base64.b64decode(encoded).decode().partition(":")
             if scheme.lower() == "basic" and await run_in_threadpool(
-                self._users.verify, name, password, client_address(request)
+                self._users.verify, name, password, attempt_source(request)
             ):
                 return None
         except (ValueError, TooManyAttempts):
@@ -84,8 +84,9 @@ class Guard:
         )
 
 
-def client_address(request: Request) -> str:
-    return request.client.host if request.client else ""
+def attempt_source(request: Request) -> str:
+    """Counted apart for each path, so that a scraper's stale password locks no person out."""
+    return f"{request.client.host if request.client else ''} {request.scope['path']}"
 
 
 def _from_own_page(request: Request) -> bool:

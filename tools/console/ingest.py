@@ -2,41 +2,40 @@
 
 import logging
 import sqlite3
-from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import msgspec
 from paho.mqtt.client import MQTTMessage
 
+from gearwarden.agent.notify.notifier import Notifier
 from gearwarden.agent.protocol.base import Report
-from gearwarden.agent.protocol.commands import MAX_SHELF_SECONDS
+from gearwarden.agent.protocol.fates import Orders
 from gearwarden.agent.protocol.measurements import SpectraReport, Trend
-from gearwarden.agent.protocol.messages import GATEWAY, ActiveAlarm, Description, State, Status
+from gearwarden.agent.protocol.messages import GATEWAY, MachineReport, State, Status
 from gearwarden.models.events import SEVERITY_LEVEL, Event, iso_time
-from gearwarden.tools.console import alarm_history, measurements
-from gearwarden.tools.console.alarm_history import GONE, SINCE, AlarmKey, Entry, Episode, Position
-from gearwarden.tools.console.decoding import MALFORMED, decode, plausible_time, unix_time
+from gearwarden.tools.console import alarm_history, events, journal, measurements, orders, reconcile
+from gearwarden.tools.console.alarm_history import OWN_EPOCH, AlarmKey, Position
+from gearwarden.tools.console.decoding import MALFORMED, decode, plausible_time
 from gearwarden.tools.console.fleet import Fleet, Gateway, Watched
+from gearwarden.tools.console.reconcile import Listing
 
 log = logging.getLogger(__name__)
 
 MAX_GATEWAYS = 20_000
 MAX_MACHINES = 1000  # of one gateway
-MAX_TEXT = 4000
+MAX_ORDERS = 100  # in one message
+REMEMBERED_BOOTS = 8
 LOGGED_REJECTIONS = 20
-ORDERS = ("push", "rollback", "rebaseline", "capture")
-OWN_EPOCH = 0  # of the alarms that the console raises
-
-Announce = Callable[[sqlite3.Connection, Event], None]
 
 
 class Ingest:
     """Every call runs inside the caller's transaction."""
 
-    def __init__(self, db: sqlite3.Connection, announce: Announce | None = None) -> None:
+    def __init__(self, db: sqlite3.Connection, notifier: Notifier | None = None) -> None:
         self.fleet = Fleet(db)
         self.accepted = 0
         self.rejected = 0
-        self._announce = announce
+        self._notifier = notifier
 
     def take(self, db: sqlite3.Connection, delivered: MQTTMessage, now: float) -> None:
         if not delivered.payload:  # someone removed a retained message
@@ -46,10 +45,13 @@ class Ingest:
             gateway = self._gateway(db, address.device, now)
             if isinstance(message, Status):
                 self._status(db, gateway, message, now)
+            elif isinstance(message, Orders):
+                _learn_orders(db, message, now)
             elif isinstance(message, Event):
                 if address.machine != GATEWAY:
                     self._machine(db, gateway, message.machine)
-                self._announced_event(db, message, self._event_position(db, message), now)
+                self._event(db, message, self._event_position(db, message), now)
+                self._announce(db, message, now)
             elif isinstance(message, Report):
                 self._report(db, self._machine(db, gateway, message.machine), message, now)
             if delivered.retain and isinstance(message, Status | State):
@@ -64,21 +66,26 @@ class Ingest:
             if self.rejected <= LOGGED_REJECTIONS:
                 log.warning("ignored a message on %.200r: %.200r", delivered.topic, str(error))
 
-    def raise_own(self, db: sqlite3.Connection, key: AlarmKey, words: str, now: float) -> None:
-        self._own_event(db, key, "raise", words, now)
+    def preview(self, db: sqlite3.Connection, delivered: MQTTMessage, now: float) -> None:
+        """Store an event ahead of its turn. In its turn `take` will count and announce it."""
+        with suppress(*MALFORMED):
+            address, event = decode(delivered.topic, delivered.payload)
+            if isinstance(event, Event) and event.sequence is not None:
+                # A store that is new to us must wait, since epochs follow the order of arrival.
+                epoch = self.fleet.epochs.get(address.device, {}).get(event.store or "")
+                if epoch is not None:
+                    self._event(db, event, (epoch, event.sequence), now)
 
-    def clear_own(self, db: sqlite3.Connection, key: AlarmKey, words: str, now: float) -> None:
-        self._own_event(db, key, "clear", words, now)
-
-    def _own_event(
-        self, db: sqlite3.Connection, key: AlarmKey, change: str, words: str, now: float
+    def own_event(
+        self, db: sqlite3.Connection, key: AlarmKey, active: bool, words: str, now: float
     ) -> None:
+        """Raise or clear an alarm that the console judges itself."""
         (number,) = db.execute(
             "SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence WHERE name = 'journal'"
         ).fetchone()
         event = Event(
             id=f"console-{now:.0f}-{number}",
-            event="raise" if change == "raise" else "clear",
+            event="raise" if active else "clear",
             alarm=str(key.alarm),
             kind="system",
             severity="warning",
@@ -88,7 +95,8 @@ class Ingest:
             message=words,
             device=key.device,
         )
-        self._announced_event(db, event, (OWN_EPOCH, number), now)
+        events.store(db, event, (OWN_EPOCH, number), now)
+        self._announce(db, event, now)
 
     def _gateway(self, db: sqlite3.Connection, device: str, now: float) -> Gateway:
         gateways = self.fleet.gateways
@@ -113,74 +121,103 @@ class Ingest:
     def _status(self, db: sqlite3.Connection, gateway: Gateway, status: Status, now: float) -> None:
         for name in status.machines:
             self._machine(db, gateway, name)
-        sent = plausible_time(status.time, now)
-        if status.online and status != gateway.status:
-            gateway.retired = False
+        is_news = status.online and status != gateway.status
         gateway.status = status
-        if status.online:
-            self._reconcile(db, gateway.device, GATEWAY, status.alarms, None, sent)
+        if not is_news:
+            return
+        gateway.retired = False
+        self._note_speaker(db, gateway, status, now)
+        self._reconcile(db, gateway, GATEWAY, Listing(status, None, now))
+        if now >= gateway.shared_until:
+            for name in gateway.machines.keys() - status.machines:
+                for episode in alarm_history.active(db, gateway.device, name):
+                    reconcile.end(db, episode, plausible_time(status.time, now), "machine_removed")
+
+    def _note_speaker(
+        self, db: sqlite3.Connection, gateway: Gateway, status: Status, now: float
+    ) -> None:
+        """A start that was followed by another, and then speaks again, is a second gateway."""
+        boots, epochs = gateway.boots, self.fleet.epochs[gateway.device]
+        if status.uptime_seconds <= boots.get(status.boot, -1):
+            return  # a repeat
+        has_returned = status.boot in boots and status.boot != next(reversed(boots))
+        boots.pop(status.boot, None)
+        boots[status.boot] = status.uptime_seconds
+        if len(boots) > REMEMBERED_BOOTS:
+            del boots[next(iter(boots))]
+        if has_returned:
+            gateway.shared_until = now + gateway.patience
+        if has_returned or self._epoch(db, gateway.device, status.store) != max(epochs.values()):
+            epochs.pop(status.store, None)  # what it says from now on comes after all the rest
+            self._epoch(db, gateway.device, status.store)
 
     def _report(self, db: sqlite3.Connection, machine: Watched, report: Report, now: float) -> None:
         position = (self._epoch(db, machine.device, report.store), report.sequence)
-        moment = plausible_time(report.time, now)
+        moment, gateway = plausible_time(report.time, now), self.fleet.gateways[machine.device]
         if isinstance(report, Trend):
             measurements.add_trend(db, machine.id, position, moment, report)
         elif isinstance(report, SpectraReport):
             measurements.add_spectra(db, machine.id, position, moment, report)
-        elif isinstance(report, Description):
-            if self._supersedes(db, report, machine.description):
+        elif isinstance(report, MachineReport):
+            if self._supersedes(db, report, machine.description, now):
                 body = msgspec.json.encode(report)
                 db.execute("UPDATE machines SET description = ? WHERE id = ?", (body, machine.id))
                 machine.description = report
-        elif isinstance(report, State) and self._supersedes(db, report, machine.state):
-            self._reconcile(db, machine.device, machine.name, report.alarms, position, moment)
+        elif isinstance(report, State) and self._supersedes(db, report, machine.state, now):
+            self._reconcile(db, gateway, machine.name, Listing(report, position, now))
             body = msgspec.json.encode(report)
             db.execute("UPDATE machines SET state = ? WHERE id = ?", (body, machine.id))
             machine.state = report
 
-    def _supersedes(self, db: sqlite3.Connection, new: Report, old: Report | None) -> bool:
-        if old is None:
+    def _supersedes(
+        self, db: sqlite3.Connection, new: Report, old: Report | None, now: float
+    ) -> bool:
+        if old is None or now < self.fleet.gateways[new.device].shared_until:
             return True
         mine, theirs = ((self._epoch(db, r.device, r.store), r.sequence) for r in (new, old))
         # A gateway restored from a backup goes back in sequence, though not in time.
-        return mine >= theirs or (new.clock_synced and old.clock_synced and new.time > old.time)
+        return mine > theirs or (new.clock_synced and old.clock_synced and new.time > old.time)
 
     def _reconcile(
-        self,
-        db: sqlite3.Connection,
-        device: str,
-        machine: str,
-        listed: Sequence[ActiveAlarm],
-        position: Position | None,
-        moment: float,
+        self, db: sqlite3.Connection, gateway: Gateway, machine: str, listing: Listing
     ) -> None:
-        """Make the journal agree with the alarms that a device says are active."""
-        for alarm in listed:
-            event = msgspec.structs.replace(alarm.event, device=device, machine=machine)
-            alarm_history.add(db, _entry(event, self._event_position(db, event), moment))
-        _infer_missed(db, alarm_history.active(db, device, machine), listed, position, moment)
+        device, now = gateway.device, listing.now
+        listed = [
+            msgspec.structs.replace(alarm.event, device=device, machine=machine)
+            for alarm in listing.report.alarms
+        ]
+        for event in listed:
+            events.store(db, event, self._event_position(db, event), listing.moment)
+        reconcile.adopt(db, device, machine, listing)
+        if now >= gateway.shared_until:  # or one gateway's list would end the other's alarms
+            reconcile.end_unlisted(db, alarm_history.active(db, device, machine), listing)
+        for event in listed:  # the broker may have dropped it, or this console may be new
+            self._announce(db, event, now)
 
-    def _announced_event(
-        self, db: sqlite3.Connection, event: Event, position: Position, now: float
-    ) -> None:
-        entry = _entry(event, position, now)
-        alarm_history.add(db, entry)
-        state = (machine := self.fleet.find(*entry.key[:2])) and machine.state
-        if state and event.event in ("raise", "update") and position[0] != OWN_EPOCH:
-            # An old raise from a backlog must not look active until its clear follows.
-            then = (self._epoch(db, state.device, state.store), state.sequence)
-            if position < then:
-                raised = [e for e in alarm_history.active(db, *entry.key[:2]) if e.key == entry.key]
-                _infer_missed(db, raised, state.alarms, then, plausible_time(state.time, now))
-        calls_out = event.event in ("raise", "update", "clear") and event.severity != "info"
-        if (
-            self._announce
-            and calls_out
-            and not event.evidence.get("shelved")
-            and alarm_history.first_announcement(db, entry.key, event.id)
-            and not alarm_history.shelved_for(db, entry.key, event.id)
-        ):
-            self._announce(db, event)
+    def _event(self, db: sqlite3.Connection, event: Event, position: Position, now: float) -> None:
+        if not events.store(db, event, position, now) or event.event not in ("raise", "update"):
+            return
+        # An old raise from a backlog must not look active until its clear follows.
+        device = str(event.device)
+        machine = self.fleet.find(device, event.machine)
+        if machine and (state := machine.state):
+            then = (self._epoch(db, device, state.store), state.sequence)
+            if position < then and now >= self.fleet.gateways[device].shared_until:
+                raised = alarm_history.active(db, device, event.machine)
+                reconcile.end_unlisted(db, raised, Listing(state, then, now))
+
+    def _announce(self, db: sqlite3.Connection, event: Event, now: float) -> None:
+        if self._notifier is None or not (number := journal.first_announcement(db, event)):
+            return
+        episode = alarm_history.episode_of(db, number)
+        if episode and not (episode.latest or episode.called_out):
+            return
+        state = episode.state if episode and episode.latest else None
+        gateway = self.fleet.gateways.get(str(event.device))
+        machines = None  # an alarm about the console concerns them all
+        if gateway:
+            machines = [*gateway.machines] if event.machine == GATEWAY else [event.machine]
+        self._notifier.announce(db, event, state, now, f"/alarms/{number}", machines)
 
     def _event_position(self, db: sqlite3.Connection, event: Event) -> Position:
         epoch = self._epoch(db, str(event.device), event.store or "")
@@ -194,11 +231,14 @@ class Ingest:
         return epoch, highest + 1
 
     def _epoch(self, db: sqlite3.Connection, device: str, store: str) -> int:
-        key, epochs = (device, store), self.fleet.epochs
-        if key not in epochs:
-            insert = "INSERT INTO epochs VALUES (NULL, ?, ?) RETURNING id"
-            (epochs[key],) = db.execute(insert, key).fetchone()
-        return epochs[key]
+        epochs = self.fleet.epochs[device]
+        if store not in epochs:
+            (epochs[store],) = db.execute(
+                "REPLACE INTO epochs SELECT coalesce(max(id), 0) + 1, ?, ? FROM epochs"
+                " RETURNING id",
+                (device, store),
+            ).fetchone()
+        return epochs[store]
 
 
 def save_gateway(db: sqlite3.Connection, gateway: Gateway) -> None:
@@ -221,77 +261,7 @@ def _last_heard(gateway: Gateway, now: float) -> float:
     return max(plausible_time(text, now) for text in (status.time, *(s.time for s in states)))
 
 
-def _entry(event: Event, position: Position, now: float) -> Entry:
-    if max(len(event.message), len(event.alarm)) > MAX_TEXT:
-        event = msgspec.structs.replace(
-            event, message=event.message[:MAX_TEXT], alarm=event.alarm[:MAX_TEXT]
-        )
-    if event.event == "order":
-        return _order_entry(event, position, now)
-    key = AlarmKey(str(event.device), event.machine, event.alarm)
-    entry = Entry(key, position, plausible_time(event.time, now), event.event, event=event)
-    entry.text = event.message
-    if event.event not in ("raise", "update", "clear") and (who := event.evidence.get("by")):
-        entry.who = str(who)[:MAX_TEXT]
-        entry.text = str(event.evidence.get("note") or "")[:MAX_TEXT]
-    if event.event == "shelve":
-        entry.until = _shelf_end(event.evidence.get("until"), event.time, entry.time)
-    return entry
-
-
-def _order_entry(event: Event, position: Position, now: float) -> Entry:
-    """A gateway's word that it obeyed someone, wherever the order came from."""
-    if event.alarm not in ORDERS:
-        raise ValueError(f"no order is called {event.alarm!r}")
-    key = AlarmKey(str(event.device), event.machine, None)
-    who, note = (str(event.evidence.get(name) or "")[:MAX_TEXT] for name in ("by", "note"))
-    text = f"{event.message} Note: {note}" if note else event.message
-    return Entry(
-        key, position, plausible_time(event.time, now), event.alarm, who, text, None, event
-    )
-
-
-def _shelf_end(until: object, said_at: str | None, moment: float) -> float | None:
-    """By the length of the shelving, since the device's clock may be wrong."""
-    end, start = unix_time(until), unix_time(said_at)
-    return None if end is None else moment + min(end - (start or moment), MAX_SHELF_SECONDS)
-
-
-def _infer_missed(
-    db: sqlite3.Connection,
-    episodes: Sequence[Episode],
-    listed: Sequence[ActiveAlarm],
-    position: Position | None,
-    moment: float,
-) -> None:
-    by_name = {alarm.event.alarm: alarm for alarm in listed}
-    for episode in episodes:
-        if episode.epoch == OWN_EPOCH:
-            continue
-        last = alarm_history.last_position(db, episode)
-        if last > position if position else episode.started >= moment:
-            continue
-        for entry in _missed(episode, by_name.get(episode.alarm), position or last, moment):
-            alarm_history.add(db, entry)
-
-
-def _missed(
-    episode: Episode, listed: ActiveAlarm | None, position: Position, moment: float
-) -> list[Entry]:
-    """What a device's list says of this episode that no event has told us."""
-    if listed is None:
-        return [Entry(episode.key, position, moment, GONE)]
-    missed = []
-    if (since := plausible_time(listed.since, episode.started)) < episode.started - 1:
-        missed.append(Entry(episode.key, position, since, SINCE))
-    if listed.acknowledged_by and not episode.acknowledged_by:
-        who = listed.acknowledged_by[:MAX_TEXT]
-        missed.append(
-            Entry(episode.key, position, moment, alarm_history.FOUND_ACKNOWLEDGED, text=who)
-        )
-    until = _shelf_end(listed.shelved_until, None, moment)
-    if until and until > moment and not episode.shelved_until:
-        missed.append(
-            Entry(episode.key, position, moment, alarm_history.FOUND_SHELVED, until=until)
-        )
-    return missed
+def _learn_orders(db: sqlite3.Connection, report: Orders, now: float) -> None:
+    for record in report.orders[-MAX_ORDERS:]:
+        moment = plausible_time(record.time, now)
+        orders.learn(db, orders.Order(report.device, report.machine, moment, record))

@@ -7,6 +7,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from gearwarden.agent.notify import calls
 from gearwarden.tools.charts.thinning import HEALTH
 from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.service import Console
@@ -18,11 +19,16 @@ METRICS = {
     "messages_total": ("Messages that the console has read", ("result",)),
     "webhook_queued": ("Alarms waiting for the webhook", ()),
     "webhook_dropped_total": ("Alarms that the webhook refused or had no room for", ()),
+    "notifications_queued": ("Messages waiting for each notification route", ("route",)),
+    "notifications_failing": ("1 while a notification route fails", ("route",)),
     "gateway_up": ("0 for a silent gateway", ("device",)),
     "gateway_last_seen_timestamp_seconds": ("When it was last heard", ("device",)),
     "gateway_queued_messages": ("Messages in its outbox", ("device",)),
     "alarm_level": ("1 info, 2 warning, 3 danger", (*_MACHINE, "alarm", "kind", "standing")),
     "machine_info": ("Always 1", (*_MACHINE, "condition", "state", "model")),
+    "machine_verdict": ("Always 1", (*_MACHINE, "verdict")),
+    "machine_last_judged_health": ("Its health when it could last be judged", _MACHINE),
+    "machine_last_judged_timestamp_seconds": ("When that was", _MACHINE),
     "machine_health": ("100 as trained, 50 at the warning limit", _MACHINE),
     "machine_lost_samples_total": ("Since the agent started", _MACHINE),
     "machine_score": ("Each scorer's mean in the latest trend", (*_MACHINE, "scorer")),
@@ -69,9 +75,14 @@ class _Fleet(Collector):
         with console.database.read() as db:
             for e in alarm_history.episodes(db, alarm_history.IN_SERVICE + " AND ended IS NULL"):
                 yield "alarm_level", (e.device, e.machine, e.alarm, e.kind, e.standing), e.level
-            if console.webhook:
-                yield "webhook_queued", (), db.execute("SELECT count(*) FROM webhook").fetchone()[0]
-                yield "webhook_dropped_total", (), console.webhook.dropped
+            for destination in console.destinations:
+                queued = calls.count(db, destination.name)
+                if destination is console.webhook:
+                    yield "webhook_queued", (), queued
+                    yield "webhook_dropped_total", (), destination.dropped
+                else:
+                    yield "notifications_queued", (destination.name,), queued
+                    yield "notifications_failing", (destination.name,), bool(destination.problem)
 
     def _machines(self) -> Iterator[Sample]:
         with self._console.database.read() as db:
@@ -80,6 +91,11 @@ class _Fleet(Collector):
                 who = (machine.device, machine.name)
                 words = (state.state, state.model or "") if state and row.current else ("", "")
                 yield "machine_info", (*who, row.condition, *words), 1
+                yield "machine_verdict", (*who, row.verdict.standing), 1
+                if judged := row.last_judged:
+                    yield "machine_last_judged_health", who, judged.health
+                    if judged.time:
+                        yield "machine_last_judged_timestamp_seconds", who, judged.time
                 # A stale value would draw a flat line that looks like health.
                 if not (state and row.current and state.connected):
                     continue

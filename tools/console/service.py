@@ -5,33 +5,44 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self
 
-from gearwarden.agent.protocol.messages import GATEWAY
+from paho.mqtt.client import MQTTMessage
+
+from gearwarden.agent.notify.destination import Destination
+from gearwarden.agent.notify.notifier import Key, Notifier
+from gearwarden.agent.notify.settings import NotifySettings
+from gearwarden.agent.notify.webhook import Webhook
+from gearwarden.agent.protocol.alarm_state import AlarmState
 from gearwarden.agent.protocol.mqtt import MqttSettings
 from gearwarden.models.errors import InputError
-from gearwarden.tools.console import alarm_history
-from gearwarden.tools.console.alarm_history import AlarmKey
+from gearwarden.tools.console import alarm_history, journal, retained
+from gearwarden.tools.console.alarm_history import RAN_OUT, Entry
 from gearwarden.tools.console.database import Database, Retention
-from gearwarden.tools.console.fleet import SILENT_ALARM, Fleet, Row
-from gearwarden.tools.console.ingest import OWN_EPOCH, Ingest
-from gearwarden.tools.console.subscription import BATCH, Delivery, Subscription
-from gearwarden.tools.console.webhook import Webhook
+from gearwarden.tools.console.fleet import Fleet, Hearing, Row
+from gearwarden.tools.console.ingest import Ingest
+from gearwarden.tools.console.presence import Presence
+from gearwarden.tools.console.subscription import BATCH, Subscription
 
 log = logging.getLogger(__name__)
 
 # Two connections, so that an alarm never queues behind a backlog of trends.
-URGENT, BULK = ("event", "state", "status"), ("description", "trend", "spectra")
+URGENT, BULK = ("event", "state", "status", "orders"), ("description", "trend", "spectra")
+# So many urgent messages may be read before they are stored, to find the dangers among them.
+LOOKAHEAD = 20_000
 FLOOD = 10  # urgent messages that were waiting at once
 YIELD_SECONDS = 1.0
 PRUNE_SECONDS = 600
-# A restart of an agent calls nobody out. Nor does one of the broker, after which agents take up
-# to half a minute to return.
-SILENCE_DELAY_SECONDS = 5
-BROKER_DELAY_SECONDS = 45
-BROKER_ALARM = AlarmKey("_console", GATEWAY, "broker_unreachable")
+FETCH_SECONDS = 5
+# After an outage of the broker, an agent may pause for a minute before it calls again.
+REJOIN_SECONDS = 90
+
+Take = Callable[[sqlite3.Connection, MQTTMessage, float], None]
 
 
 class Console:
@@ -41,7 +52,11 @@ class Console:
         broker: MqttSettings,
         retention: Retention | None = None,
         webhook: Webhook | None = None,
+        notify: NotifySettings | None = None,
     ) -> None:
+        self.destinations = _destinations(webhook, notify)
+        repeat = notify.repeat_minutes if notify else 0
+        self._notifier = Notifier(self.destinations, repeat) if self.destinations else None
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock_file = (folder / "lock").open("w")
         try:
@@ -55,31 +70,28 @@ class Console:
         self.storage_problem = ""
         self._retention = retention or Retention()
         with self.database.write() as db:
-            self.ingest = Ingest(db, webhook.enqueue if webhook else None)
+            self.ingest = Ingest(db, self._notifier)
         session = f"gearwarden-console-{self.database.identity}"
-        self._urgent = Subscription(broker, URGENT, f"{session}-alarms")
+        self._urgent = Subscription(broker, URGENT, f"{session}-alarms", LOOKAHEAD, _is_danger)
         self._bulk = Subscription(broker, BULK, f"{session}-trends")
         self._stopping = threading.Event()
         self._storing = threading.Lock()
         self._no_flood = threading.Event()  # while alarms pour in, trends give way
         self._caught_up_with = 0  # the last connection whose backlog has been read
-        self._suspects: dict[AlarmKey, float] = {}
+        self._presence = Presence(self.ingest)
+        self._fetched: set[tuple[int, str, str]] = set()
         self._threads: list[threading.Thread] = []
 
     def __enter__(self) -> Self:
-        jobs: list[Callable[[], None]] = [
-            lambda: self._store(self._urgent),
-            lambda: self._store(self._bulk),
-            lambda: self._every(1, self._judge_silence),
-            lambda: self._every(PRUNE_SECONDS, self._prune),
-        ]
-        if webhook := self.webhook:
-            jobs.append(lambda: webhook.run(self.database, self._stopping))
-        self._threads = [threading.Thread(target=job, daemon=True) for job in jobs]
-        self._urgent.start()
-        self._bulk.start()
-        for thread in self._threads:
-            thread.start()
+        for subscription in (self._urgent, self._bulk):
+            subscription.start()
+            self._spawn(partial(self._store, subscription))
+        self.every(1, self._keep_time)
+        self.every(PRUNE_SECONDS, lambda: self.database.prune(self._retention, time.time()))
+        # These may be held up by another computer, so a stop does not wait for them.
+        self._spawn(partial(self._repeat, FETCH_SECONDS, self._fetch_missing), awaited=False)
+        for destination in self.destinations:
+            self._spawn(partial(destination.run, self.database, self._stopping), awaited=False)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -103,101 +115,130 @@ class Console:
     def listening(self) -> bool:
         return not (self.broker_problem or self.storage_problem)
 
+    def hearing(self) -> Hearing:
+        since = self._urgent.subscribed_at
+        just_back = since is not None and time.monotonic() - since < REJOIN_SECONDS
+        return Hearing(time.time(), self.listening, just_back and self._urgent.has_been_down)
+
     def rows(self) -> list[Row]:
         with self.database.read() as db:
-            return self.fleet.rows(db, time.time(), self.listening)
+            return self.fleet.rows(db, self.hearing())
 
     def changed(self) -> None:
         self.revision += 1
 
-    def _store(self, listener: Subscription) -> None:
+    def every(self, seconds: float, job: Callable[[], None]) -> None:
+        """Until the console stops."""
+        self._spawn(partial(self._repeat, seconds, job))
+
+    def _spawn(self, job: Callable[[], None], awaited: bool = True) -> None:
+        thread = threading.Thread(target=job, daemon=True)
+        thread.start()
+        if awaited:
+            self._threads.append(thread)
+
+    def _repeat(self, seconds: float, job: Callable[[], None]) -> None:
+        while True:
+            try:
+                job()
+            except sqlite3.Error as error:
+                log.error("cannot use the history: %s", error)
+            if self._stopping.wait(seconds):
+                return
+
+    def _store(self, subscription: Subscription) -> None:
+        urgent = subscription is self._urgent
         while not self._stopping.is_set():
-            batch = listener.take(0.2)
-            if listener is self._bulk:
+            batch = subscription.take(0.2)
+            if not urgent:
                 self._no_flood.wait(YIELD_SECONDS)
             elif len(batch) >= FLOOD:
                 self._no_flood.clear()
             else:
                 self._no_flood.set()
+            if ahead := subscription.take_pressing():
+                self._stored(ahead, self.ingest.preview)
+                self.changed()
             while batch and not self._stopping.is_set():
-                if self._stored(batch):
-                    listener.acknowledge(batch)
-                    if listener is self._urgent:  # a backlog of trends must not keep pages busy
+                if self._stored([delivery.message for delivery in batch], self.ingest.take):
+                    subscription.acknowledge(batch)
+                    if urgent:  # a backlog of trends must not keep pages busy
                         self.changed()
                     break
                 self._stopping.wait(2)
-            since = listener.subscribed_at
+            since = subscription.subscribed_at
             settled = since is not None and time.monotonic() - since > 1
-            if listener is self._urgent and settled and len(batch) < BATCH:
-                self._caught_up_with = listener.connections
+            if urgent and settled and len(batch) < BATCH:
+                self._caught_up_with = subscription.connections
 
-    def _stored(self, batch: list[Delivery]) -> bool:
+    def _stored(self, messages: Sequence[MQTTMessage], take: Take) -> bool:
         # Held past a rollback, or the other connection could build on what that took back.
         with self._storing:
             try:
                 with self.database.write() as db:
                     if self.storage_problem:
                         self.ingest.fleet = Fleet(db)
-                    for delivery in batch:
-                        self.ingest.take(db, delivery.message, time.time())
+                    for message in messages:
+                        take(db, message, time.time())
                 self.storage_problem = ""
             except sqlite3.Error as error:
-                self._storage_failed(error)
+                if not self._stopping.is_set():
+                    log.error("cannot write the history, so messages wait at the broker: %s", error)
+                self.storage_problem = str(error)
                 return False
         return True
 
-    def _storage_failed(self, error: sqlite3.Error) -> None:
-        log.error("cannot write the history, so messages wait at the broker: %s", error)
-        self.storage_problem = str(error)
-
-    def _every(self, seconds: float, job: Callable[[], None]) -> None:
-        while True:
-            try:
-                job()
-            except sqlite3.Error as error:
-                self._storage_failed(error)
-            if self._stopping.wait(seconds):
-                return
-
-    def _prune(self) -> None:
-        self.database.prune(self._retention, time.time())
-
-    def _judge_silence(self) -> None:
-        now, clock = time.time(), time.monotonic()
-        since = self._urgent.subscribed_at
-        trouble: dict[AlarmKey, str] = {}
-        judging = since is not None and self._caught_up_with == self._urgent.connections
-        if since is None:
-            trouble[BROKER_ALARM] = "The console cannot hear the broker, so no alarm can reach it."
-        elif judging and not self.storage_problem:
-            trouble = {
-                AlarmKey(device, GATEWAY, SILENT_ALARM): (
-                    f"Gateway {device} {why}. No alarm from its machines can arrive."
-                )
-                for device, gateway in list(self.fleet.gateways.items())
-                if not gateway.retired and (why := gateway.silence(now))
-            }
-        self._suspects = {key: self._suspects.get(key, clock) for key in trouble}
-        rejoined = since and self._urgent.connections > 1 and clock - since < BROKER_DELAY_SECONDS
-        delay = BROKER_DELAY_SECONDS if rejoined or since is None else SILENCE_DELAY_SECONDS
-        with self.database.read() as db:
-            raised = {
-                e.key for e in alarm_history.episodes(db, f"ended IS NULL AND epoch = {OWN_EPOCH}")
-            }
-        new = [
-            k for k, first in self._suspects.items() if k not in raised and clock - first >= delay
-        ]
-        over = raised - trouble.keys() if judging and not self.storage_problem else set()
-        if new or over:
-            with self.database.write() as db:
-                for key in new:
-                    self.ingest.raise_own(db, key, trouble[key], now)
-                for key in over:
-                    self.ingest.clear_own(db, key, self._all_clear(key), now)
+    def _keep_time(self) -> None:
+        """What follows from time alone: silence, the end of a shelving, and reminders."""
+        caught_up = self._caught_up_with == self._urgent.connections
+        with self.database.write() as db:
+            before, hearing = db.total_changes, self.hearing()
+            hearing = replace(hearing, listening=hearing.listening and caught_up)
+            self._presence.judge(db, hearing, broker_lost=self._urgent.subscribed_at is None)
+            for episode in alarm_history.episodes(db, "shelved_until IS NOT NULL"):
+                if not episode.shelved:
+                    journal.append(db, episode, Entry(episode.key, (0, 0), time.time(), RAN_OUT))
+                elif self._notifier:
+                    self._notifier.hold(db, (episode.device, episode.machine, episode.alarm))
+            if self._notifier:
+                self._notifier.review(db, partial(self._alarm_state, db), hearing.now)
+            changed = db.total_changes != before
+        if changed:
             self.changed()
 
-    def _all_clear(self, key: AlarmKey) -> str:
-        if key == BROKER_ALARM:
-            return "The console hears the broker again."
-        retired = self.fleet.gateways[key.device].retired
-        return f"Gateway {key.device} {'was retired' if retired else 'is reporting again'}."
+    def _alarm_state(self, db: sqlite3.Connection, key: Key) -> AlarmState | None:
+        gateway, episode = self.fleet.gateways.get(key[0]), alarm_history.latest(db, key)
+        return episode.state if episode and not (gateway and gateway.retired) else None
+
+    def _fetch_missing(self) -> None:
+        connection = self._urgent.connections
+        if not (self.listening and self._caught_up_with == connection and self._no_flood.is_set()):
+            return
+        wanted = {
+            (connection, *each) for each in retained.missing_or_stale(self.fleet, time.time())
+        }
+        if topics := sorted(topic for _, topic, _ in wanted - self._fetched):
+            try:
+                with closing(Subscription(self.broker, ())) as subscription:
+                    subscription.start_now()
+                    for messages in subscription.fetch(topics):
+                        if not self._stored(messages, self.ingest.take):
+                            return
+                        self.changed()
+            except InputError:
+                return
+        self._fetched = wanted
+
+
+def _is_danger(message: MQTTMessage) -> bool:
+    """A guess from its bytes. A wrong one costs only a little time."""
+    return b'"severity":"danger"' in message.payload and message.topic.endswith("/event")
+
+
+def _destinations(webhook: Webhook | None, notify: NotifySettings | None) -> list[Destination]:
+    destinations: list[Destination] = [webhook] if webhook else []
+    if notify:
+        from gearwarden.agent.notify.people import open_routes
+
+        destinations += open_routes(notify)
+    return destinations

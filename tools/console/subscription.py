@@ -2,10 +2,12 @@
 
 import logging
 import queue
+import secrets
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -19,6 +21,9 @@ log = logging.getLogger(__name__)
 
 BATCH = 100
 SESSION_SECONDS = 14 * 86400
+MOST_WAITING_BYTES = 50_000_000
+# Within what hosted brokers allow.
+TOPICS_AT_ONCE, TOPICS_A_PACKET = 40, 8
 ANSWER_SECONDS = 60
 QUIET_SECONDS = 0.3  # some brokers send retained messages after their answers
 UNANSWERED = "it hung up without answering, and may want mqtts:// or a client certificate"
@@ -30,24 +35,39 @@ class Delivery(NamedTuple):
 
 
 class Subscription:
-    """With a `session` name, the broker keeps whatever we have not yet acknowledged."""
+    """With a `session` name, the broker keeps whatever we have not yet acknowledged.
 
-    def __init__(self, settings: MqttSettings, kinds: Iterable[str], session: str = "") -> None:
+    Up to `lookahead` messages are read before they are taken. One that `is_pressing` and has a
+    queue before it is also given at once by `take_pressing`.
+    """
+
+    def __init__(
+        self,
+        settings: MqttSettings,
+        kinds: Iterable[str],
+        session: str = "",
+        lookahead: int = 2 * BATCH,
+        is_pressing: Callable[[MQTTMessage], bool] = lambda _: False,
+    ) -> None:
+        self.has_been_down = False
         self.subscribed_at: float | None = None  # monotonic
         self.connections = 0
         self.problem = "not connected yet"
         self._filters = [(fleet_filter(kind), 1) for kind in kinds]
         self._answered = threading.Event()
-        self._echoed = threading.Event()
+        self._last_echo = 0  # the id of the last packet whose unsubscription was answered
         self._closing = False
         self._lasting = bool(session)
         self._if_closed = UNANSWERED  # what it means if the connection ends now
-        self._inbox: queue.Queue[Delivery] = queue.Queue(4 * BATCH)
+        self._inbox: queue.Queue[Delivery] = queue.Queue(2 * lookahead)
+        self._bytes_in = self._bytes_out = 0
+        self._is_pressing = is_pressing
+        self._pressing: deque[MQTTMessage] = deque()
         self._client = client = make_client(
             settings,
-            session,
+            session or f"gearwarden{secrets.token_hex(6)}",  # some brokers refuse an empty id
             session_seconds=SESSION_SECONDS if session else 0,
-            receive_maximum=2 * BATCH,
+            receive_maximum=lookahead,
             manual_ack=True,
         )
         client.reconnect_delay_set(1, 5)
@@ -57,7 +77,7 @@ class Subscription:
         client.on_pre_connect = self._calling
         client.on_disconnect = self._disconnected
         client.on_subscribe = self._subscribed
-        client.on_unsubscribe = lambda *_: self._echoed.set()
+        client.on_unsubscribe = self._unsubscribed
         client.on_message = self._received
 
     def start(self) -> None:
@@ -79,17 +99,31 @@ class Subscription:
             batch.append(self._inbox.get(timeout=timeout))
             while len(batch) < BATCH:
                 batch.append(self._inbox.get_nowait())
+        self._bytes_out += sum(len(message.payload) for message, _ in batch)
         return batch
+
+    def take_pressing(self) -> list[MQTTMessage]:
+        return [self._pressing.popleft() for _ in range(min(len(self._pressing), BATCH))]
+
+    def fetch(self, topics: Sequence[str]) -> Iterator[list[MQTTMessage]]:
+        """What is retained on these topics, in a few subscriptions at a time."""
+        for first in range(0, len(topics), TOPICS_AT_ONCE):
+            some = topics[first : first + TOPICS_AT_ONCE]
+            packets = [some[i : i + TOPICS_A_PACKET] for i in range(0, len(some), TOPICS_A_PACKET)]
+            for packet in packets:
+                self._client.subscribe([(topic, 1) for topic in packet])
+            yield list(self.catch_up())
+            for packet in packets:
+                self._client.unsubscribe(list(packet))
 
     def catch_up(self) -> Iterator[MQTTMessage]:
         """Every message, until a whole round trip to the broker brings no retained one."""
         more = True
         while more:
             more, drained, asked = False, False, time.monotonic()
-            self._echoed.clear()
-            self._client.unsubscribe(ROOT)  # changes nothing, but is answered in its turn
+            _, echo = self._client.unsubscribe(ROOT)  # changes nothing, but is answered in its turn
             while not drained:
-                waited, echoed = time.monotonic() - asked, self._echoed.is_set()
+                waited, echoed = time.monotonic() - asked, self._last_echo == echo
                 batch = self.take(0.05)
                 if self.problem or not (echoed or batch or waited < ANSWER_SECONDS):
                     raise self._failure()
@@ -119,12 +153,21 @@ class Subscription:
             return
         self._if_closed = "the connection broke"
         self.connections += 1
-        client.subscribe(self._filters)
+        if self._filters:
+            client.subscribe(self._filters)
+        else:
+            self._up()
 
     def _subscribed(self, _client: Client, _data: Any, _mid: int, reasons: Any, _more: Any) -> None:
         if refused := [reason for reason in reasons if reason.is_failure]:
             self._down(f"it refused the subscription: {refused[0]}")
-            return
+        else:
+            self._up()
+
+    def _unsubscribed(self, _client: Client, _data: Any, mid: int, *_: Any) -> None:
+        self._last_echo = mid
+
+    def _up(self) -> None:
         self.subscribed_at, self.problem = time.monotonic(), ""
         self._answered.set()
 
@@ -135,11 +178,16 @@ class Subscription:
     def _down(self, problem: str) -> None:
         if problem != self.problem and (self.connections or self._lasting):
             log.warning("the broker at %s: %s", self._address(), problem)
-        self.subscribed_at, self.problem = None, problem
+        self.subscribed_at, self.problem, self.has_been_down = None, problem, True
         self._answered.set()
 
     def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+        if self._inbox.qsize() >= BATCH and self._is_pressing(message):
+            self._pressing.append(message)
         # Waiting here stops us reading, which leaves the rest queued at the broker.
+        while self._bytes_in - self._bytes_out > MOST_WAITING_BYTES and not self._closing:
+            time.sleep(0.05)
+        self._bytes_in += len(message.payload)
         while not self._closing:
             with suppress(queue.Full):
                 return self._inbox.put(Delivery(message, self.connections), timeout=0.2)

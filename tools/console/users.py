@@ -16,6 +16,7 @@ from gearwarden.models.errors import InputError
 SHORTEST_PASSWORD = 10
 SESSION_SECONDS = 12 * 3600
 FREE_ATTEMPTS = 5
+FREE_NAMES = 4
 LOCKOUT_SECONDS = 60
 
 
@@ -37,11 +38,17 @@ class Users:
     """The file is read at each use, so a change needs no restart."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "users.json"
+        self.path = folder / "users.json"
         self._sessions: dict[str, tuple[str, Password, float]] = {}
-        self._failures: dict[str, tuple[int, float]] = {}
+        self._failures: dict[tuple[str, ...], tuple[int, float]] = {}
+        self._in_use = False
         # One check at a time: guesses cannot run side by side, nor use up the memory.
         self._checking = threading.Lock()
+
+    def in_use(self) -> bool:
+        """Whether a login is asked for. Removing users, even the last, never opens the console."""
+        self._in_use = self._in_use or self.path.exists()
+        return self._in_use
 
     def names(self) -> list[str]:
         return list(self._load().users)
@@ -58,21 +65,23 @@ class Users:
     def remove(self, name: str) -> None:
         contents = self._load()
         if contents.users.pop(name, None) is None:
-            raise InputError(f"{self._path}: there is no user {name!r}")
+            raise InputError(f"{self.path}: there is no user {name!r}")
         self._save(contents)
 
-    def verify(self, name: str, password: str, address: str) -> bool:
+    def verify(self, name: str, password: str, source: str) -> bool:
+        """Wrong passwords lock a name out at one `source`, and enough of them the whole source."""
+        allowed = {(source, name): FREE_ATTEMPTS, (source,): FREE_NAMES * FREE_ATTEMPTS}
         with self._checking:
             now = time.monotonic()
             self._failures = {a: (n, t) for a, (n, t) in self._failures.items() if t > now}
-            failures, _ = self._failures.get(address, (0, now))
-            if failures >= FREE_ATTEMPTS:
+            failures = {key: self._failures.get(key, (0, now))[0] for key in allowed}
+            if any(failures[key] >= most for key, most in allowed.items()):
                 raise TooManyAttempts
             # An unknown name costs the same time as a known one.
             stored = self._load().users.get(name, Password(bytes(16), b""))
             if hmac.compare_digest(_scrypt(password, stored.salt), stored.scrypt):
                 return True
-            self._failures[address] = (failures + 1, now + LOCKOUT_SECONDS)
+            self._failures |= {key: (n + 1, now + LOCKOUT_SECONDS) for key, n in failures.items()}
             return False
 
     def open_session(self, name: str) -> str:
@@ -92,15 +101,15 @@ class Users:
 
     def _load(self) -> UserFile:
         try:
-            return msgspec.json.decode(self._path.read_bytes(), type=UserFile)
+            return msgspec.json.decode(self.path.read_bytes(), type=UserFile)
         except FileNotFoundError:
             return UserFile()
         except msgspec.DecodeError as error:
-            raise InputError(f"{self._path}: {error}") from error
+            raise InputError(f"{self.path}: {error}") from error
 
     def _save(self, contents: UserFile) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_atomically(self._path, msgspec.json.encode(contents), mode=0o600)
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_atomically(self.path, msgspec.json.encode(contents), mode=0o600)
 
 
 def _scrypt(password: str, salt: bytes) -> bytes:

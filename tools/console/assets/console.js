@@ -3,17 +3,18 @@
 const POLL_MS = 100;
 const REST_MS = 150; // more after a change, which cost the console a whole page
 const HIDDEN_POLL_MS = 5000;
+const NEEDS_CONFIRMATION = 428;
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const $ = (selector, within = document) => within.querySelector(selector);
 const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
 const sleep = (ms) => new Promise((wake) => setTimeout(wake, ms));
 
 async function request(url, options = {}) {
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
   const headers = { "X-Gearwarden": "1", "X-Time-Zone": zone, ...options.headers };
   const response = await fetch(url, { ...options, headers });
   // Never returns: another reload would cancel this one before a slow login page arrives.
   if (response.status === 401) await new Promise(() => location.reload());
-  if (!response.ok) throw new Error(await response.text());
+  if (!response.ok) throw Object.assign(new Error(await response.text()), { status: response.status });
   return response;
 }
 
@@ -21,9 +22,11 @@ function element(tag, className, textContent = "") {
   return Object.assign(document.createElement(tag), { className, textContent });
 }
 
+const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
 function toast(text, failed = false) {
   const box = Object.assign($("#toast"), { hidden: false, className: failed ? "failed" : "" });
-  box.textContent = text.charAt(0).toUpperCase() + text.slice(1);
+  box.textContent = sentence(text);
   clearTimeout(box.timer);
   box.timer = setTimeout(() => (box.hidden = true), failed ? 15000 : 6000);
 }
@@ -55,7 +58,7 @@ function patch(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  if (old.dataset.charts) return;
+  if (old.dataset.charts || "kept" in old.dataset) return;
   const before = [...old.childNodes];
   const after = [...fresh.childNodes];
   after.forEach((node, i) => (before[i] ? patch(before[i], node) : old.append(node)));
@@ -63,7 +66,6 @@ function patch(old, fresh) {
 }
 
 function discard(node, ...replacement) {
-  if (node.querySelectorAll) $$(".js-plotly-plot", node).forEach((chart) => Plotly.purge(chart));
   node.replaceWith(...replacement);
 }
 
@@ -105,36 +107,79 @@ function reload() {
 
 // Actions
 
-async function post(url, body, label) {
-  toast(`${label}…`);
-  try {
-    toast(await (await request(url, { method: "POST", body })).text());
-    return true;
-  } catch (error) {
-    toast(error.message, true);
-  }
+// An act has an id from the moment that it is begun, so it is done once however often it is sent.
+const newId = () => [...crypto.getRandomValues(new Uint8Array(8))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+const filledIn = (form, submitter) => Object.fromEntries([...new FormData(form, submitter)].filter(([, value]) => value !== ""));
+
+async function post(url, { file, ...values }) {
+  const json = JSON.stringify(values);
+  const address = file ? `${url}&${new URLSearchParams({ form: json })}` : url;
+  toast(await (await request(address, { method: "POST", body: file ?? json })).text());
+  reload();
 }
 
-const formAsJson = (form) => JSON.stringify(Object.fromEntries(new FormData(form)));
+const explain = (error) => sentence(error.status ? error.message : "the console did not answer. Try again: it will not be done twice.");
+
+// A note is kept in this tab, for its alarm or machine, until the console has it.
+const draftKey = (url) => `note ${url.replace(/\/\w+(\?|$)/, "$1")}`;
 
 function ask(button) {
-  const { post: url, fields, about } = button.dataset;
+  const { post: url, fields, subject, about, seen = "{}" } = button.dataset;
   const label = button.textContent;
-  if (!fields) return post(url, "", label);
+  const fixed = { ...JSON.parse(seen), id: newId() };
+  if (!fields) {
+    toast(`${label}…`);
+    return post(url, fixed).catch((error) => toast(explain(error), true));
+  }
   const dialog = $("#ask");
   const form = $("form", dialog);
+  const [proceed, problem, { note, channel }] = [$(".primary", form), $(".problem", form), form.elements];
   form.reset();
-  $("h2", form).textContent = $(".primary", form).textContent = label;
+  $("h2", form).textContent = proceed.textContent = label;
+  $(".subject", form).textContent = subject;
   $(".note", form).textContent = about;
+  problem.textContent = "";
+  proceed.disabled = false;
   for (const field of $$("[data-field]", form)) {
     field.hidden = $("[name]", field).disabled = !fields.includes(field.dataset.field);
   }
-  form.onsubmit = (event) => {
+  channel.replaceChildren(...JSON.parse(button.parentNode.dataset.channels ?? "[]").map((name) => new Option(name)));
+  note.value = sessionStorage.getItem(draftKey(url)) ?? "";
+  note.oninput = () => sessionStorage.setItem(draftKey(url), note.value);
+  const submit = (form.onsubmit = async (event) => {
     event.preventDefault();
-    dialog.close();
-    post(url, fields === "file" ? form.elements.file.files[0] : formAsJson(form), label);
-  };
+    const values = { ...filledIn(form), ...fixed };
+    const stillShown = () => dialog.open && form.onsubmit === submit;
+    Object.assign(proceed, { disabled: true, textContent: "Sending…" });
+    try {
+      await post(url, values);
+      if (sessionStorage.getItem(draftKey(url)) === values.note) sessionStorage.removeItem(draftKey(url));
+      if (stillShown()) dialog.close();
+    } catch (error) {
+      if (!stillShown()) return toast(explain(error), true);
+      if (error.status < 500) Object.assign(fixed, { id: newId(), confirmed: error.status === NEEDS_CONFIRMATION });
+      Object.assign(proceed, { disabled: false, textContent: fixed.confirmed ? "Go ahead anyway" : label });
+      problem.textContent = explain(error);
+    }
+  });
   dialog.showModal();
+}
+
+async function changeLimits(form, submitter) {
+  const machines = $$("[data-machine]:checked", form).map(({ dataset }) => ({ id: dataset.machine, setup: dataset.setup }));
+  const problem = $(".problem", form);
+  problem.textContent = "";
+  await post("/limits", { ...filledIn(form, submitter), machines }).catch((error) => (problem.textContent = explain(error)));
+}
+
+async function logIn(form) {
+  try {
+    await request("/login", { method: "POST", body: JSON.stringify(filledIn(form)) });
+  } catch (error) {
+    return toast(error.message, true);
+  }
+  const wanted = new URL(new URLSearchParams(location.search).get("next") ?? "/", location.origin);
+  location.assign(wanted.origin === location.origin ? wanted : "/");
 }
 
 document.addEventListener("click", (event) => {
@@ -142,28 +187,35 @@ document.addEventListener("click", (event) => {
   if (!target || event.ctrlKey || event.metaKey || event.shiftKey) return;
   if (target.dataset.post) ask(target);
   else if ("close" in target.dataset) $("#ask").close();
-  else if (target.href) {
+  else if ("all" in target.dataset) {
+    const boxes = $$("[data-machine]:enabled");
+    const checked = !boxes.every((box) => box.checked);
+    boxes.forEach((box) => (box.checked = checked));
+  } else if (target.href) {
     event.preventDefault();
     go(target.href, true);
   }
 });
 
 document.addEventListener("input", ({ target }) => {
-  if (target.id !== "search") return;
+  if (!target.dataset.query) return;
   const address = new URL(location.href);
-  address.searchParams.set("q", target.value);
+  address.searchParams.set(target.dataset.query, target.value);
+  if (target.type === "date") address.searchParams.set("zone", zone);
   address.searchParams.delete("page");
   go(address, false);
 });
 
-$("#login")?.addEventListener("submit", async (event) => {
+document.addEventListener("submit", (event) => {
+  const handle = { login: logIn, limits: changeLimits }[event.target.id];
+  if (!handle) return;
   event.preventDefault();
-  if (!(await post("/login", formAsJson(event.target), "Logging in"))) return;
-  const wanted = new URL(new URLSearchParams(location.search).get("next") ?? "/", location.origin);
-  location.assign(wanted.origin === location.origin ? wanted : "/");
+  handle(event.target, event.submitter);
 });
 
 if ($("#live")) {
   addEventListener("popstate", reload);
+  const drafted = $$("[data-post]").find(({ dataset }) => sessionStorage.getItem(draftKey(dataset.post)));
+  if (drafted) toast(`Your unsent note is kept. It is there when you press a button of: ${drafted.dataset.subject}`);
   addEventListener("DOMContentLoaded", stayLive); // by then figures.js has run
 }

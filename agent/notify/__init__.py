@@ -1,0 +1,1 @@
+"""Telling a person: e-mail, push, chat and the webhook, from one queue on disk."""
