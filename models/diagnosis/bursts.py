@@ -66,7 +66,8 @@ def find_bursts(
     width = max(3, round(HUMP_WIDTH * rate * turns))
     humps = np.convolve(ratios, np.ones(width) / width, "same")
     top = int((humps * (np.abs(orders / rate - 1) <= PLACE_TOLERANCE)).argmax())
-    others = humps[(orders > 0.45 * rate) & (orders < 2 * rate + 1)].max(initial=0)
+    own_sidebands = np.abs(orders - rate) <= 1.4 * (cage or 0)
+    others = humps[(orders > 0.45 * rate) & (orders < 2 * rate + 1) & ~own_sidebands].max(initial=0)
     inside = ratios[max(0, top - width // 2 - 1) : top + width // 2 + 2]
     # A shaft's harmonic, a vane rate and the supply make single lines.
     line = width > 6 and np.convolve(inside, np.ones(3)).max() > ONE_LINE * inside.sum()

@@ -34,14 +34,15 @@ def measure_levels(
             )
     for row, name in channels.items():
         band = stretch.spectrum[row, low:high]
-        rms = math.sqrt(2 * float(np.square(band.view(np.float32), dtype=np.float64).sum()))
+        rms = math.sqrt(2 * np.vdot(band, band).real)
+        if not math.isfinite(rms):
+            continue
         diagnosis.envelope_levels[name] = rms
         own = [d for d in spans if name in d.bearing.channels or not d.bearing.channels]
         if not own:
             continue
         count = max(spans[defect].stop for defect in own)
-        scaled = band / np.float32(rms or 1)  # or its square could overflow
-        powers = np.abs(band_envelopes(scaled, np.array([[0, len(band)]]), count)[0]) ** 2
+        powers = np.abs(band_envelopes(band, np.array([[0, len(band)]]), count)[0]) ** 2
         for defect in own:
             # Slip spreads a line over its neighbours. For a shallow swing, the squared envelope's
             # coefficient is the share by which the envelope swings about its mean.

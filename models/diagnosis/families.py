@@ -4,6 +4,7 @@ Depth is the modulation of a band at a harmonic, as a share of what sharp impact
 No sideband is deeper than the line that it flanks, so the deepest family is the true rate.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,7 +94,8 @@ def find_families(
     """Those that noise cannot make, deepest first. Orders here are of the spectra's shaft."""
     columns = spectra.ratios.shape[1]
     first = max(low / spectra.step, FEWEST_BINS * POINTS_PER_BIN)
-    least = 1 + np.sqrt(2 * LINE_EVIDENCE / spectra.averages)  # below this no line stands out
+    share = LINE_EVIDENCE / spectra.averages
+    least = 1 + share + math.log(1 + share + math.sqrt(share))  # below this no line stands out
     table = list_families(
         spectra.ratios, first, min(high / spectra.step, columns / 2), least, harmonics
     )

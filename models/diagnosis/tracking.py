@@ -11,6 +11,7 @@ from gearwarden.models.diagnosis.belt_speed import belt_drive_rpm
 from gearwarden.models.diagnosis.examination import vibration_rows
 from gearwarden.models.diagnosis.following import (
     GEARED_RANGE,
+    LOCK_ORDERS,
     exact_meshes,
     follow,
     lock,
@@ -84,7 +85,8 @@ def _from_spectrum(
     # The lines that tell the speed lie low, so the search runs at a fraction of the rate.
     orders, _ = speed_lines(machine, steady.turns, count // 2)
     fastest = (search_span(machine, stated) or (nominal, nominal))[1]
-    needed = 2.2 * max(fastest / nominal, 1.7) * orders.max(initial=SHAFT_HARMONICS) * steady.turns
+    searched = max(SHAFT_HARMONICS, 1.5 * max(exact_meshes(machine), default=0)) * fastest / nominal
+    needed = 2.2 * max(searched, 1.7 * orders.max(initial=0)) * steady.turns
     low_count = min(count, fast_length(max(FEWEST_SAMPLES, int(needed))))
     low, low_rate = low_passed(steady.spectrum, low_count), rate * low_count / count
     low[[row not in vibration_rows(machine) for row in range(len(low))]] = 0
@@ -119,7 +121,12 @@ def _read_angles(
     if rpm and geared:
         turns = lock(machine, best, np.arange(samples.shape[1]) / best.per_turn)
     locked = turns is not None
-    if not (paths := follow(machine, samples, rate, nominal)):
+    paths = follow(machine, samples, rate, nominal)
+    if locked:
+        # The lock has already followed whatever keeps the mesh line within its band.
+        reach = LOCK_ORDERS / 2 / max(exact_meshes(machine))
+        paths = [p for p in paths if np.abs(np.diff(p) * best.per_turn - 1).max() > reach]
+    if not paths:
         return turns, locked
     if turns is not None:
         best = _resampled(samples, rate, turns, "spectrum")
