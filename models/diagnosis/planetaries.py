@@ -13,6 +13,7 @@ from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.diagnosis.examination import Examination
 from gearwarden.models.diagnosis.gears import LOCAL_ADVICE
 from gearwarden.models.diagnosis.modulation import USABLE, modulation_spectrum, without_tones
+from gearwarden.models.diagnosis.peaks import WANDER
 from gearwarden.models.diagnosis.tracked import Tracked, median
 from gearwarden.models.machine.description import Planetary
 from gearwarden.models.measure.speed import TALL, VISIBLE
@@ -25,6 +26,9 @@ TONE_LIMIT = 12.0  # blows that keep exact step are themselves a row of low tone
 BLOW_BANDS = ((0.08, 0.25), (0.15, 0.45), (0.3, 0.7), (0.5, 1.0))  # shares of the usable spectrum
 # The share by which the mesh swings at a tooth's rate: with no baseline, and beyond the baseline's.
 SWING, SWING_GROWN = 0.25, 0.1
+RING_SHARE = 0.003  # of the mesh's power; less may be the far sidebands of passing planets
+RING_SWING_HARMONICS, RING_SWING_GROWN = np.arange(4.0, 7), 0.025
+USUAL_HARMONICS, USUAL_SIDEBANDS = 4, 3
 SPEED_ERROR = 0.004
 CLEARLY = 1.5
 
@@ -35,6 +39,7 @@ class _Envelope(NamedTuple):
     heights: Float32s
     carrier_turns: float
     of_mesh: bool  # else of a band in which blows would ring
+    share: float = 1.0  # the band's power over that of the stage's usual lines
 
     def at(self, multiples: Float64s) -> tuple[Float32s, Float32s]:
         """Depths and heights at these multiples of the carrier's speed; 0 out of range."""
@@ -88,9 +93,7 @@ def _examine_stage(examination: Examination, stage: Planetary, carrier: str) -> 
         each = sorted(_blows(own, wheel, rates[wheel], shafts) for own in envelopes)
         signs[wheel] = each[(len(each) - 1) // 2]
     if all(sign.excess < 1 for sign in signs.values()):
-        swings = {
-            wheel: _swing(examination, stage, wheel, envelopes) for wheel in ("sun", "planet")
-        }
+        swings = {wheel: _swing(examination, stage, wheel, envelopes) for wheel in rates}
         signs |= {wheel: max(signs[wheel], swing) for wheel, swing in swings.items()}
     for wheel, sign in signs.items():
         examination.note_strength("gear_local", f"{stage.name} {wheel}", 2 * sign.excess)
@@ -130,10 +133,16 @@ def _envelopes(
     rates = stage.tooth_rates()
     highest = max(rates["sun"] * 7, rates["planet"] * 13, rates["ring"] * 11)
     lines, mesh, found = int(highest * turns) + 2, stage.ring * turns, []
+    bands = [(int(low * top), int(high * top)) for low, high in BLOW_BANDS]
+    bands += [(int(0.5 * mesh), int(1.5 * mesh))] * (1.5 * mesh <= top)
+    usual = _usual_bins(stage, turns, top)
     for row in examination.rows:
-        for low, high in BLOW_BANDS:
-            band = without_tones(stretch, row, int(low * top), int(high * top), TONE_LIMIT)
-            found.append(_Envelope(row, *modulation_spectrum(band, lines), turns, False))
+        powers = stretch.amplitudes[row, :top].astype(np.float64) ** 2
+        sound = max(powers[usual].sum(), 1e-300)
+        for first, last in bands:
+            band = without_tones(stretch, row, first, last, TONE_LIMIT) * ~usual[first:last]
+            share = float(powers[first:last][~usual[first:last]].sum() / sound)
+            found.append(_Envelope(row, *modulation_spectrum(band, lines), turns, False, share))
         for harmonic in (1, 2):
             first, last = int((harmonic - 0.5) * mesh), int((harmonic + 0.5) * mesh)
             if last <= top and stretch.ratios[row, first:last].max() >= TALL:
@@ -141,6 +150,19 @@ def _envelopes(
                 _remove_other_lines(examination, stage, stretch, band, first)
                 found.append(_Envelope(row, *modulation_spectrum(band, lines), turns, True))
     return found
+
+
+def _usual_bins(stage: Planetary, carrier_turns: float, bins: int) -> NDArray[np.bool]:
+    """Marks the mesh's harmonics and the sidebands that passing planets give them."""
+    meshes = stage.ring * np.arange(1, USUAL_HARMONICS + 1)
+    # With planets out of step, the lines lie at the multiples of their passing beside the mesh.
+    centres = np.r_[meshes, stage.planets * np.rint(meshes / stage.planets)]
+    sidebands = stage.planets * np.arange(-USUAL_SIDEBANDS, USUAL_SIDEBANDS + 1)
+    usual = np.zeros(bins, np.bool)
+    for place in np.unique(np.add.outer(centres, sidebands).clip(0) * carrier_turns).tolist():
+        reach = min(2 + WANDER * place, stage.planets * carrier_turns / 4)
+        usual[max(0, round(place - reach)) : round(place + reach) + 1] = True
+    return usual
 
 
 def _remove_other_lines(
@@ -151,12 +173,14 @@ def _remove_other_lines(
     first: int,
 ) -> None:
     """Another part's tone would beat with the mesh, as if that swung."""
+    bins_per_hz = 60 / stretch.rpm * stretch.turns
     for line in examination.lines:
-        if line.kind in ("mesh", "blade", "user") and line.part != stage.name:
+        if line.kind in ("mesh", "blade", "supply", "user") and line.part != stage.name:
             for multiple in (1, 2, 3):
-                place = multiple * line.hz(stretch.rpm) * 60 / stretch.rpm * stretch.turns
-                reach = 3 + SPEED_ERROR * place
-                band[max(0, int(place - reach) - first) : max(0, int(place + reach) - first)] = 0
+                low, high = line.span_hz(stretch.rpm, multiple)
+                start = int(low * (1 - SPEED_ERROR) * bins_per_hz) - 3 - first
+                stop = int(high * (1 + SPEED_ERROR) * bins_per_hz) + 4 - first
+                band[max(0, start) : max(0, stop)] = 0
 
 
 def _blows(envelopes: list[_Envelope], wheel: str, rate: float, shafts: list[float]) -> _Sign:
@@ -174,6 +198,8 @@ def _blows(envelopes: list[_Envelope], wheel: str, rate: float, shafts: list[flo
             # All but one of the harmonics must stand out.
             depth, height = np.sort(depths[fit])[1], np.sort(heights[fit])[1]
             excess = float(min(depth / BLOW_DEPTH, height / VISIBLE))
+            if wheel == "ring" and depth * envelope.share < RING_SHARE:
+                continue
             if excess >= 1:
                 excess = float(depth / BLOW_DEPTH)
                 typical = float(np.median(depths[fit]))
@@ -203,9 +229,12 @@ def _is_a_shafts(
 def _swing(
     examination: Examination, stage: Planetary, wheel: str, envelopes: list[list[_Envelope]]
 ) -> _Sign:
-    """A soft or worn tooth need not strike: it makes the mesh swing once at each meeting."""
+    """A soft or worn tooth need not strike: it makes the mesh swing once at each meeting.
+
+    For the ring, only a swing that has grown sharper than the baseline's counts.
+    """
     rate, best = stage.tooth_rates()[wheel], _Sign()
-    passing = rate / stage.planets
+    multiples = rate * (RING_SWING_HARMONICS if wheel == "ring" else np.ones(1))
     turns = stage.carrier(examination.shafts).order * examination.turns
     for row in examination.rows:
         each = []
@@ -213,17 +242,19 @@ def _swing(
             mesh = next((one for one in own if one.of_mesh and one.row == row), None)
             if mesh is None:
                 return best
-            near = rate + np.arange(-1, 2) / mesh.carrier_turns
-            depths, heights = mesh.at(near)
-            each.append((depths.max(), heights.max()))
+            depths, heights = mesh.at(
+                np.add.outer(multiples, np.arange(-1, 2) / mesh.carrier_turns)
+            )
+            each.append((np.median(depths.max(axis=1)), np.median(heights.max(axis=1))))
         depth, height = median(each).tolist()
         key = f"{stage.name}.{examination.channels[row].name}.{wheel}_swing"
         examination.diagnosis.metrics[key] = depth
         if key in examination.baseline:
-            excess = depth / (SWING_GROWN + 2 * examination.baseline[key])
+            grown = RING_SWING_GROWN if wheel == "ring" else SWING_GROWN
+            excess = depth / (grown + 2 * examination.baseline[key])
         else:
             # At a low multiple of the planets' passing, a sound stage swings as much.
-            usual = round(passing) <= 3 and abs(rate - round(rate)) * turns < 3
+            usual = round(rate / stage.planets) <= 3 and abs(rate - round(rate)) * turns < 3
             excess = 0.0 if usual else depth / SWING
         best = max(best, _Sign(excess * (height >= TALL), depth, row))
     return best

@@ -166,3 +166,18 @@ def test_no_signal_however_odd_breaks_an_examiner():
             found = diagnose(odd, [Stretch(x, None, turns)] * rng.integers(1, 3), rate, baseline)
             baseline = found.metrics
             assert np.isfinite([*found.strengths.values(), *baseline.values()]).all()
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.0001])
+def test_sharply_passing_planets_are_no_damaged_ring(noise):
+    t = np.arange(6 * RATE) / RATE
+    carrier = 24.6 * 21 / 120 * t
+    x = noise * np.random.default_rng(0).standard_normal(t.size)
+    x += 0.02 * np.cos(2 * np.pi * 24.6 * t) + 0.01 * np.cos(2 * np.pi * 49.2 * t)
+    for planet in range(3):
+        near = np.exp(-8 * np.abs((carrier + planet / 3) % 1 - 0.5))
+        x += near * (
+            0.2 * np.cos(2 * np.pi * 99 * carrier) + 0.1 * np.cos(4 * np.pi * 99 * carrier)
+        )
+    found = diagnose(MACHINES["reducer"], [Stretch(x[None].astype(np.float32))], RATE)
+    assert found.rpm and not found.findings

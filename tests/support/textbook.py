@@ -1,7 +1,7 @@
 """A second synthesiser, from the formulas of the textbooks. It shares no code with the simulator.
 
 It has other habits on purpose: random sizes, no housing, Gaussian cavitation, and planetary faults
-that only modulate the mesh as often as they strike.
+that ring, or jolt the mesh, or only make it swing.
 """
 
 import numpy as np
@@ -76,10 +76,14 @@ class Textbook:
             swing /= swing.mean()
             x += self.sizes.uniform(0, 0.2) * swing * self.run.standard_normal(x.size)
             swing *= 1 + self.sizes.uniform(0, 0.05) * np.cos(2 * np.pi * meetings["planet"])
-            strikes = wheel == "ring" or self.fault.random() < 0.5
-            if wheel and strikes:
+            habit = self.fault.integers(2 if wheel == "ring" else 3)
+            if wheel and habit == 0:
                 path = 1 if wheel == "ring" else 1 - 0.5 * np.cos(2 * np.pi * carrier)
                 x += 12 * size * path * self._ringing(meetings[wheel])
+            elif wheel and habit == 1:
+                teeth = (meetings[wheel] + self.fault.random()) % 1 - 0.5
+                teeth *= mesh[-1] / meetings[wheel][-1]
+                swing += 2.5 * size * np.exp(-0.5 * (teeth / 0.6) ** 2)
             elif wheel:
                 swing *= 1 + 0.45 * size * np.cos(2 * np.pi * meetings[wheel])
             for k, peak in enumerate(self.sizes.uniform([0.8, 0.2], [2, 0.8]), 1):

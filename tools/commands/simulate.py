@@ -184,14 +184,11 @@ def _simulator(args: argparse.Namespace, machine: "Machine", seconds: float) -> 
             standby=args.standby,
         )
     else:
-        if args.rpm and not machine.speed_span():
-            machine = replace(machine, rpm=args.rpm)
+        # A motor on the mains has one speed, so another is that of another slip or supply.
+        direct = machine.motor and not machine.on_inverter()
+        if args.rpm and (direct or not machine.speed_span()):
+            machine = replace(machine, rpm=args.rpm, rpm_range=None)
         speed = 1.0 if args.rpm is None else args.rpm / max(machine.speed_span() or [1])
-        if speed not in (0, 1) and machine.motor and not (machine.on_inverter() or args.carrier):
-            raise InputError(
-                "--rpm: a motor on the mains has one speed, which only --load moves. For an "
-                "inverter, give --carrier"
-            )
         load = 1.0 if args.load is None else args.load
         if max(speed, load) > MAX_SHARE:
             raise InputError(
