@@ -5,7 +5,6 @@ while a window is scored; a process of its own never does. It ends when its inpu
 """
 
 import errno
-import fcntl
 import os
 import select
 import signal
@@ -13,8 +12,7 @@ import struct
 import sys
 from contextlib import closing, suppress
 
-import spidev
-
+from gearwarden.firmware_bridge.drivers.spi_bus import SpiBus
 from gearwarden.firmware_bridge.drivers.spi_chips import CHIPS, ChipError
 
 HEADER = struct.Struct("<BH")  # a record's kind, and the length of what follows
@@ -24,6 +22,7 @@ FIFO_SHARE = 0.25  # of the FIFO that may fill during one nap; the rest is room 
 CAUSES = {
     errno.ENOENT: "no such device; on a Raspberry Pi, turn SPI on with raspi-config",
     errno.EACCES: "permission denied; add this user to the group `spi`",
+    errno.ENOTTY: "not an SPI device; its name should be like /dev/spidev0.0",
     errno.EAGAIN: "in use by another program; is the agent already running?",
 }
 
@@ -43,11 +42,8 @@ def main() -> None:
 
 
 def _relay(name: str, device: str, rate: float, range_g: int, clock_hz: int) -> None:
-    with closing(spidev.SpiDev()) as bus:
-        bus.open_path(device)
-        fcntl.flock(bus.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        bus.mode, bus.max_speed_hz = CLOCK_IDLES_HIGH, clock_hz
-        chip = CHIPS[name](bus.xfer2)
+    with closing(SpiBus(device, CLOCK_IDLES_HIGH, clock_hz)) as bus:
+        chip = CHIPS[name](bus.transfer)
         chip.start(rate, range_g)
         try:
             _send(READY, b"")

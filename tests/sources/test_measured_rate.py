@@ -90,7 +90,6 @@ def test_samples_that_were_held_back_come_before_a_failure():
         {"type": "spi", "chip": "adxl345"},
     ],
 )
-def test_sources_with_a_nominal_rate_are_timed_unless_told_not_to_be(table, monkeypatch, request):
-    monkeypatch.syspath_prepend(request.config.rootpath / "tests/support/fake_spidev")
+def test_sources_with_a_nominal_rate_are_timed_unless_told_not_to_be(table):
     assert isinstance(source_from(table), TimedSource)
     assert not isinstance(source_from(table | {"measure_rate": False}), TimedSource)

@@ -200,7 +200,6 @@ class AdxlRig(Rig):
 
     def set_up(self):
         fake = str(Path(__file__).with_name("fake_spidev"))
-        self.monkeypatch.syspath_prepend(fake)
         self.monkeypatch.setenv("PYTHONPATH", fake, prepend=os.pathsep)
         self.device = self.folder / "spidev0"
         self.table = {"type": "spi", "chip": self.chip, "device": str(self.device)}

@@ -11,7 +11,7 @@ from gearwarden.firmware_bridge.source import SourceError
 
 # Title, driver, and the extra that brings its library.
 DRIVERS = (
-    ("SPI", "spi", "spi"),
+    ("SPI", "spi", ""),
     ("Linux IIO", "iio", ""),
     ("Audio", "audio", "audio"),
     ("MCC 172", "mcc172", "mcc"),

@@ -1,11 +1,15 @@
-"""Stands in for spidev, with an ADXL345 or an IIS3DWB on the bus, register by register.
+"""Plays the kernel's spidev, with an ADXL345 or an IIS3DWB on the bus, register by register.
 
+Python loads this at its start when the folder is on PYTHONPATH. It answers the SPI ioctl calls.
 The "device" is a JSON file: {"chip": ..., "pipe": ...}. The pipe brings rows of three float64 in
 g, and a row of NaN is an overrun. With {"clock": 0.97, "tone": 100} in place of a pipe, the chip
 runs by itself at that share of its nominal rate, and overruns when it is not emptied in time.
-Once the file is gone, the bus floats high. On closing, the registers are saved beside the file.
+Once the file is gone, the bus floats high. At exit, the registers are saved beside the file.
 """
 
+import atexit
+import ctypes
+import fcntl
 import json
 import math
 import os
@@ -124,26 +128,33 @@ class Iis3dwb(Chip):
         return [self.registers[address + i] for i in range(len(data))]
 
 
-class SpiDev:
-    __slots__ = ("chip", "file", "max_speed_hz", "mode", "path")
-
-    def open_path(self, path):
-        self.path = Path(path)
-        self.file = self.path.open()
-        setup = json.load(self.file)
+class Bus:
+    def __init__(self, descriptor, mode):
+        self.path, self.mode = Path(f"/proc/self/fd/{descriptor}").readlink(), mode
+        setup = json.loads(os.pread(descriptor, 10_000, 0))
         self.chip = {"adxl345": Adxl345, "iis3dwb": Iis3dwb}[setup["chip"]](setup)
+        atexit.register(self.save)
 
-    def fileno(self):
-        return self.file.fileno()
+    def transfer(self, message):
+        sent_at, received_at, length, clock_hz, _, bits = struct.unpack_from("=QQIIHB", message)
+        assert length <= 4096, "the kernel's buffer is no larger"
+        command, *data = ctypes.string_at(sent_at, length)
+        suits = self.mode in self.chip.MODES and 0 < clock_hz <= self.chip.FASTEST and bits == 8
+        answer = self.chip.transfer(command, data) if suits and self.path.exists() else None
+        received = [0xFF] * length if answer is None else [0xFF, *answer]
+        ctypes.memmove(received_at, bytes(received), length)
 
-    def xfer2(self, values):
-        assert len(values) <= 4096, "the kernel's buffer is no larger"
-        suits = self.mode in self.chip.MODES and self.max_speed_hz <= self.chip.FASTEST
-        if not (suits and self.path.exists()):
-            return [0xFF] * len(values)
-        return [0xFF, *self.chip.transfer(values[0], values[1:])]
+    def save(self):
+        self.path.with_suffix(".registers").write_text(json.dumps(self.chip.registers))
 
-    def close(self):
-        with suppress(AttributeError):
-            self.path.with_suffix(".registers").write_text(json.dumps(self.chip.registers))
-            self.file.close()
+
+def ioctl(descriptor, request, *arguments):
+    if request == 0x40016B01:  # SPI_IOC_WR_MODE
+        buses[descriptor] = Bus(descriptor, arguments[0][0])
+    elif request == 0x40206B00:  # SPI_IOC_MESSAGE(1)
+        buses[descriptor].transfer(arguments[0])
+    else:
+        return real_ioctl(descriptor, request, *arguments)
+
+
+buses, real_ioctl, fcntl.ioctl = {}, fcntl.ioctl, ioctl
