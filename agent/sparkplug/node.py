@@ -7,8 +7,9 @@ from datetime import datetime
 import msgspec
 
 from gearwarden.agent.protocol.measurements import Trend
-from gearwarden.agent.protocol.messages import GATEWAY, Description, State, topic_level
+from gearwarden.agent.protocol.messages import GATEWAY, MachineReport, State, topic_level
 from gearwarden.agent.sparkplug.payload import REBIRTH, DataType, Metric, Value, encode_payload
+from gearwarden.models.decision.verdict import give_verdict
 from gearwarden.models.events import Event
 
 NAMESPACE = "spBv1.0"
@@ -22,6 +23,8 @@ _TYPES = {
     **dict.fromkeys(("State", "Model", "Event", "Alarm/Message"), DataType.STRING),
     **dict.fromkeys(("Alarm/Level", "Alarm/Count", "bdSeq"), DataType.INT64),
     **dict.fromkeys(("Lost Samples", "Dropped History"), DataType.INT64),
+    **dict.fromkeys(("Verdict", "Reason"), DataType.STRING),
+    "Last Judged": DataType.DATETIME,
     REBIRTH: DataType.BOOLEAN,
 }
 
@@ -64,7 +67,7 @@ class EdgeNode:
     def end_session(self) -> None:
         self._bd_seq = None
 
-    def take(self, message: Event | State | Trend | Description) -> list[Packet]:
+    def take(self, message: Event | State | Trend | MachineReport) -> list[Packet]:
         time = self._now()
         if message.time:
             time = round(datetime.fromisoformat(message.time).timestamp() * 1000)
@@ -72,7 +75,7 @@ class EdgeNode:
             return self._take_event(message, time)
         if isinstance(message, State):
             return self._take_state(message, time)
-        if isinstance(message, Description):
+        if isinstance(message, MachineReport):
             # Naming the scores ahead of their first trend spares the host a second birth.
             scores = dict.fromkeys(_folder("Scores", message.limits))
             return self._set(message.machine, _folder("Limits", message.limits) | scores, time)
@@ -98,7 +101,7 @@ class EdgeNode:
         self._alarms[machine] = active
         values: dict[str, Value] = {
             "State": state.state,
-            "Health": state.health,
+            **_verdict_values(state),
             "Rpm": state.rpm,
             "Model": state.model,
             "Lost Samples": state.lost_samples,
@@ -168,7 +171,9 @@ class EdgeNode:
         self, kind: str, machine: str, metrics: list[Metric], historical: bool = False
     ) -> Packet:
         seq, self._seq = self._seq, (self._seq + 1) % 256
-        return self.topic(kind, machine), encode_payload(self._now(), seq, metrics, historical)
+        typed = kind == "BIRTH"
+        payload = encode_payload(self._now(), seq, metrics, typed=typed, historical=historical)
+        return self.topic(kind, machine), payload
 
 
 def _metric(name: str, value: Value, time: int) -> Metric:
@@ -177,6 +182,22 @@ def _metric(name: str, value: Value, time: int) -> Metric:
 
 def _folder(folder: str, values: Mapping[str, float]) -> dict[str, Value]:
     return {f"{folder}/{name}": value for name, value in values.items()}
+
+
+def _verdict_values(state: State) -> dict[str, Value]:
+    """A screen may show the health alone, so there is none unless it is a present judgement."""
+    verdict = state.verdict or give_verdict(None, ())
+    judged = verdict.standing in ("healthy", "suspect", "warning", "danger")
+    # An alarm on the machine outranks every doubt in the verdict, but does not remove it.
+    blinded = any(one.event.kind != "machine" and one.event.level > 1 for one in state.alarms)
+    present = judged and state.connected and not state.doubt and not blinded
+    last = verdict.last_judged
+    return {
+        "Verdict": verdict.standing,
+        "Reason": verdict.reason,
+        "Health": state.health if present else None,
+        "Last Judged": round(1000 * last.time) if last and last.time and not present else None,
+    }
 
 
 def _alarm_values(events: Iterable[Event]) -> dict[str, Value]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
 
 from gearwarden.agent.delivery.outputs import News
@@ -144,14 +145,15 @@ class SparkplugOutput:
         client.loop_start()
         try:
             self._serve(client, session, bd_seq)
-            if client.is_connected():  # a deliberate disconnection discards the will
+            if client.is_connected():  # on MQTT 3.1.1 a deliberate disconnection discards the will
                 client.publish(*node.death(bd_seq), qos=1).wait_for_publish(GOODBYE_SECONDS)
         except RuntimeError:
             pass  # the connection broke during the goodbye, so the will says it
         finally:
             node.end_session()
             self._host_time = session.host_time
-            client.disconnect()
+            # Sparkplug asks this of MQTT 5, so a host may hear the death twice. 3.1.1 ignores it.
+            client.disconnect(ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message"))
             client.loop_stop()
 
     def _serve(self, client: Client, session: _Session, bd_seq: int) -> None:

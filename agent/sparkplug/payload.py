@@ -21,6 +21,7 @@ class DataType(IntEnum):
     DOUBLE = 10
     BOOLEAN = 11
     STRING = 12
+    DATETIME = 13  # Unix milliseconds
 
 
 class Metric(NamedTuple):
@@ -31,10 +32,16 @@ class Metric(NamedTuple):
 
 
 def encode_payload(
-    time: int, seq: int | None, metrics: Iterable[Metric], historical: bool = False
+    time: int,
+    seq: int | None,
+    metrics: Iterable[Metric],
+    *,
+    typed: bool = True,
+    historical: bool = False,
 ) -> bytes:
+    """Data is not `typed`: a host knows each metric's type from the birth."""
     parts = [_number(_PAYLOAD_TIME, time)]
-    parts += [_block(_METRIC, _encode_metric(metric, historical)) for metric in metrics]
+    parts += [_block(_METRIC, _encode_metric(metric, typed, historical)) for metric in metrics]
     return b"".join(parts) + (b"" if seq is None else _number(_SEQ, seq))
 
 
@@ -56,9 +63,11 @@ def asks_for_rebirth(payload: bytes) -> bool:
     )
 
 
-def _encode_metric(metric: Metric, historical: bool) -> bytes:
+def _encode_metric(metric: Metric, typed: bool, historical: bool) -> bytes:
     name, datatype, value, time = metric
-    head = _block(_NAME, name.encode()) + _number(_METRIC_TIME, time) + _number(_DATATYPE, datatype)
+    head = _block(_NAME, name.encode()) + _number(_METRIC_TIME, time)
+    if typed:
+        head += _number(_DATATYPE, datatype)
     if historical:
         head += _number(_HISTORICAL, 1)
     if value is None:
@@ -67,7 +76,9 @@ def _encode_metric(metric: Metric, historical: bool) -> bytes:
         return head + _block(_STRING_VALUE, str(value).encode())
     if datatype is DataType.DOUBLE:
         return head + _varint(_DOUBLE_VALUE << 3 | _FIXED64) + struct.pack("<d", value)
-    return head + _number(_LONG_VALUE if datatype is DataType.INT64 else _BOOLEAN_VALUE, int(value))
+    return head + _number(
+        _BOOLEAN_VALUE if datatype is DataType.BOOLEAN else _LONG_VALUE, int(value)
+    )
 
 
 def _number(field: int, value: int) -> bytes:

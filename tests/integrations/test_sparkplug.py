@@ -3,16 +3,19 @@ import random
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from gearwarden.agent.protocol.measurements import Trend
-from gearwarden.agent.protocol.messages import ActiveAlarm, Description, State
+from gearwarden.agent.protocol.messages import ActiveAlarm, MachineReport, State
 from gearwarden.agent.protocol.mqtt import make_client
 from gearwarden.agent.sparkplug.node import EdgeNode
 from gearwarden.agent.sparkplug.output import SparkplugOutput
 from gearwarden.agent.sparkplug.payload import asks_for_rebirth
 from gearwarden.agent.sparkplug.settings import SparkplugSettings
-from gearwarden.models.events import Event, iso_time
+from gearwarden.models.decision.verdict import Verdict, give_verdict
+from gearwarden.models.events import Event, Judged, iso_time
 from support.broker import Broker, wait_for
+from support.gateway import Gateway, bundle, machine_text
 from support.sparkplug import Host, decode, spb, values
 from support.telemetry import telemetry_machine
 
@@ -25,7 +28,8 @@ def heading(second, machine="pump"):
 
 
 def state(second=0, connected=True, machine="pump", **fields):
-    return State(**heading(second, machine), state="running", connected=connected, **fields)
+    fields = {"state": "running", "verdict": Verdict("healthy")} | fields
+    return State(**heading(second, machine), connected=connected, **fields)
 
 
 def trend(second, machine="pump", **scores):
@@ -87,7 +91,8 @@ def test_birth_data_rebirth_and_death(broker, protocol):
             for payload in (b"\xff" * 40, command(value=False), command("Reboot"), command()):
                 host.publish("spBv1.0/plant/NCMD/gw", payload)
             assert values(host.await_count("DBIRTH", 2))["Health"] == 74.75
-        assert host.await_count("NDEATH").bd_seq_metric.value == 0
+        # On MQTT 5 the broker adds the will, as the node's way of leaving asks it to.
+        assert host.await_count("NDEATH", 2 if protocol == "5" else 1).bd_seq_metric.value == 0
         assert [values(birth)["bdSeq"] for birth in host.heard("NBIRTH")] == [0, 0]
 
 
@@ -160,6 +165,67 @@ def test_a_silent_machine_is_a_dead_device_whose_alarm_still_shows():
     assert decoded[1][1] == "a%2Fb%23" and values(decoded[2][2])["Alarm/Level"] == 2
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_verdict_is_sent_and_only_a_judged_machine_has_a_health(seed):
+    rng, node = random.Random(seed), EdgeNode("plant", "gw", lambda: START * 1000)
+    packets, standings = node.birth(0) + node.take(state(health=100.0)), set()
+    for second in range(1, 200):
+        causes = [event(1), replace(event(2), alarm="sensor.flat", kind="sensor")]
+        alarms = [alarm for alarm in causes if rng.random() < 0.2]
+        doubt, learning = rng.choice(["", "", "An unknown speed."]), rng.random() < 0.2
+        known = state(
+            second,
+            connected=rng.random() < 0.8,
+            state=rng.choice(["running", "running", "stopped"]),
+            health=95.0,
+            doubt=doubt,
+            last_judged=Judged(95.0, START),
+            alarms=[ActiveAlarm(event=alarm, since=None) for alarm in alarms],
+        )
+        unheard = "" if known.connected else "Silent."
+        verdict = give_verdict(known, alarms, learning=learning, unheard=unheard)
+        standings.add(verdict.standing)
+        packets += node.take(replace(known, verdict=verdict))
+        if second % 10 and known.connected:
+            continue
+        shown = {}
+        for kind, _, payload in decode(packets):
+            shown |= values(payload) if kind in ("DBIRTH", "DDATA") else {}
+        if not known.connected:
+            assert shown["Health"] is None and shown["Verdict"] != "healthy"
+            continue
+        assert (shown["Verdict"], shown["Reason"]) == (verdict.standing, verdict.reason)
+        if doubt or causes[1] in alarms or verdict.standing in ("stopped", "learning"):
+            assert shown["Health"] is None and shown["Last Judged"].timestamp() == START
+        elif verdict.standing == "healthy":
+            assert (shown["Health"], shown["Last Judged"]) == (95, None)
+    assert standings == {"healthy", "warning", "not_judged", "stopped", "learning"}
+
+
+def test_a_removed_machine_ends_and_takes_its_alarm_with_it(broker, tmp_path):
+    gateway = Gateway(tmp_path / "gw", broker.url, tables='[sparkplug]\ngroup = "plant"')
+
+    def levels():
+        sent = [*host.heard("NBIRTH"), *host.heard("NDATA")]
+        return [values(payload).get("Alarm/Level", 0) for payload in sent]
+
+    with Host(broker) as host:
+        with gateway.gearbox() as gearbox, gateway.in_process():
+            gearbox.broken = True
+            wait_for(lambda: host.heard("DBIRTH") and max(levels()) >= 2)
+        host.await_count("NDEATH", 2)  # which ends every device of the node
+        host.received.clear()
+        gateway.machine_file.write_text(machine_text("fan", rate=2000))  # too unlike for a rename
+        (gateway.folder / "box.gwm").write_bytes(bundle(gateway.machine_file.read_text()))
+        with gateway.gearbox(), gateway.in_process():
+            host.await_count("DBIRTH")
+        host.await_count("NDEATH")
+    assert {device for _, device, _ in decode(host.received)} == {None, "fan"}
+    assert values(host.heard("NBIRTH")[-1])["Alarm/Level"] == 0
+    told = [json.loads(values(data).get("Event") or "{}") for data in host.heard("NDATA")]
+    assert any(one.get("event") == "clear" and one["machine"] == "box" for one in told)
+
+
 def test_history_is_bounded_counted_and_keeps_events(monkeypatch):
     monkeypatch.setattr("gearwarden.agent.sparkplug.node.MAX_HISTORY", 10)
     node = EdgeNode("plant", "gw", lambda: START * 1000)
@@ -180,7 +246,7 @@ def test_any_order_of_news_keeps_the_rules(seed):
             state(second, rng.random() < 0.8, machine, health=rng.choice([None, 1.0, 50.0])),
             trend(second, machine, **{score: rng.random()}),
             event(second, rng.choice(["raise", "clear", "acknowledge"])),
-            Description(
+            MachineReport(
                 **heading(second, machine),
                 definition=telemetry_machine(),
                 sample_rate=None,

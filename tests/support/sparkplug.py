@@ -6,6 +6,7 @@ from support.broker import Subscriber, wait_for
 
 # pysparkplug pins an old paho, so `make test` installs it without its dependencies.
 spb = pytest.importorskip("pysparkplug")
+Payload = spb._protobuf.Payload
 
 PAYLOADS = {
     "NBIRTH": spb.NBirth,
@@ -19,13 +20,15 @@ PAYLOADS = {
 
 def decode(packets):
     """(kind, device, payload) of each packet. Fails on any that a host would have to refuse."""
-    decoded, births, seq = [], {}, None
+    decoded, births, announced, seq = [], {}, {}, None
     for name, raw, *_ in packets:
         topic = spb.Topic.from_str(name)
         kind, device = topic.message_type.value, topic.device_id
         if kind not in PAYLOADS:
             continue
-        payload = PAYLOADS[kind].decode(raw)
+        if kind.endswith("DATA"):
+            assert not any(m.HasField("datatype") for m in Payload.FromString(raw).metrics)
+        payload = PAYLOADS[kind].decode(raw, birth=announced.get(device))
         decoded.append((kind, device, payload))
         if kind == "NDEATH":
             if births and payload.bd_seq_metric.value == births[None]["bdSeq"].value:
@@ -37,6 +40,7 @@ def decode(packets):
         assert kind == "NBIRTH" or None in births, f"{kind} outside a session"
         assert payload.seq == (seq := (seq + 1) % 256)
         if kind.endswith("BIRTH"):
+            announced[device] = payload
             births[device] = {metric.name: metric for metric in payload.metrics}
         elif kind == "DDEATH":
             del births[device]
