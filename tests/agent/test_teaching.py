@@ -1,0 +1,131 @@
+"""A person teaches a gateway what is normal, and no fault is learned without their word."""
+
+import pytest
+
+from gearwarden.agent.protocol.alarm_state import Seen
+from gearwarden.agent.protocol.commands import Accept
+from gearwarden.models.bundle.file import bundle_version
+from gearwarden.tools.simulator.schedule import Fault, Schedule
+from support.broker import wait_for
+from support.gateway import MACHINE, Gateway, bundle, machine_text
+
+EVENTS, STATE = "gearwarden/gw/box/event", "gearwarden/gw/box/state"
+PUMP = """name = "box"
+sample_rate = 12000
+rpm = 2950
+window = 0.5
+[[channel]]
+name = "a1"
+unit = "m/s^2"
+[[bearing]]
+name = "de"
+elements = 9
+element_diameter = 7.94
+pitch_diameter = 39.04
+"""
+OUTER_RACE = Schedule(faults=(Fault("outer_race", severity=0.6),))
+
+
+def after_windows(remote, count):
+    wait_for(lambda: remote.state("gw", "box").judged_windows >= count)
+    return remote.state("gw", "box")
+
+
+def calling(state):
+    return [alarm.event for alarm in state.alarms if alarm.event.severity != "info"]
+
+
+@pytest.mark.slow
+def test_a_new_duty_is_accepted_forgets_nothing_and_is_undone(gateway, broker, heard, cli):
+    with gateway.gearbox(speed=30) as box, gateway.online(heard), gateway.remote(broker) as remote:
+        heard.wait(STATE, state="running")
+        assert "nothing to accept" in cli("accept", "gw", "box", status=2)
+        box.gain = 6
+        heard.wait(EVENTS, lambda event: event["level"] > 1, alarm="vibration")
+        assert "Accepted as normal" in cli("accept", "gw", "box", "--note", "new duty")
+        clear = heard.wait(EVENTS, alarm="vibration", event="clear")["evidence"]
+        assert (clear["ending"], clear["by"]) == ("accepted", "ana")
+        assert heard.wait(EVENTS, alarm="accept")["evidence"]["note"] == "new duty"
+        assert not calling(after_windows(remote, 40))
+        box.gain = 1
+        assert not calling(after_windows(remote, 140))
+        box.gain = 6
+        assert bundle_version(bundle()) in cli("rollback", "gw")
+        wait_for(lambda: calling(remote.state("gw", "box")))
+
+
+def test_a_named_defect_needs_a_second_word(gateway, broker, heard, cli):
+    with gateway.gearbox(speed=30) as box, gateway.online(heard), gateway.remote(broker) as remote:
+        box.broken = True
+        heard.wait(EVENTS, lambda event: event["evidence"].get("fault"), severity="danger")
+        said = cli("accept", "gw", "box", status=2)
+        assert "names a defect" in said and "--yes" in said
+        order = remote.order("gw", "box", Accept("vibration", Seen("warning"), confirmed=True))
+        assert (order.fate, order.needs_confirmation) == ("refused", False)
+        assert remote.state("gw", "box").model == bundle_version(bundle())
+
+
+def test_a_rising_trend_needs_a_second_word(gateway, broker, heard, cli):
+    with gateway.gearbox(speed=30) as box, gateway.online(heard), gateway.remote(broker) as remote:
+        box.gain = 20
+        heard.wait(EVENTS, lambda event: event["level"] > 1, alarm="vibration")
+        start = after_windows(remote, 60).judged_windows
+        box.gain = 40
+        after_windows(remote, start + 60)
+        assert "getting worse" in cli("accept", "gw", "box", status=2)
+
+
+def test_a_safety_limit_cannot_be_accepted(gateway, heard, cli):
+    gateway.machine_file.write_text(MACHINE.replace('"m/s^2"', '"m/s^2"\nhigh = 0.01'))
+    with gateway.gearbox(speed=30), gateway.online(heard):
+        heard.wait(EVENTS, kind="machine", severity="danger")
+        assert "accepting never changes" in cli("accept", "gw", "box", "--yes", status=2)
+
+
+@pytest.mark.slow
+def test_one_sensor_is_relearned_while_the_other_watches(broker, heard, gateway, cli):
+    two = machine_text(channels=2)
+    gateway.machine_file.write_text(two)
+    (gateway.folder / "box.gwm").write_bytes(bundle(two))
+    with gateway.gearbox(speed=30) as box, gateway.online(heard), gateway.remote(broker) as remote:
+        box.gain = [1, 8]
+        heard.wait(EVENTS, lambda event: event["level"] > 1, event="raise")
+        assert "only a1, a2" in cli("rebaseline", "gw", "box", "--channel", "a3", status=2)
+        cli("rebaseline", "gw", "box", "--channel", "a2", "--hours", 100)
+        assert not calling(after_windows(remote, 40))
+        box.gain = [8, 8]
+        (alarm,) = wait_for(lambda: calling(remote.state("gw", "box")))
+        assert alarm.evidence["channel"] == "a1"
+        assert "alarm is on" in remote.state("gw", "box").learning.paused
+        box.gain = [1, 8]
+        wait_for(lambda: not calling(remote.state("gw", "box")))
+        cli("rebaseline", "gw", "box", "--channel", "a2", "--hours", 0.015, "--yes")
+        heard.wait(STATE, lambda s: s["model"] != bundle_version(bundle(two)), learning=None)
+        state = after_windows(remote, 40)
+        assert not calling(state) and state.health > 50
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hours", [0.005, 0.02])  # over before the defect is proven, and not
+def test_a_pump_with_an_outer_race_defect_is_not_commissioned_as_healthy(
+    tmp_path, broker, heard, hours
+):
+    settings = {"machine": PUMP, "model": False, "monitor": f"baseline_hours = {hours}"}
+    gateway = Gateway(tmp_path / "gw", broker.url, **settings)
+    with gateway.gearbox(speed=10, faults=OUTER_RACE) as pump:
+        pump.broken = True
+        with gateway.online(heard), gateway.remote(broker) as remote:
+            alarm = heard.wait(EVENTS, alarm="vibration", severity="warning")
+            assert alarm["evidence"]["fault"] == "outer_race"
+            wait_for(lambda: remote.state("gw", "box").samples > 1.5 * hours * 3600 * 12_000)
+            state = remote.state("gw", "box")
+            assert (state.model, state.verdict.standing) == (None, "warning")
+            assert "accept it" in state.learning.paused
+            assert remote.order("gw", "box", Accept()).needs_confirmation
+            assert "healthy" not in [s["verdict"]["standing"] for s in heard.messages(STATE)]
+            if hours < 0.01:
+                return
+            remote.command("gw", "box", Accept(confirmed=True))
+            clear = heard.wait(EVENTS, alarm="vibration", event="clear")["evidence"]
+            assert (clear["ending"], clear["by"]) == ("accepted", "ana")
+            assert not calling(after_windows(remote, 60))
