@@ -12,7 +12,7 @@ from gearwarden.agent.delivery.saved_alarms import (
     Judge,
     decode_alarms,
     encode_alarms,
-    is_condition,
+    is_learned,
 )
 from gearwarden.agent.host import clock
 from gearwarden.agent.protocol.alarm_state import AlarmState, Seen, details_of
@@ -202,7 +202,7 @@ class ActiveAlarms:
         self._alarms[event.alarm] = replace(
             self._alarms[event.alarm],
             event=event,
-            learned=earlier.learned or (with_model and is_condition(event)),
+            learned=earlier.learned or (with_model and is_learned(event)),
             unsettled_by=None,
             capture=details_of(event).capture or earlier.capture,
         )

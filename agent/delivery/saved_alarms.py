@@ -8,9 +8,11 @@ from msgspec.structs import replace
 
 from gearwarden.agent.protocol.alarm_state import AlarmState, Ending, Shelf, details_of
 from gearwarden.agent.protocol.messages import ActiveAlarm
+from gearwarden.models.decision.judge import rests_on_a_model
 from gearwarden.models.events import Event
 
 Judge = Literal["pipeline", "agent"]
+UNSEEN_REGIME = "unseen_regime"
 
 
 class Cause(Struct, frozen=True):
@@ -57,12 +59,12 @@ class Alarm(Struct, frozen=True, kw_only=True):
 
 def is_condition(event: Event) -> bool:
     if event.kind != "machine":
-        return False
-    if "layer" in event.evidence:
-        return bool(event.evidence["layer"] == "condition")
-    # Events that version 1 stored have no layer. These keys mark its ISO and safety limits.
-    keys = event.evidence.keys() - {"capture", "shelved"}
-    return "zone" not in keys and keys != {"channel", "value", "limit"}
+        return event.alarm == UNSEEN_REGIME
+    return event.evidence.get("layer") == "condition" or rests_on_a_model(event)
+
+
+def is_learned(event: Event) -> bool:
+    return is_condition(event) and rests_on_a_model(event)
 
 
 class _Saved(Struct):
@@ -121,7 +123,7 @@ def _upgraded(saved: _SavedV1) -> dict[str, Alarm]:
             ),
             event=event,
             judge="agent" if name.startswith(("source.", "agent.")) else "pipeline",
-            learned=is_condition(event),
+            learned=is_learned(event),
             capture=details_of(event).capture,
             shelved_until=shelving.until if shelving else None,
         )

@@ -37,7 +37,7 @@ class Accepting:
         self._confirmed = False
         self._accepted: dict[str, Alarm] = {}  # as they were when the person spoke
         self._setup, self._model = changes.store.token, changes.store.version
-        self._kept_for = _worst(self._learned())
+        self._kept_for = _worst(self._on_condition())
 
     def follow_setup(self) -> None:
         """After any change of model, settings or stream."""
@@ -51,19 +51,19 @@ class Accepting:
 
     def add(self, block: TimedBlock, readings: list[Reading], reading: Reading | None) -> None:
         active = self._alarms.active
-        learned = self._learned()
-        if self._order and (worse := self._worse(learned)):
+        found = self._on_condition()
+        if self._order and (worse := self._worse(found)):
             self._refuse(worse)
-        worst = _worst(learned)
+        worst = _worst(found)
         if worst > self._kept_for:
             self._unusual.begin()
         self._kept_for = worst
-        if learned:
+        if found and self._store.model:
             # Never what a faulty sensor gave, nor running that is past a safety limit.
             sound = all(alarm.is_condition for alarm in active if alarm.spoils_signal)
             self._unusual.add(block, readings, sound and _is_unusual(reading, worst))
         if self._order and not self._training.running:
-            self._advance(self._order, more_to_come=bool(learned))
+            self._advance(self._order, more_to_come=bool(found))
 
     def learning(self, reading: Reading | None) -> Learning | None:
         if not self._order:
@@ -110,7 +110,7 @@ class Accepting:
         if action.alarm and not named and not (action.seen and self._unusual.snapshots.count):
             known = ", ".join(alarm.name for alarm in active) or "none"
             raise Refusal(f"no alarm {action.alarm!r} is active (active: {known})")
-        if action.alarm and not named and self._learned():
+        if action.alarm and not named and self._on_condition():
             raise Refusal("the alarm that you saw has ended, and another is on")
         for alarm in active:
             if not alarm.is_condition and (alarm.spoils_signal or alarm is named):
@@ -124,9 +124,9 @@ class Accepting:
         if reasons and not action.confirmed:
             raise Unconfirmed(f"accepting could hide a real fault for good. {' '.join(reasons)}")
 
-    def _worse(self, learned: list[Alarm]) -> str:
+    def _worse(self, found: list[Alarm]) -> str:
         """The person's word does not cover what came after it."""
-        if _worst(learned) > _worst(list(self._accepted.values())):
+        if _worst(found) > _worst(list(self._accepted.values())):
             return "the alarm has got worse since it was accepted"
         return ""
 
@@ -147,8 +147,7 @@ class Accepting:
         if isinstance(result, NotTrained):
             self._refuse(f"training failed: {result.reason}")
             return
-        found = [f"The running shows {defect}." for defect in result.defects]
-        found = found or _defects(self._learned())
+        found = list(result.defects) or _defects(self._on_condition())
         if found and not self._confirmed:
             self._refuse(f"accepting could hide a real fault for good. {' '.join(found)}", True)
             return
@@ -174,8 +173,8 @@ class Accepting:
             refused = order.became("refused", why)
             self._changes.tell_order(replace(refused, needs_confirmation=as_warning))
 
-    def _learned(self) -> list[Alarm]:
-        return [alarm for alarm in self._alarms.active if alarm.learned]
+    def _on_condition(self) -> list[Alarm]:
+        return [alarm for alarm in self._alarms.active if alarm.is_condition]
 
 
 def _worst(alarms: list[Alarm]) -> int:

@@ -109,9 +109,14 @@ class Baselines:
 
     def start(self, action: Rebaseline, order: OrderRecord) -> OrderRecord:
         store, channels, earlier = self._store, tuple(dict.fromkeys(action.channels)), self.plan
-        names = [channel.name for channel in store.machine.channels]
+        machine = store.machine
+        waveforms = machine.indices("waveform") if machine.kind == "waveform" else []
+        names = [machine.channels[index].name for index in waveforms]
         if unknown := [name for name in channels if name not in names]:
-            raise Refusal(f"there is no channel {unknown[0]!r}, only {', '.join(names)}")
+            raise Refusal(
+                f"{unknown[0]!r} cannot be relearned alone; only waveform channels can "
+                f"({', '.join(names) or 'it has none'})"
+            )
         if channels and not (store.model and store.version == store.life.current.model):
             raise Refusal("there is no model in which to relearn a sensor")
         if earlier and self.snapshots.count and not (action.confirmed or earlier.hold):
@@ -161,7 +166,7 @@ class Baselines:
         if isinstance(result, NotTrained):
             self._failed(plan, result.reason)
         elif result.defects and not plan.accepted_level:
-            self.hold(f"The baseline shows {', '.join(result.defects)}, so it was not put in use.")
+            self.hold(f"The baseline was not put in use. {' '.join(result.defects)}")
         else:
             try:
                 life = store.life.learned(store.bundles.add(result.bundle))

@@ -49,7 +49,9 @@ class Changes:
         store, setup = self.store, self.store.life.current
         before, model = store.machine, store.model
         settings = with_pushed(store.local, setup.settings, pushed, by, self.rate)
-        machine = machine_in_force(store.local, settings, self.rate)
+        # Only what is pushed now can be refused for the sensor's rate.
+        rate = self.rate if settings != setup.settings else None
+        machine = machine_in_force(store.local, settings, rate)
         said = []
         if bundle:
             model = decode_bundle(bundle, "the new model")
@@ -68,6 +70,8 @@ class Changes:
             what = "machine file is" if pushed.machine else "limits are"
             changes = _listed(limit_differences(before, machine)) or "no limit changes"
             said.append(f"The {what} in force: {changes}.")
+        if model:
+            said += _fixed_by_training(machine, model)
         if bundle and model and (unapplied := _listed(limit_differences(machine, model.machine))):
             said.append(
                 "The model was trained with other limits, which are NOT in force. Push its machine "
@@ -177,7 +181,22 @@ def differences(in_force: Machine, model: Model) -> list[str]:
     ]
     if other := machine_difference(in_force, model.machine):
         found.append(f"The machine file no longer describes the model's machine: {other}.")
-    return found
+    return found + _fixed_by_training(in_force, model)
+
+
+def _fixed_by_training(in_force: Machine, model: Model) -> list[str]:
+    trained = model.machine
+    same = {
+        "window": in_force.window_seconds() == trained.window_seconds(),
+        "[osvm]": in_force.osvm == trained.osvm,
+        "[dpca]": in_force.dpca == trained.dpca,
+        "[telemetry]": in_force.telemetry == trained.telemetry,
+    }
+    return [
+        f"The machine file's {name} applies only to the next training; the model keeps its own."
+        for name in same
+        if not same[name]
+    ]
 
 
 def _listed(phrases: list[str]) -> str:

@@ -72,5 +72,5 @@ def why_paused(plan: Plan, alarms: Iterable[Alarm], reading: Reading | None) -> 
     if reading.state in ("stopped", "settling"):
         return "The machine is not running steadily."
     if reading.anomalous and not plan.accepted_level:
-        return "The signal is past a limit, or shows signs of a defect."
+        return "The signal shows signs of a defect, or is past a limit."
     return ""

@@ -34,6 +34,18 @@ def machine_in_force(local: Machine, settings: Settings, rate: float | None = No
     return machine
 
 
+def measurable(machine: Machine, rate: float | None) -> tuple[Machine, str]:
+    """Without the limits that the sensor's real rate cannot measure, and a sentence on those."""
+    kept, complaints = [], []
+    for limit in machine.limits:
+        try:
+            check_machine(replace(machine, limits=(limit,)), f"The limit on {limit.subject}", rate)
+            kept.append(limit)
+        except InputError as error:
+            complaints.append(f"{error}.")
+    return replace(machine, limits=tuple(kept)), " ".join(complaints)
+
+
 def with_pushed(
     local: Machine, settings: Settings, pushed: PushedSettings, by: str, rate: float | None
 ) -> Settings:

@@ -27,7 +27,7 @@ class TrainingJob(Struct, frozen=True):
 
 class Trained(Struct, frozen=True, tag=True):
     bundle: bytes
-    defects: tuple[str, ...] = ()  # in words: those that it has newly taken as normal
+    defects: tuple[str, ...] = ()  # a sentence for each sign of ill health that it takes for normal
 
 
 class NotTrained(Struct, frozen=True, tag=True):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gearwarden.agent.context import Run
 from gearwarden.agent.lifecycle.changes import Changes
+from gearwarden.agent.lifecycle.settings import measurable
 from gearwarden.agent.lifecycle.snapshots import Snapshots
 from gearwarden.agent.lifecycle.trainer import (
     NotTrained,
@@ -38,7 +39,8 @@ class TrainingRun:
     ) -> None:
         """The model in use is extended, if there is one."""
         store = self._changes.store
-        machine = replace(store.machine, sample_rate=self._changes.rate)  # as it was measured
+        rate = self._changes.rate  # as it was measured
+        machine, _ = measurable(replace(store.machine, sample_rate=rate), rate)
         old = store.bundles.read(store.version) if store.version else None
         self._outcome = outcome = Future[TrainingResult]()
 

@@ -241,6 +241,10 @@ class Monitor:
         if trouble or self._streaming:
             condition = Condition("warning", trouble) if trouble else None
             self._alarms.report("agent.model", condition, reword=True)
+        if self._streaming:
+            unapplied = self._scoring.unapplied
+            condition = Condition("warning", unapplied) if unapplied else None
+            self._alarms.report("agent.limit", condition, reword=True)
         self._context.post(partial(self._context.reporter.describe, self._describe()))
         self.readings.tell_state()
 
@@ -259,9 +263,8 @@ class Monitor:
         self.store.note(own_alarms=own)
 
     def _build(self) -> None:
-        store, plan = self.store, self.baselines.plan
-        relearning = plan.channels if plan else ()
-        self._scoring.build(store.machine, store.model, self.changes.rate, relearning)
+        store = self.store
+        self._scoring.build(store.machine, store.model, self.changes.rate, self.baselines.plan)
         self._acquisition.supervisor.window = self._scoring.window_seconds
         self.readings.model = None if self._scoring.misfit else store.version
 

@@ -1,10 +1,15 @@
 """One machine's pipeline, which can be exchanged between two blocks with nothing lost."""
 
+from msgspec.structs import replace
+
+from gearwarden.agent.lifecycle.life import Plan
+from gearwarden.agent.lifecycle.settings import measurable
 from gearwarden.agent.monitoring.alarm_link import AlarmLink
 from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.protocol.commands import new_token
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle.model import Model
+from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import Reading
 from gearwarden.models.machine.description import Machine
@@ -23,6 +28,7 @@ class Scoring:
     def __init__(self, alarms: AlarmLink) -> None:
         self.model: Model | None = None  # the one that judges
         self.misfit: str | None = None  # why the one that was given does not
+        self.unapplied = ""  # why some limits do not act
         self.window_seconds = 0.0
         self.windows = self.judged_windows = 0  # of this pipeline
         self._alarms = alarms
@@ -40,16 +46,27 @@ class Scoring:
         self._pipeline = self._carried = None
 
     def build(
-        self, machine: Machine, model: Model | None, rate: float | None, relearning: tuple[str, ...]
+        self, machine: Machine, model: Model | None, rate: float | None, plan: Plan | None
     ) -> None:
         """A new pipeline, which takes over the alarms and the unfinished window."""
-        self.misfit, earlier = None, self._pipeline
+        self.misfit, earlier, policy = None, self._pipeline, POLICY
+        machine, self.unapplied = measurable(machine, rate)
         try:
             judged = model.fitted_to(machine, rate) if model else machine
         except InputError as error:
             self.misfit, judged, model = str(error), machine, None
-        events = [alarm.event for alarm in self._alarms.now() if alarm.judge == "pipeline"]
-        self._pipeline = Pipeline(machine, model, rate, origin=new_token(), alarms=events)
+        if plan:  # a lasting defect is to be called before a short baseline would be over
+            seconds = min(POLICY.defect_seconds, plan.hours * 3600 / 3)
+            policy = replace(POLICY, defect_seconds=seconds)
+        self._pipeline = Pipeline(
+            machine,
+            model,
+            rate,
+            origin=new_token(),
+            alarms=[alarm.event for alarm in self._alarms.now() if alarm.judge == "pipeline"],
+            relearning=plan.channels if plan else (),
+            policy=policy,
+        )
         self.model, self._rate, self.window_seconds = model, rate, judged.window_seconds()
         self.windows = self.judged_windows = self._abnormal_windows = 0
         if earlier and self._carried is None:
@@ -89,4 +106,4 @@ def rehearse(machine: Machine, model: Model | None, rate: float | None) -> None:
     rate = rate or (model.sample_rate if model else None)
     if rate is None and machine.kind == "waveform":  # only the sensor will tell it
         rate = STAND_IN_SAMPLES / machine.window_seconds()
-    warm_up(machine, model, rate)
+    warm_up(measurable(machine, rate)[0], model, rate)

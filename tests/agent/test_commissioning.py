@@ -10,7 +10,7 @@ from support.gateway import MACHINE, TELEMETRY, Gateway
 EVENTS, STATE = "gearwarden/gw/box/event", "gearwarden/gw/box/state"
 
 
-def test_cold_start_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broker, heard):
+def test_it_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broker, heard):
     # How other people's recordings name the channel must not hide it in the agent's own.
     picked = MACHINE.replace('unit = "m/s^2"', 'unit = "m/s^2"\ncolumn = "*_DE_time"')
     gateway = Gateway(
@@ -31,7 +31,7 @@ def test_cold_start_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broke
             assert "new baseline" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
             heard.wait(STATE, model=None, previous_model=model, baseline_progress=0)
             assert not early.exists()
-            heard.wait(EVENTS, alarm="vibration", event="unshelve", evidence={"active": False})
+            heard.wait(EVENTS, alarm="vibration", event="unshelve")
             assert model in remote.command("gw", "box", Rollback()).message
 
 

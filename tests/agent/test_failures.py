@@ -20,7 +20,7 @@ from gearwarden.models.bundle.file import bundle_version
 from gearwarden.models.errors import InputError
 from gearwarden.models.pipeline import Pipeline
 from support.broker import wait_for
-from support.gateway import TELEMETRY, bundle
+from support.gateway import MACHINE, TELEMETRY, bundle
 
 EVENTS, NOTICES = "gearwarden/gw/box/event", "gearwarden/gw/_gateway/event"
 STATE = "gearwarden/gw/box/state"
@@ -242,3 +242,14 @@ def test_a_clock_that_jumps_disturbs_neither_order_nor_shelving(
     assert int(cleared["time"][:4]) - int(raised["time"][:4]) >= 19
     assert cleared["sequence"] > raised["sequence"] and cleared["evidence"]["shelved"]
     assert not gateway.stored(event="unshelve")
+
+
+def test_a_limit_beyond_the_sensors_real_rate_is_reported_and_the_others_act(gateway, heard):
+    limits = '[[limit]]\nunit = "m/s^2"\nwarning = 1\nband = [10, 9000]\n'
+    limits += '[[limit]]\nunit = "m/s^2"\nwarning = 0.001\n'
+    gateway.configure(model=False)
+    with gateway.gearbox(speed=20):
+        gateway.machine_file.write_text(MACHINE.replace("sample_rate = 4000\n", "") + limits)
+        with gateway.in_process():
+            assert "half the sample rate" in heard.wait(EVENTS, alarm="agent.limit")["message"]
+            assert "limit of 0.001" in heard.wait(EVENTS, kind="machine")["message"]

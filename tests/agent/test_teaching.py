@@ -90,7 +90,7 @@ def test_one_sensor_is_relearned_while_the_other_watches(broker, heard, gateway,
     with gateway.gearbox(speed=30) as box, gateway.online(heard), gateway.remote(broker) as remote:
         box.gain = [1, 8]
         heard.wait(EVENTS, lambda event: event["level"] > 1, event="raise")
-        assert "only a1, a2" in cli("rebaseline", "gw", "box", "--channel", "a3", status=2)
+        assert "(a1, a2)" in cli("rebaseline", "gw", "box", "--channel", "a3", status=2)
         cli("rebaseline", "gw", "box", "--channel", "a2", "--hours", 100)
         assert not calling(after_windows(remote, 40))
         box.gain = [8, 8]

@@ -31,8 +31,9 @@ def run_job(job: TrainingJob) -> TrainingResult:
 
 
 def _defects(model: Model) -> tuple[str, ...]:
-    named = model.baseline.named if model.baseline else ()
-    return tuple(key.replace("_", " ").replace(":", " of ") for key in named)
+    in_waveforms = model.baseline.defects if model.baseline else ()
+    in_rows = model.telemetry.warnings if model.telemetry else ()
+    return (*in_waveforms, *(text[0].upper() + text[1:] for text in in_rows))
 
 
 def main() -> None:
