@@ -2,10 +2,16 @@
 
 import pytest
 
+from gearwarden.agent.lifecycle.trainer import Trained, Trainer, TrainingJob
+from gearwarden.agent.monitoring.captures import save_blocks
+from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.protocol.alarm_state import Seen
 from gearwarden.agent.protocol.commands import Accept
 from gearwarden.models.bundle.file import bundle_version
-from gearwarden.tools.simulator.schedule import Fault, Schedule
+from gearwarden.models.machine.description import parse_machine
+from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
+from gearwarden.tools.simulator.simulator import Simulator
+from gearwarden.tools.training.gateway import run_job
 from support.broker import wait_for
 from support.gateway import MACHINE, Gateway, bundle, machine_text
 
@@ -36,22 +42,37 @@ def calling(state):
 
 
 @pytest.mark.slow
-def test_a_new_duty_is_accepted_forgets_nothing_and_is_undone(gateway, broker, heard, cli):
-    with gateway.gearbox(speed=30) as box, gateway.online(heard), gateway.remote(broker) as remote:
+@pytest.mark.parametrize("duty", ["faster", "louder"])
+def test_a_new_duty_is_accepted_forgets_nothing_and_is_undone(gateway, broker, heard, cli, duty):
+    faster = Schedule(points=(Point(0, speed=1.2),))
+    alarm, yes = ("unseen_regime", []) if duty == "faster" else ("vibration", ["--yes"])
+
+    def run(new):
+        box.broken, box.gain = (new, 1) if duty == "faster" else (False, 2.5 if new else 1)
+
+    def alarms(state):
+        return [one.event.alarm for one in state.alarms if one.event.level > (duty != "faster")]
+
+    with (
+        gateway.gearbox(speed=30, faults=faster) as box,
+        gateway.online(heard),
+        gateway.remote(broker) as remote,
+    ):
         heard.wait(STATE, state="running")
         assert "nothing to accept" in cli("accept", "gw", "box", status=2)
-        box.gain = 6
-        heard.wait(EVENTS, lambda event: event["level"] > 1, alarm="vibration")
-        assert "Accepted as normal" in cli("accept", "gw", "box", "--note", "new duty")
-        clear = heard.wait(EVENTS, alarm="vibration", event="clear")["evidence"]
+        run(new=True)
+        wait_for(lambda: alarm in alarms(remote.state("gw", "box")))
+        assert "Accepted as normal" in cli("accept", "gw", "box", "--note", "new duty", *yes)
+        clear = heard.wait(EVENTS, alarm=alarm, event="clear")["evidence"]
         assert (clear["ending"], clear["by"]) == ("accepted", "ana")
         assert heard.wait(EVENTS, alarm="accept")["evidence"]["note"] == "new duty"
-        assert not calling(after_windows(remote, 40))
-        box.gain = 1
-        assert not calling(after_windows(remote, 140))
-        box.gain = 6
+        for new in (True, False):
+            run(new)
+            state = after_windows(remote, remote.state("gw", "box").judged_windows + 80)
+            assert state.state == "running" and not alarms(state)
+        run(new=True)
         assert bundle_version(bundle()) in cli("rollback", "gw")
-        wait_for(lambda: calling(remote.state("gw", "box")))
+        wait_for(lambda: alarm in alarms(remote.state("gw", "box")))
 
 
 def test_a_named_defect_needs_a_second_word(gateway, broker, heard, cli):
@@ -106,13 +127,11 @@ def test_one_sensor_is_relearned_while_the_other_watches(broker, heard, gateway,
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("hours", [0.005, 0.02])  # over before the defect is proven, and not
-def test_a_pump_with_an_outer_race_defect_is_not_commissioned_as_healthy(
-    tmp_path, broker, heard, hours
-):
+def test_a_pump_with_an_outer_race_defect_is_not_commissioned_as_healthy(tmp_path, broker, heard):
+    hours = 0.01
     settings = {"machine": PUMP, "model": False, "monitor": f"baseline_hours = {hours}"}
     gateway = Gateway(tmp_path / "gw", broker.url, **settings)
-    with gateway.gearbox(speed=10, faults=OUTER_RACE) as pump:
+    with gateway.gearbox(speed=20, faults=OUTER_RACE) as pump:
         pump.broken = True
         with gateway.online(heard), gateway.remote(broker) as remote:
             alarm = heard.wait(EVENTS, alarm="vibration", severity="warning")
@@ -123,9 +142,31 @@ def test_a_pump_with_an_outer_race_defect_is_not_commissioned_as_healthy(
             assert "accept it" in state.learning.paused
             assert remote.order("gw", "box", Accept()).needs_confirmation
             assert "healthy" not in [s["verdict"]["standing"] for s in heard.messages(STATE)]
-            if hours < 0.01:
-                return
             remote.command("gw", "box", Accept(confirmed=True))
             clear = heard.wait(EVENTS, alarm="vibration", event="clear")["evidence"]
             assert (clear["ending"], clear["by"]) == ("accepted", "ana")
             assert not calling(after_windows(remote, 60))
+
+
+def test_training_names_a_defect_that_it_would_take_for_normal(tmp_path):
+    machine = parse_machine(PUMP, "pump")
+    for name, schedule in (("sound", Schedule()), ("faulty", OUTER_RACE)):
+        block = TimedBlock(Simulator(machine, schedule, seed=1).read(30), 0, False)
+        save_blocks(path := tmp_path / f"{name}.wav", machine, machine.sample_rate, [block])
+        result = run_job(TrainingJob(machine, [str(path)]))
+        assert ("outer race" in " ".join(result.defects)) == (name == "faulty")
+    assert "missing.wav" in run_job(TrainingJob(machine, [str(tmp_path / "missing.wav")])).reason
+
+
+def test_a_baseline_that_shows_a_defect_waits_for_a_person(tmp_path, broker, heard, monkeypatch):
+    monkeypatch.setattr(Trainer, "_train", lambda *_: Trained(bundle(), ("A cracked tooth.",)))
+    gateway = Gateway(tmp_path / "gw", broker.url, model=False, monitor="baseline_hours = 0.002")
+    with gateway.gearbox(speed=30):
+        with gateway.online(heard):
+            assert "A cracked tooth." in heard.wait(EVENTS, alarm="agent.baseline")["message"]
+        with gateway.online(heard), gateway.remote(broker) as remote:
+            state = after_windows(remote, 20)
+            assert (state.model, state.verdict.standing) == (None, "not_judged")
+            assert remote.order("gw", "box", Accept()).needs_confirmation
+            remote.command("gw", "box", Accept(confirmed=True))
+            heard.wait(STATE, model=bundle_version(bundle()))
