@@ -215,7 +215,7 @@ def test_a_removed_machine_ends_and_takes_its_alarm_with_it(broker, tmp_path):
             wait_for(lambda: host.heard("DBIRTH") and max(levels()) >= 2)
         host.await_count("NDEATH", 2)  # which ends every device of the node
         host.received.clear()
-        gateway.machine_file.write_text(machine_text("fan", rate=2000))  # too unlike for a rename
+        gateway.machine_file.write_text(machine_text("fan", channels=2))  # so, no rename
         (gateway.folder / "box.gwm").write_bytes(bundle(gateway.machine_file.read_text()))
         with gateway.gearbox(), gateway.in_process():
             host.await_count("DBIRTH")
