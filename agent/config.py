@@ -7,6 +7,7 @@ from typing import Annotated, get_args
 from msgspec import Meta, field
 from msgspec.structs import replace
 
+from gearwarden.agent.notify.settings import NotifySettings
 from gearwarden.agent.protocol.commands import MAX_BASELINE_HOURS
 from gearwarden.agent.protocol.messages import GATEWAY
 from gearwarden.agent.protocol.mqtt import CREDENTIAL, FILE_KEYS, MqttSettings
@@ -66,6 +67,7 @@ class AgentConfig(Settings, frozen=True):
     report: ReportSettings = ReportSettings()
     storage: StorageSettings = StorageSettings()
     sparkplug: SparkplugSettings | None = None
+    notify: NotifySettings | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(DEVICE_PATTERN, self.device):
@@ -98,6 +100,7 @@ def load_agent(path: Path) -> AgentConfig:
         state_dir=located(config.state_dir),
         trusted_keys=tuple(map(located, config.trusted_keys)),
         monitors=tuple(map(located_monitor, config.monitors)),
+        notify=config.notify and config.notify.located(folder),
         mqtt=config.mqtt and replace(config.mqtt, **files),
     )
 

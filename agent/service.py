@@ -50,8 +50,8 @@ class Agent:
         self._tasks: SimpleQueue[Task] = SimpleQueue()
         self._stopping = False
         registry = ModelRegistry(Path(config.state_dir))
-        self._outputs = _make_outputs(config)
         names = [machine.name for machine in machines]
+        self._outputs = _make_outputs(config, names, self.notice)
         self.reporter = reporter = Reporter(config, names, registry.identity, self._outputs)
         follow_roster(config, machines, registry, reporter)
         self._context = context = Context(
@@ -219,7 +219,9 @@ class Agent:
         self._tasks.put(partial(notice, DISK_NOTICE_SECONDS))
 
 
-def _make_outputs(config: AgentConfig) -> list[Output]:
+def _make_outputs(
+    config: AgentConfig, machines: list[str], notice: Callable[[str, Condition], None]
+) -> list[Output]:
     outputs: list[Output] = []
     if config.sparkplug:
         from gearwarden.agent.sparkplug.output import SparkplugOutput
@@ -227,4 +229,8 @@ def _make_outputs(config: AgentConfig) -> list[Output]:
         if not config.mqtt:
             raise InputError("the agent file has [sparkplug], which needs [mqtt] for its broker")
         outputs.append(SparkplugOutput(config.sparkplug, config.mqtt, config.device))
+    if config.notify:
+        from gearwarden.agent.notify.output import NotifyOutput
+
+        outputs.append(NotifyOutput(config.notify, Path(config.state_dir), machines, notice))
     return outputs

@@ -128,9 +128,6 @@ class MachineReport(Report, frozen=True, kw_only=True):
     baseline_hours: float | None = None  # of running that a new baseline takes by default
 
 
-Description = MachineReport
-
-
 # The last level of each topic, and what it carries.
 MESSAGES: dict[str, type[Struct]] = {
     "status": Status,

@@ -22,7 +22,9 @@ PERIODS = "[report]\n" + "".join(
     f"{name} = {getattr(DEFAULTS, name) / FASTER}\n" for name in DEFAULTS.__struct_fields__
 )
 SPAN = DEFAULTS.spectra_seconds / FASTER
-MACHINE = machine_text(rate=48_000, channels=4, window=1)
+MACHINE = machine_text(rate=48_000, channels=4, window=1) + (
+    '[[gear_pair]]\nname = "second"\nteeth = [19, 47]\n[[bearing]]\nname = "6309"\n'
+)
 
 
 def measure(case):

@@ -17,7 +17,6 @@ from gearwarden.agent.protocol.commands import (
 )
 from gearwarden.agent.protocol.fates import OrderRecord
 from gearwarden.agent.protocol.messages import GATEWAY, Status
-from gearwarden.models.bundle.file import bundle_version
 from gearwarden.models.machine.description import Limit, Machine
 from gearwarden.tools.remote.client import NoAnswer, Remote, RemoteError, cleaned, receive
 
@@ -47,6 +46,8 @@ class Parcel(NamedTuple):
 
     @property
     def summary(self) -> str:
+        from gearwarden.models.bundle.file import bundle_version  # `withdraw` needs no kernels
+
         parts = [f"model {bundle_version(self.model)}"] if self.model else []
         parts += ["a machine file"] * bool(self.machine)
         return " with ".join(parts + ["new limits"] * (self.limits is not None))

@@ -6,30 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-from gearwarden.agent.protocol.commands import Collection, FileEntry, ListFiles, ReadFile, Transfer
+from gearwarden.agent.protocol.commands import Collection, FileEntry, ListFiles, ReadFile
 from gearwarden.agent.protocol.messages import Status
-from gearwarden.tools.remote.client import NoAnswer, Remote, RemoteError, require_done
-from gearwarden.tools.remote.pushes import Parcel, send
+from gearwarden.tools.remote.client import NoAnswer, Remote, RemoteError
 
 READ_SECONDS = 15.0
 READ_ATTEMPTS = 4
 
 Progress = Callable[[int], object]  # told of each further number of bytes
-
-
-def push(
-    remote: Remote,
-    device: str,
-    machine: str,
-    bundle: bytes,
-    *,
-    by: str | None = None,
-    timeout: float = 120.0,
-) -> Transfer:
-    order = send(remote, device, machine, Parcel(bundle), by=by, timeout=timeout)
-    if order.settled:
-        require_done(device, order)
-    return Transfer(offer=order.id, serial=0, stage="installed" if order.settled else "receiving")
 
 
 def list_files(
