@@ -131,3 +131,13 @@ def test_inspect_is_red_in_zone_d_and_never_green(tmp_path, box, gain, tone):
     assert main(["inspect", "box.toml", "r.npy", "--plots", "p.html"]) == 0
     tones = re.findall(r'class="verdict (\w+)', (tmp_path / "p.html").read_text())
     assert tones[0] == tone and "good" not in tones
+
+
+def test_each_named_line_has_a_trend_with_its_limit(tmp_path, box, report):
+    limit = '[[limit]]\nunit = "in/s"\nline = "input shaft"\nharmonic = 2\nwarning = 1\n'
+    (tmp_path / "box.gwm").write_bytes(bundle(BOX + limit))
+    write_recording(Simulator(box, seed=1), tmp_path / "well.wav", 15)
+    charts = charts_in(report("well.wav")[1])
+    assert {"1x input shaft, a1", "1x </script><b>stage mesh, a1", "Envelope, a1"} < set(charts)
+    twice = charts["2x input shaft, a1"]
+    assert (twice["unit"], twice["limits"][0]["value"]) == ("mm/s RMS", pytest.approx(25.4))

@@ -1,10 +1,13 @@
 """A period's readings as one message."""
 
+import csv
+
 import msgspec
 
 from gearwarden.agent.monitoring.trends import Summary
 from gearwarden.agent.protocol.measurements import Trend
 from gearwarden.models.events import Reading
+from gearwarden.tools.remote.trend_table import write_trend_table
 
 HEADING = {"device": "gw", "machine": "m", "time": "", "clock_synced": True, "store": "", "id": ""}
 
@@ -42,3 +45,15 @@ def test_any_number_of_values_fits_a_packet_and_the_overall_levels_stay():
     trend = trend_of({"state": "running", "values": lines | levels})
     assert set(levels) < set(trend.values)
     assert trend.left_out == len(lines | levels) - len(trend.values) > 0
+
+
+def test_a_gateways_files_of_both_releases_make_one_table(tmp_path):
+    first = HEADING | {"version": 1, "sequence": 1, "windows": 3, "state": "running"}
+    first |= {"time": "2026-03-01T06:05:00.000Z", "values": {"winding": 70}}
+    later = trend_of(*({"state": "running", "values": {"winding": x}} for x in (70, 90)))
+    (tmp_path / "1.jsonl").write_bytes(msgspec.json.Encoder().encode_lines([first, later]))
+    with write_trend_table(tmp_path).open() as file:
+        old, new = csv.DictReader(file)
+    assert old["time for Excel (UTC)"] == "2026-03-01 06:05:00"
+    assert (old["value.winding"], old["highest.winding"]) == ("70.0", "")
+    assert (new["value.winding"], new["highest.winding"]) == ("80.0", "90.0")

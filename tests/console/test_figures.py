@@ -128,7 +128,7 @@ def test_a_year_keeps_its_peak_leaves_stops_out_and_zooms_to_single_reports(site
         page.goto(site.address + gateway.page(tab="trends", range="year"))
         winding, velocity = chart(page, "winding"), chart(page, "velocity")
         expect(winding).to_contain_text("A point is 12 h")
-        assert {"highest 135", "winding high 120"} < set(labels(winding))
+        assert {"highest 135", "winding high 120", "°C"} < set(labels(winding))
         assert "zone C 2.8" in labels(velocity)
         assert set(velocity.evaluate("e => e.plot.figure.series[0].mean")) <= {3.5, None}
         warning, danger = (
@@ -146,8 +146,10 @@ def test_a_year_keeps_its_peak_leaves_stops_out_and_zooms_to_single_reports(site
             page.get_by_text("Export CSV").click()
         assert download.value.suggested_filename.startswith("gw-Ölpumpe-trends-20")
         text = download.value.path().read_text("utf-8-sig")
-        assert f"\n{local}," in text  # with no quotes, a spreadsheet reads it as a time
-        rows = {row[f"time ({ZONE})"]: row for row in csv.DictReader(io.StringIO(text))}
+        assert (
+            f"\n{local.replace(' ', 'T')},{local}," in text
+        )  # with no quotes, a spreadsheet reads it as a time
+        rows = {row[f"time for Excel ({ZONE})"]: row for row in csv.DictReader(io.StringIO(text))}
         assert 48 <= len(rows) <= 52
         assert (rows[local]["winding highest [°C]"], rows[local]["velocity [mm/s]"]) == (
             "135.0",

@@ -5,10 +5,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.decision.verdict import WARNING_HEALTH
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.telemetry.ranges import ChannelRange
-from gearwarden.models.vibration.rise import DANGER_DB
 from gearwarden.tools.charts.chart import LimitLine, TrendChart
 from gearwarden.tools.charts.quantities import PROMINENCE, RMS, Trended, trended_values
 from gearwarden.tools.charts.thinning import ABNORMAL, HEALTH, Quantity
@@ -101,7 +101,8 @@ class MachineTrends:
         if limit is None:
             return chart
         if is_rise:
-            levels = [LimitLine("warning", limit), LimitLine("danger", DANGER_DB, "danger")]
+            danger = LimitLine("danger, if there is a risk, from", POLICY.danger_db, "danger")
+            levels = [LimitLine("warning", limit), danger]
             return replace(chart, limits=[replace(one, since=self._since) for one in levels])
         # A fault can take a score a thousand times past its limit, which would then be lost at 0.
         peaks = series.mean if series.highest is None else series.highest

@@ -15,6 +15,7 @@ from files out of those.
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cache
 from importlib.resources import files
 from numbers import Integral, Real
@@ -88,6 +89,15 @@ class Bullets:
 @dataclass(frozen=True)
 class Note:
     text: str
+
+
+@dataclass(frozen=True)
+class PeriodForm:
+    """On a page that the console serves: the way back, and the choice of another period."""
+
+    first: date
+    last: date
+    zone: str
 
 
 @dataclass(frozen=True)

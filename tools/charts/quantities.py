@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gearwarden.kernels.units import conversion
+from gearwarden.kernels.units import conversion, find_unit
 from gearwarden.models.machine.description import Channel, Machine
+from gearwarden.models.measure.trended import line_meanings
 from gearwarden.models.measure.velocity import zone_limits
 from gearwarden.tools.charts.chart import LimitLine
 
@@ -18,6 +19,11 @@ class Trended(NamedTuple):
     unit: str = ""
     overall: bool = False  # a level that means something while the machine stands, too
     limits: tuple[LimitLine, ...] = ()
+
+    @property
+    def is_vibration(self) -> bool:
+        unit = find_unit(self.unit.removesuffix(RMS))
+        return unit is not None and unit.quantity in ("velocity", "acceleration")
 
     @property
     def name(self) -> str:
@@ -52,13 +58,26 @@ def _machine_values(machine: Machine) -> Iterator[tuple[str, Trended]]:
         if channel.quantity == "velocity":
             limits += _zones(machine, channel.unit)
         yield channel.name, Trended(channel.name, channel.name, channel.unit, True, limits)
-    # LINES
+    yield from _line_values(machine) if waveforms else ()
     for key, title in (("kurtosis", "Kurtosis"), ("crest_factor", "Crest factor")):
         for channel in waveforms:
             yield f"{channel.name}.{key}", Trended(title, channel.name)
     for pair in machine.gear_pairs:
         label = pair.name if pair.tri is None else f"{pair.name} (as-built TRI {pair.tri:.2f})"
         yield f"{pair.name}.{PROMINENCE}", Trended("Mesh tone prominence", label, "dB")
+
+
+def _line_values(machine: Machine) -> Iterator[tuple[str, Trended]]:
+    """The named lines and the envelope, each on all its channels before the next."""
+    channels = {channel.name: channel for channel in machine.channels}
+    limited = {f"{x.harmonic}x {x.line}": (x.line, x.harmonic) for x in machine.limits if x.line}
+    meanings = line_meanings(machine)
+    order = {title: i for i, title in enumerate(dict.fromkeys(m.title for m in meanings.values()))}
+    for key, (title, name, unit) in sorted(meanings.items(), key=lambda item: order[item[1].title]):
+        line = limited.get(title)
+        limits = _set_limits(machine, channels[name], unit, *line) if line else ()
+        heading = title[:1].upper() + title[1:]
+        yield key, Trended(heading, name, (unit + RMS).strip(), limits=limits)
 
 
 def _zones(machine: Machine, unit: str = "mm/s") -> tuple[LimitLine, ...]:

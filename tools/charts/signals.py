@@ -55,7 +55,7 @@ def spectrum_charts(
             amplitude_words=words,
         )
         for i, (title, words) in enumerate(
-            (("Spectrum", "RMS"), ("Envelope spectrum", "share of the mean squared envelope"))
+            (("Spectrum", "RMS"), ("Envelope spectrum", "relative to its mean"))
         )
     )
     spectrum.unit = _unit(spectra, channel)

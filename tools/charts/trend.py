@@ -40,8 +40,8 @@ class Timeline:
         elif self._clock == "rows":
             span = f"{width:,g} rows"
         else:
-            unit, size = next((u for u in _SPANS if width >= u[1]), ("s", 1))
-            span = f"{width / size:g} {unit}"
+            word, seconds = next((span for span in _SPANS if width >= span[1]), ("s", 1))
+            span = f"{width / seconds:g} {word}"
         banded = any(one.lowest is not None or one.highest is not None for one in series)
         meaning = ": its mean while running, with its extremes shaded"
         return TrendChart(

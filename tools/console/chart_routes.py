@@ -15,6 +15,7 @@ def _script(request: Request) -> Response:
 
 ROUTES = [
     Route("/static/{edition}/charts.js", _script),
+    Route("/summary", exports.summary),
     Route("/machine/charts", machine_charts.charts),
     Route("/machine/trends.csv", exports.trends),
     Route("/machine/waveform", exports.capture),

@@ -14,6 +14,7 @@ from gearwarden.models.errors import InputError
 from gearwarden.models.spreadsheet import as_text
 
 HEADINGS = ("time", "clock_synced", "state", "regime", "rpm", "health", "abnormal_share", "model")
+LATER_HEADINGS = ("lowest_health", "running_share", "judged_share")
 LONGEST_LINE = 1_000_000
 
 
@@ -46,9 +47,16 @@ def _rows(folder: Path) -> Iterator[dict[str, object]]:
 
 
 def _flatten(trend: Trend) -> dict[str, object]:
+    extremes = trend.extremes()
     return {
         **{name: getattr(trend, name) for name in HEADINGS},
         **{f"score.{name}": value for name, value in trend.scores.items()},
         **{f"peak_score.{name}": value for name, value in trend.peak_scores.items()},
         **{f"value.{name}": value for name, value in trend.values.items()},
+        **{f"lowest.{name}": low for name, (low, _) in extremes.items()},
+        **{f"highest.{name}": high for name, (_, high) in extremes.items()},
+        **{name: getattr(trend, name) for name in LATER_HEADINGS},
+        # Spreadsheets take the first column for text. LibreOffice reads this as a time,
+        "time (UTC)": trend.time[:19],
+        "time for Excel (UTC)": trend.time[:19].replace("T", " "),  # and Excel this
     }

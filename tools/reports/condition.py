@@ -155,7 +155,9 @@ def _alarms(digest: Digest) -> list[object]:
         named = event.evidence.get("channel")
         i = names.index(named) if named in names else 0
         rate = digest.model.sample_rate or 1.0
-        chart = waveform_chart(kept.samples[i], rate, names[i], channels[i].unit)
+        chart = waveform_chart(
+            kept.samples[i] - kept.samples[i].mean(), rate, names[i], channels[i].unit
+        )
         chart.title += f", as the {event.severity} was raised: {_when(digest, kept.moment, True)}"
         items += [chart, Bullets(wording.drivers(event.evidence))]
     return items
@@ -166,9 +168,7 @@ def _spectra(digest: Digest) -> list[object]:
     if (kept := at_alarm[-1] if at_alarm else digest.last_running) is None:
         return []
     model, spectra = digest.model, digest.spectra(kept)
-    baseline = fitting_baseline(
-        [model.baseline_spectra] if model.baseline_spectra else [], kept.regime, kept.rpm
-    )
+    baseline = fitting_baseline(model.healthy_spectra(), kept.regime, kept.rpm)
     alarmed = [event.evidence.get("channel") for event in digest.active.values()]
     channels = sorted(spectra.channels, key=lambda name: name not in alarmed)[:MOST_CHANNELS]
     which = "window of the last alarm" if at_alarm else "last running window"

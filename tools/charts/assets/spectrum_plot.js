@@ -94,6 +94,7 @@ KINDS.spectrum = class extends Plot {
     if (this.visible[0] === this.main) this.labelPeaks();
     this.readout.textContent = this.cursorWords();
     this.readout.classList.toggle("hint", !this.anchor);
+    if (all.length > 1) this.remarks.push(`Short bars mark the peaks of the ${all[1].baseline ? "baseline" : "twins"}.`);
     if (this.lowestHz) this.remarks.push(`Velocity is shown from ${figureText(this.lowestHz, 2)} Hz.`);
   }
 
