@@ -13,12 +13,17 @@ from gearwarden.agent.host.files import Archive, write_atomically
 from gearwarden.agent.protocol.measurements import MOST_VALUES, RESTING
 from gearwarden.models.decision.verdict import give_verdict
 from gearwarden.models.events import OperatingState, Reading
+from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.trended import line_meanings
 
 KEPT_DAYS = 366
 DAY_SECONDS = 86_400
 _JUDGED = ("healthy", "suspect")
 _VALUES_BYTES = 115_000  # with its heading and scores, a trend then fits a packet of 128 KB
 _BYTES_OF_NUMBERS = 60  # a mean and its extremes, at their longest
+_USUAL_BYTES_OF_NUMBERS = 28
+# Of each trend, for each channel's named lines. A day's budget is 2 MB for four channels.
+_LINE_BYTES, _BUDGETED_CHANNELS = 480, 4
 
 
 class _Statistics:
@@ -58,10 +63,40 @@ class _Stretch:
         self.values, self.scores, self.speed = _Statistics(), _Statistics(), _Statistics()
 
 
+class LineRation:
+    """Keeps the named lines of a machine with many parts within the data budget.
+
+    If they take three times the room that a trend has for them, every third trend holds them.
+    """
+
+    def __init__(self, machine: Machine) -> None:
+        self._lines = {
+            key for key, one in line_meanings(machine).items() if one.title != "envelope"
+        }
+        self._allowance = _LINE_BYTES * max(_BUDGETED_CHANNELS, len(machine.indices("waveform")))
+        self._debt = 0
+        self._unsent_highest: dict[str, float] = {}
+
+    def withhold(self, highest: dict[str, float], ran: bool) -> set[str]:
+        """The values to leave out of this trend. Their peaks go into `highest` of a later one."""
+        self._debt = max(0, self._debt - self._allowance)
+        earlier, self._unsent_highest = self._unsent_highest, {}
+        if not ran:
+            return self._lines
+        lines = self._lines.intersection(highest)
+        highest |= {name: max(highest[name], earlier.get(name, -math.inf)) for name in lines}
+        if self._debt > self._allowance / 2:
+            self._unsent_highest = {name: highest[name] for name in lines}
+            return lines
+        self._debt += sum(len(name.encode()) + _USUAL_BYTES_OF_NUMBERS for name in lines)
+        return set()
+
+
 class Summary:
     """A mean over running and standing together would describe neither, so they are kept apart."""
 
-    def __init__(self) -> None:
+    def __init__(self, lines: LineRation | None = None) -> None:
+        self._lines = lines
         self.windows = 0
         self._abnormal = self._judged = 0
         self._running, self._resting = _Stretch(), _Stretch()
@@ -86,6 +121,9 @@ class Summary:
         (state, regime), _ = stretch.states.most_common(1)[0]
         means, lowest = stretch.values.means(), stretch.values.lowest()
         highest, at_rest = stretch.values.highest(), self._resting.values.highest()
+        if self._lines:
+            withheld = self._lines.withhold(highest, ran=stretch is self._running)
+            means = {name: mean for name, mean in means.items() if name not in withheld}
         names = _those_that_fit(list(means))
         return {
             "windows": self.windows,

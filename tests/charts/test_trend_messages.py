@@ -3,17 +3,20 @@
 import csv
 
 import msgspec
+import pytest
 
-from gearwarden.agent.monitoring.trends import Summary
+from gearwarden.agent.monitoring.trends import LineRation, Summary
 from gearwarden.agent.protocol.measurements import Trend
 from gearwarden.models.events import Reading
+from gearwarden.models.machine.description import Bearing, Channel, Machine
+from gearwarden.models.measure.trended import line_meanings
 from gearwarden.tools.remote.trend_table import write_trend_table
 
 HEADING = {"device": "gw", "machine": "m", "time": "", "clock_synced": True, "store": "", "id": ""}
 
 
-def trend_of(*readings):
-    summary = Summary()
+def trend_of(*readings, lines=None):
+    summary = Summary(lines)
     for fields in readings:
         summary.add(Reading(time=None, seconds=0, **fields))
     sent = msgspec.json.encode(Trend(**HEADING, sequence=1, **summary.fields()))
@@ -57,3 +60,21 @@ def test_a_gateways_files_of_both_releases_make_one_table(tmp_path):
     assert old["time for Excel (UTC)"] == "2026-03-01 06:05:00"
     assert (old["value.winding"], old["highest.winding"]) == ("70.0", "")
     assert (new["value.winding"], new["highest.winding"]) == ("80.0", "90.0")
+
+
+@pytest.mark.parametrize("bearings", [1, 4, 16])
+def test_a_days_trends_keep_to_the_budget_and_lose_no_lines_peak(bearings):
+    channels = tuple(Channel(f"motor-{side}", "g") for side in ("de", "nde", "de-x", "de-y"))
+    parts = tuple(Bearing(f"b{i}", 9, 7.94, 39.04) for i in range(bearings))
+    machine = Machine("pump", channels, rpm=1480, bearings=parts)
+    levels = [f"{c.name}.{x}" for c in channels for x in ("rms", "kurtosis", "velocity_mm_s")]
+    values, lines = dict.fromkeys([*levels, *line_meanings(machine)], 0.012345), LineRation(machine)
+    line = "motor-de.1x input shaft"
+    day = [
+        trend_of({"state": "running", "values": values | {line: 9.0 * (i == 101)}}, lines=lines)
+        for i in range(288)
+    ]
+    assert sum(len(msgspec.json.encode(trend)) for trend in day) < 950_000
+    assert all(set(levels) < set(trend.values) for trend in day)
+    peaks = [trend.extremes()[line][1] for trend in day if line in trend.values]
+    assert peaks.count(9) == 1 and (len(peaks) == 288) == (bearings == 1)

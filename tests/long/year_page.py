@@ -26,7 +26,8 @@ VISITS = 5
 # Until the frame after the charts are drawn.
 DRAWN_AT = """() => new Promise(function wait(done) {
   const drawn = document.querySelector("[data-charts]")?.drawnStamp !== undefined;
-  requestAnimationFrame(() => (drawn ? setTimeout(() => done(performance.now() / 1000)) : wait(done)));
+  const finish = () => done(performance.now() / 1000);
+  requestAnimationFrame(() => (drawn ? setTimeout(finish) : wait(done)));
 })"""
 
 

@@ -42,6 +42,7 @@ class Series(Struct):
     highest: Float64s | None = None
     resting: Float64s | None = None  # the highest while stopped or starting
     track: int = 0
+    sparse: bool = False  # not in every report, so a missing point is no gap
 
 
 class LimitLine(Struct, frozen=True):

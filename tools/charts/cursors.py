@@ -22,7 +22,7 @@ class _Modulation(NamedTuple):
     name: str
     carrier: Line
     rate: Line
-    blamed_with: tuple[PartFault, ...]
+    sign_of: PartFault
 
 
 def cursor_families(
@@ -39,7 +39,10 @@ def cursor_families(
         return []
     lines = machine.lines()
     modulations = _modulations(machine, lines)
-    blamed = _blamed_lines(lines, modulations, suspect) if suspect else set()
+    # Diagnosis names parts that it cannot tell apart together.
+    parts = [suspect.part, *suspect.part.split(" or ")] if suspect else []
+    suspects = {PartFault(suspect.fault, part) for part in parts} if suspect else set()
+    blamed = {line for each in suspects for line in _blamed_lines(lines, modulations, each)}
     far = {b.name for b in machine.bearings if b.channels and channel not in b.channels}
     listed = [
         line
@@ -55,7 +58,7 @@ def cursor_families(
         count = BLAMED_HARMONICS if line in blamed and line.kind != "mesh" else HARMONICS
         harmonics = [(n * place[line], f"{n}× {line.name}") for n in range(1, count + 1)]
         families.append(CursorFamily(line.name, harmonics, on))
-    for name, carrier, rate, blamed_with in modulations:
+    for name, carrier, rate, sign_of in modulations:
         if carrier in listed and envelope == (carrier.kind == "bearing"):
             each = 1 if envelope else SIDEBANDS
             sidebands = [
@@ -64,7 +67,7 @@ def cursor_families(
                 for k in range(-each, each + 1)
                 if k
             ]
-            families.append(CursorFamily(f"sidebands, {name}", sidebands, suspect in blamed_with))
+            families.append(CursorFamily(f"sidebands, {name}", sidebands, sign_of in suspects))
     for family in families:
         family.lines = [(round(hz, 3), name) for hz, name in family.lines if 0 < hz < 1e9]
     return [f for i, f in enumerate(families) if f.lines and (f.on or i < MOST_FAMILIES)]
@@ -77,14 +80,14 @@ def _modulations(machine: Machine, lines: list[Line]) -> list[_Modulation]:
     for pair in machine.gear_pairs:
         for side, shaft in (("driving", machine.driving_shaft(pair)), ("driven", pair.name)):
             wheel = f"{pair.name} {side} wheel"
-            faults = (PartFault("gear_local", wheel),)
-            found.append(_Modulation(wheel, meshes[pair.name], shafts[shaft], faults))
+            fault = PartFault("gear_local", wheel)
+            found.append(_Modulation(wheel, meshes[pair.name], shafts[shaft], fault))
     for line in lines:
-        faults = (PartFault(line.fault or "", line.part),)
+        fault = PartFault(line.fault or "", line.part)
         if line.kind == "tooth" and line.shaft in meshes:
-            found.append(_Modulation(line.part, meshes[line.shaft], line, faults))
+            found.append(_Modulation(line.part, meshes[line.shaft], line, fault))
         elif line.fault == "inner_race" and line.shaft:  # it passes the load once in each turn
-            found.append(_Modulation(line.name, line, shafts[line.shaft], faults))
+            found.append(_Modulation(line.name, line, shafts[line.shaft], fault))
     return found
 
 
@@ -98,7 +101,7 @@ def _blamed_lines(
         line for line in lines if line.part == part and (line.fault == fault or line.kind == kind)
     }
     for modulation in modulations:
-        if suspect in modulation.blamed_with and modulation.carrier.kind == "mesh":
+        if suspect == modulation.sign_of and modulation.carrier.kind == "mesh":
             own |= {modulation.carrier, modulation.rate}
     return own
 

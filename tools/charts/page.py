@@ -107,9 +107,6 @@ class Beside:
     items: Sequence[object]
 
 
-Row = Beside
-
-
 @dataclass(frozen=True)
 class Section:
     heading: str

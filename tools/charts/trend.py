@@ -54,13 +54,14 @@ class Timeline:
             marks=self._marks,
         )
 
-    def measurement(self, name: str, quantity: Quantity, at_rest: bool) -> Series:
-        """With `at_rest`, a stop shows too where running does not already reach as high."""
+    def measurement(self, name: str, quantity: Quantity, overall: bool) -> Series:
+        """An `overall` level shows during a stop too, where running does not reach as high."""
         lowest, highest = self.trends.extremes(quantity)
         _, resting = self.trends.extremes(quantity, resting=True)
         series = _series(name, self.trends.mean(quantity), lowest, highest)
         shows = np.isfinite(resting) & ~(resting <= highest)
-        if at_rest and shows.any():
+        series.sparse = not overall
+        if overall and shows.any():
             series.resting = rounded(np.where(shows, resting, np.nan))
         return series
 

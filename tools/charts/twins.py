@@ -38,7 +38,7 @@ def twin_charts(machine: Machine, timelines: Mapping[str, Timeline]) -> list[Tre
         if quantity not in own.trends.quantities:
             continue
         series = [
-            timeline.measurement(name, quantity, at_rest=False)
+            timeline.measurement(name, quantity, overall=False)
             if value
             else timeline.judgement(name, quantity, low_is_bad=True)
             for name, timeline in timelines.items()

@@ -5,19 +5,11 @@ from typing import Any
 
 import msgspec
 
+from gearwarden.kernels.units import find_unit
 from gearwarden.models.decision.verdict import Standing
 from gearwarden.models.events import Event, Prognosis
 from gearwarden.models.machine.lines import PartFault
 
-CONDITION_WORDS = {
-    "danger": "Danger",
-    "warning": "Warning",
-    "silent": "Silent",
-    "unknown": "Not judged",
-    "shelved": "Shelved",
-    "info": "Info",
-    "good": "Healthy",
-}
 STANDING_WORDS: dict[Standing, str] = {
     "danger": "Danger",
     "warning": "Warning",
@@ -42,8 +34,29 @@ CONTROL_CHARTS = {
     "ewma": "EWMA",
     "cusum": "CUSUM",
 }
-FAULT_WORDS = {"gear_local": "Local tooth damage", "gear_distributed": "Distributed tooth damage"}
-_BEARING_FAULTS = ("outer_race", "inner_race", "rolling_element", "cage")
+# A fault that is not listed is called by its own name.
+FAULT_WORDS = {
+    "gear_local": "Local tooth damage",
+    "gear_distributed": "Distributed tooth damage",
+    "outer_race": "Outer race damage",
+    "inner_race": "Inner race damage",
+    "rolling_element": "Rolling element damage",
+    "cage": "Cage damage",
+    "bearing": "Bearing damage",
+    "vane_pass": "High vane or blade pass",
+    "belt": "Belt fault",
+    "electrical": "Electrical fault",
+    "rotor_bar": "Rotor bar damage",
+    "stator_winding": "Stator winding fault",
+}
+# For an alarm that names no fault, by the rule that raised it.
+_RULE_WORDS = {
+    "high": "Over its safety limit",
+    "low": "Under its safety limit",
+    "iso_zone": "Vibration too high",
+    "analyst_limit": "Over its set limit",
+    "departure": "Outside its trained range",
+}
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 MOST_EVIDENCE = 40
 
@@ -88,15 +101,22 @@ def suspect(events: Iterable[Event]) -> PartFault | None:
 
 
 def headline(alarm: str, evidence: Mapping[str, Any]) -> str:
-    """The fault and its part where they are known, and otherwise the alarm's name."""
-    fault, part = evidence.get("fault"), evidence.get("part")
-    if isinstance(fault, str) and isinstance(part, str):
-        words = FAULT_WORDS.get(fault) or _sentence(fault)
-        return f"{words}{' damage' if fault in _BEARING_FAULTS else ''}: {part}"[:200]
+    """What is wrong and where, in a few words."""
+    fault, part, rule, channel, unit = (
+        value if isinstance(value := evidence.get(key), str) else ""
+        for key in ("fault", "part", "rule", "channel", "unit")
+    )
     group, _, name = alarm.partition(".")
-    if not name and isinstance(channel := evidence.get("channel"), str):
-        name = channel
-    return (f"{_sentence(group)}: {name}" if name else _sentence(group))[:200]
+    what, where = _sentence(group), name or channel
+    if fault:
+        what, where = FAULT_WORDS.get(fault) or _sentence(fault), part
+        if part in ("", "unknown"):
+            where = channel
+    elif rule in _RULE_WORDS:
+        what = _RULE_WORDS[rule]
+    elif alarm == "vibration" and (known := find_unit(unit)) and known.quantity == "current":
+        what = "Motor current"
+    return (f"{what}: {where}" if where else what)[:200]
 
 
 def drivers(evidence: Mapping[str, Any]) -> list[str]:

@@ -58,10 +58,10 @@ class Period:
             raise InputError(f"the period starts on {start}, which is after {min(end, today)}")
         return cls(start, min(end, today), zone)
 
-    def seconds(self, now: float) -> tuple[float, float]:
+    def seconds(self) -> tuple[float, float]:
         days = self.first, self.last + timedelta(1)
         start, end = (datetime(d.year, d.month, d.day, tzinfo=self.zone).timestamp() for d in days)
-        return start, min(end, now)
+        return start, end
 
     def clock(self, moment: float) -> str:
         return f"{datetime.fromtimestamp(moment, self.zone):%Y-%m-%d %H:%M}"
@@ -72,8 +72,8 @@ def summary_page(
 ) -> str:
     """`rows` are the fleet as it is now, worst first."""
     now = time.time()
-    start, end = period.seconds(now)
-    reviews = [(row.machine, review_period(db, row.machine, start, end)) for row in rows]
+    start, end = period.seconds()
+    reviews = [(row.machine, review_period(db, row.machine, start, min(end, now))) for row in rows]
     raised = alarm_history.episodes(
         db, "started >= ? AND started < ? ORDER BY started", (start, end)
     )
@@ -205,9 +205,9 @@ def _watched(reviews: Sequence[tuple[Watched, Review]]) -> list[object]:
     if idle := [machine.name for machine, r in reviews if not r.coverage.possibly_running]:
         items.append(f"No running on record: {', '.join(idle)}.")
     method = (
-        "Watched means judged by a model, with sound sensors. Time in which nothing was heard counts"
-        " as running that was not watched. Stops, and the time before a machine's first report,"
-        " do not count."
+        "Watched means judged by a model, with sound sensors. Time in which nothing was heard"
+        " counts as running that was not watched. Stops, and the time before a machine's first"
+        " report, do not count."
     )
     return [*items, Note(method)]
 

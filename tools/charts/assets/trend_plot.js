@@ -6,6 +6,7 @@ const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
 const MARK_ROWS = { info: 17, warning: 17, danger: 8 }; // a danger has a row to itself
 const STRIP = 12;
 const FEW_POINTS = 60;
+const SPARSE_POINTS = 12;
 const RESTING = "highest while stopped or starting";
 let timeZoom = null;
 
@@ -49,13 +50,16 @@ function dateTicks(range, count, clock) {
 }
 
 // The indices of each unbroken run of known values.
-function runsOf(values, track) {
+function runsOf(values, track, mayMiss = 0) {
   const breaks = new Set(track.breaks);
   const runs = [];
+  let missed = Infinity;
   values.forEach((value, i) => {
-    if (!known(value)) return;
-    if (runs.at(-1)?.at(-1) === i - 1 && !breaks.has(i)) runs.at(-1).push(i);
+    if (breaks.has(i)) missed = Infinity;
+    if (!known(value)) return void (missed += track.running[i] ? 1 : Infinity);
+    if (missed <= mayMiss) runs.at(-1).push(i);
     else runs.push([i]);
+    missed = 0;
   });
   return runs;
 }
@@ -119,10 +123,10 @@ KINDS.trend = class extends Plot {
     return log ? [Math.max(low, extent(limits.map((limit) => limit.value))[0] / 100) / 1.5, 1.5 * high] : padded([low, high]);
   }
 
-  drawSeries(data, { track, mean, lowest, highest, resting, colour }) {
+  drawSeries(data, { track, mean, lowest, highest, resting, sparse, colour }) {
     const at = (values) => (i) => point(this.x(track.times[i]), this.level(values[i] ?? mean[i]));
     const line = (runs, values) => runs.map((run) => `M${run.map(at(values)).join("L")}h0`).join("");
-    const runs = runsOf(mean, track);
+    const runs = runsOf(mean, track, sparse ? SPARSE_POINTS : 0);
     const group = shape(data, "g", { class: `series ${colour}` });
     if (lowest || highest) {
       const outline = (run) => `M${[...run.map(at(highest ?? mean)), ...run.toReversed().map(at(lowest ?? mean))].join("L")}z`;
