@@ -1,0 +1,1 @@
+"""A motor judged by its phase currents: `examine` for a recording, `judge` for the pipeline."""
