@@ -11,6 +11,7 @@ from gearwarden.tools.cli import main
 from gearwarden.tools.simulator.files import write_recording, write_snapshots
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
+from support import ROOT
 from support.browser import clean_page
 from support.charts import chart, charts_in, labels, switched_on
 from support.gateway import MACHINE, bundle
@@ -141,3 +142,12 @@ def test_each_named_line_has_a_trend_with_its_limit(tmp_path, box, report):
     assert {"1x input shaft, a1", "1x </script><b>stage mesh, a1", "Envelope, a1"} < set(charts)
     twice = charts["2x input shaft, a1"]
     assert (twice["unit"], twice["limits"][0]["value"]) == ("mm/s RMS", pytest.approx(25.4))
+
+
+def test_a_released_bundles_baseline_is_drawn(box, report):
+    folder = ROOT / "tests/released/bundles"
+    _, html = report(str(folder / "gearbox-worn.wav"), model=str(folder / "gearbox.gwm"))
+    spectrum = next(each for each in charts_in(html).values() if each["kind"] == "spectrum")
+    measured, baseline = spectrum["traces"]
+    highest = baseline["floor_hz"][np.argmax(baseline["floor"])]
+    assert min(abs(np.array(measured["peak_hz"][:5]) - highest)) < baseline["resolution_hz"] * 2

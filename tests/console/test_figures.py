@@ -18,7 +18,7 @@ from gearwarden.models.spectra import Spectra
 from support.broker import wait_for
 from support.browser import clean_page
 from support.charts import chart, drag, labels, pixel, switched_on, tip
-from support.console_pages import TABS, drawn, with_history
+from support.console_pages import TABS, drawn, follow, with_history
 from support.fleet import Reporter, delivered
 
 MESH, SHAFT = 1480 / 60 * 23, 1480 / 60
@@ -183,3 +183,17 @@ def test_a_gateway_of_the_first_release_is_still_drawn(site, deliver):
         (562.5, 1),
         (562.5, 0.1),
     ]
+
+
+def test_every_kept_waveform_can_be_reached(site, deliver, page):
+    gateway = Reporter(channels=("a1",))
+    kept = {"id": "", "cause": "capture", "spectra": Spectra([], [], None)}
+    captures = [
+        gateway._report("spectra", time.time() - i, capture=f"{i}.wav", **kept) for i in range(25)
+    ]
+    deliver(*gateway.hello(), *captures)
+    page.goto(site.address + gateway.page(tab="spectra"))
+    follow(page, "Older →")
+    follow(page, "Older →")
+    expect(page.locator("a[href*='capture=24.wav']")).to_be_visible()
+    expect(page.get_by_role("link", name="Older →")).to_have_count(0)

@@ -53,13 +53,14 @@ class MachineTrends:
         self._since = trained_since
 
     def overview(self, blamed: Collection[object] = ()) -> list[TrendChart]:
-        """Health, and the evidence that it rests on. The `blamed` channels come first."""
+        """Health, and the evidence that it rests on. `blamed` holds the channels in alarm."""
         leading = [score for score in LEADING_SCORES if score in self._present]
         charts = self.health() + [self._score(score) for score in leading[:1]]
+        groups = sorted(self._groups(), key=lambda group: next(iter(group)) not in blamed)
+        count = max(2 - len(charts), sum(next(iter(group)) in blamed for group in groups))
         if self._machine and self._machine.kind == "telemetry":
-            groups = sorted(self._groups(), key=lambda group: next(iter(group)) not in blamed)
-            return charts + [self._measurement(group) for group in groups[:OVERVIEW_CHANNELS]]
-        return charts + self.measurements(2 - len(charts))
+            count = OVERVIEW_CHANNELS
+        return charts + [self._measurement(group) for group in groups[:count]]
 
     def health(self) -> list[TrendChart]:
         if HEALTH not in self._present:
@@ -69,11 +70,11 @@ class MachineTrends:
         limits = [LimitLine("warning", WARNING_HEALTH)]
         return [replace(chart, limits=limits, span=(-3, 106), worst="lowest")]
 
-    def measurements(self, most: int = MOST_CHARTS) -> list[TrendChart]:
+    def measurements(self) -> list[TrendChart]:
         groups = self._groups()
-        charts = [self._measurement(group) for group in groups[:most]]
-        if len(groups) > most == MOST_CHARTS:
-            charts[-1].note += f" There are {len(groups) - most} more charts than a page shows."
+        charts = [self._measurement(group) for group in groups[:MOST_CHARTS]]
+        if more := len(groups[MOST_CHARTS:]):
+            charts[-1].note += f" There are {more} more charts than a page shows."
         return charts
 
     def scorers(self) -> list[TrendChart]:

@@ -116,7 +116,7 @@ def headline(alarm: str, evidence: Mapping[str, Any]) -> str:
         what = _RULE_WORDS[rule]
     elif alarm == "vibration" and (known := find_unit(unit)) and known.quantity == "current":
         what = "Motor current"
-    return (f"{what}: {where}" if where else what)[:200]
+    return (what if where in ("", *what.split()) else f"{what}: {where}")[:200]
 
 
 def drivers(evidence: Mapping[str, Any]) -> list[str]:

@@ -4,8 +4,9 @@ import io
 import math
 import sqlite3
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import UTC, datetime, tzinfo
+from itertools import islice
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -38,12 +39,13 @@ from gearwarden.tools.charts.twins import MOST_TWINS, are_twins, compared_values
 from gearwarden.tools.console import alarm_history, measurements
 from gearwarden.tools.console.database import DAY
 from gearwarden.tools.console.fleet import Watched
-from gearwarden.tools.console.web import actions_of, console_of, machine_of
+from gearwarden.tools.console.web import actions_of, console_of, machine_of, whole_number
 
 RANGES = {"hour": 3600, "day": DAY, "week": 7 * DAY, "month": 31 * DAY, "year": 366 * DAY}
 TABS = ("overview", "trends", "scorers", "spectra", "twins")
 WATERFALL_ROWS = 80
 MOST_MARKS = 3000
+LISTED_CAPTURES = 10
 LATEST_TIME = 1e11  # that a query may name
 
 
@@ -51,7 +53,10 @@ def page_values(request: Request, db: sqlite3.Connection, machine: Watched) -> d
     """What figures.html needs."""
     definition, channels = definition_of(machine), waveform_channels(machine)
     latest = measurements.latest_numbers(db, machine.id)
-    twins = twins_of(request, machine)
+    twins = list(islice(twins_of(request, machine), MOST_TWINS + 1))
+    skipped = whole_number(request, "older")
+    kept = "machine = ? AND capture IS NOT NULL ORDER BY time DESC LIMIT ? OFFSET ?"
+    captures = measurements.snapshots(db, kept, machine.id, LISTED_CAPTURES + 1, skipped)
     absent = {"spectra": not channels, "twins": not twins}
     return {
         "tabs": [name for name in TABS if not absent.get(name)],
@@ -59,13 +64,13 @@ def page_values(request: Request, db: sqlite3.Connection, machine: Watched) -> d
         "range": chosen_range(request),
         "channels": channels,
         "channel": chosen_channel(request, machine),
-        "captures": measurements.snapshots(
-            db, "machine = ? AND capture IS NOT NULL ORDER BY time DESC LIMIT 20", machine.id
-        ),
+        "captures": captures[:LISTED_CAPTURES],
+        "newer": max(skipped - LISTED_CAPTURES, 0) if skipped else None,
+        "older": skipped + LISTED_CAPTURES if captures[LISTED_CAPTURES:] else None,
         "stamp": measurements.stamp(db, machine.id),
         "gears": gear_rows(definition, latest) if definition else [],
         "twins": twins[:MOST_TWINS],
-        "more_twins": len(twins[MOST_TWINS:]),
+        "more_twins": len(twins) > MOST_TWINS,
         "scorers_note": SCORERS_NOTE,
         "tri_caveat": TRI_CAVEAT,
     }
@@ -128,12 +133,8 @@ def chosen_range(request: Request) -> str:
 def chosen_period(
     request: Request, db: sqlite3.Connection, machine: Watched
 ) -> tuple[float, float]:
-    """The zoom, or else the range. That ends at the last trend, so a silent machine shows."""
-    if zoom := _zoom(request):
-        return measurements.reach(db, machine.id, *zoom)
-    (last,) = db.execute("SELECT max(time) FROM trends WHERE machine = ?", (machine.id,)).fetchone()
-    end = float(last or time.time())
-    return end - RANGES[chosen_range(request)], end
+    zoom = _zoom(request)
+    return measurements.reach(db, machine.id, *zoom) if zoom else _whole_range(request, db, machine)
 
 
 def chosen_channel(request: Request, machine: Watched) -> str:
@@ -155,18 +156,13 @@ def waveform_channels(machine: Watched) -> list[str]:
     return [definition.channels[i].name for i in definition.indices("waveform")]
 
 
-def twins_of(request: Request, machine: Watched) -> list[Watched]:
+def twins_of(request: Request, machine: Watched) -> Iterator[Watched]:
     """Those on its own gateway come first."""
-    if (own := definition_of(machine)) is None:
-        return []
-    twins = [
-        other
-        for gateway in list(console_of(request).fleet.gateways.values())
-        for other in list(gateway.machines.values())
-        if other is not machine and not gateway.retired
-        if (theirs := definition_of(other)) and are_twins(own, theirs)
-    ]
-    return sorted(twins, key=lambda t: (t.device != machine.device, t.name, t.device))
+    own, others = definition_of(machine), console_of(request).fleet.in_service()
+    for other in sorted(others, key=lambda m: (m.device != machine.device, m.name, m.device)):
+        theirs = definition_of(other)
+        if own and theirs and other is not machine and are_twins(own, theirs):
+            yield other
 
 
 def zone_of(request: Request) -> tzinfo:
@@ -176,6 +172,13 @@ def zone_of(request: Request) -> tzinfo:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError):
         return UTC
+
+
+def _whole_range(request: Request, db: sqlite3.Connection, machine: Watched) -> tuple[float, float]:
+    """It ends at the last trend, so that a silent machine's last days stay in view."""
+    (last,) = db.execute("SELECT max(time) FROM trends WHERE machine = ?", (machine.id,)).fetchone()
+    end = float(last or time.time())
+    return end - RANGES[chosen_range(request)], end
 
 
 def _zoom(request: Request) -> tuple[float, float] | None:
@@ -244,7 +247,7 @@ def _trends(
 
 
 def _twins(request: Request, db: sqlite3.Connection, machine: Watched) -> list[Chart]:
-    twins, definition = twins_of(request, machine)[:MOST_TWINS], definition_of(machine)
+    twins, definition = list(islice(twins_of(request, machine), MOST_TWINS)), definition_of(machine)
     if not (twins and definition):
         return []
     names = [each.name for each in (machine, *twins)]
@@ -289,7 +292,7 @@ def _latest_spectra(request: Request, db: sqlite3.Connection, machine: Watched) 
 
 
 def _waterfall(request: Request, db: sqlite3.Connection, machine: Watched) -> list[Chart]:
-    since, _ = chosen_period(request, db, machine)
+    since, _ = _whole_range(request, db, machine)
     found = measurements.snapshots(db, "machine = ? AND time >= ? ORDER BY time", machine.id, since)
     picks = np.linspace(0, len(found) - 1, min(len(found), WATERFALL_ROWS)).round().astype(int)
     history = [

@@ -114,7 +114,7 @@ def _banner(rows: Sequence[Row]) -> Banner:
     if not rows:
         return Banner("neutral", "No machine has reported")
     tally = ", ".join(
-        f"{counts[standing]:,} {words.lower()}"
+        f"{counts[standing]:,} {'in ' * (standing in ('danger', 'warning'))}{words.lower()}"
         for standing, words in wording.STANDING_WORDS.items()
         if counts[standing]
     )
@@ -221,9 +221,9 @@ def _call_outs(call_outs: Sequence[Episode], period: Period) -> list[object]:
         return ["Nobody was called out."]
     table = [
         (
-            period.clock(episode.started),
             Titled(episode.machine, episode.device),
             Pill(episode.severity, episode.severity.capitalize()),
+            period.clock(episode.started),
             Titled(episode.headline, _ending(episode)),
             Titled(_outcome(episode), episode.notes[-1].text if episode.notes else ""),
         )
@@ -232,7 +232,7 @@ def _call_outs(call_outs: Sequence[Episode], period: Period) -> list[object]:
     note = "The outcome is asked for when an alarm that has ended is acknowledged in the console."
     if len(call_outs) > MOST_CALL_OUTS:
         note += f" Only the last {MOST_CALL_OUTS:,} are listed; all are counted."
-    return [Table(("Raised", "Machine", "Severity", "Alarm", "Outcome"), table), Note(note)]
+    return [Table(("Machine", "Severity", "Raised", "Alarm", "Outcome"), table), Note(note)]
 
 
 def _ending(episode: Episode) -> str:
