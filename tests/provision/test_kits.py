@@ -1,6 +1,7 @@
 """Kits, with no download. tests/long installs whole ones."""
 
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -24,6 +25,17 @@ ca_file = "credential:ca"
 [[monitor]]
 machine = "machines/agent.toml"
 source = {type = "modbus-rtu", port = "{port}", sensor = [{id = 1, preset = "qm30vt2"}]}
+"""
+WIRED = """
+[[monitor.slow_source]]
+type = "opcua"
+url = "opc.tcp://127.0.0.1:4840"
+username = "reader"
+password_file = "keys/gw-1.txt"
+node = [{name = "temperature", id = "ns=2;s=T"}]
+[[notify.route]]
+name = "maintenance"
+url_file = "keys/gw-2.txt"
 """
 MACHINE = 'name = "fan"\nkind = "telemetry"\nchannel = [{name = "temperature", unit = "degC"}]\n'
 
@@ -63,7 +75,10 @@ def test_each_device_gets_its_own_files_and_nothing_else(tmp_path, pip_calls):
     assert "requirement=gearwarden[modbus]" in (kit / "kit.txt").read_text()
     assert (kit.parent / "vendor-data").read_text().startswith("#!/bin/bash")
     assert kit.parent.stat().st_mode & 0o077 == 0
-    subprocess.run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=kit, check=True)
+    for folder in (kit, kit / "config"):
+        subprocess.run(["sha256sum", "--check", "--quiet", "SHA256SUMS"], cwd=folder, check=True)
+    assert "config/" not in (kit / "SHA256SUMS").read_text(), "a sum can betray a password"
+    assert (kit / "system/gearwarden.tmpfiles").exists()
 
     contents = [path.read_bytes() for path in kit.rglob("*") if path.is_file()]
     with zipfile.ZipFile(next(kit.glob("wheels/gearwarden-*"))) as wheel:
@@ -76,6 +91,38 @@ def test_each_device_gets_its_own_files_and_nothing_else(tmp_path, pip_calls):
     (download,) = pip_calls
     assert {"--python-version=3.13", "--platform=manylinux_2_27_aarch64"} <= set(download)
     assert provision() == 2, "a kit is never overwritten"
+
+
+def test_each_kit_brings_what_its_own_sources_and_notifications_need(tmp_path, pip_calls, capsys):
+    plain = 'device = "plain"\n[[monitor]]\nmachine = "machines/agent.toml"\n'
+    plain += 'source = {type = "spi", chip = "adxl345"}\n'
+    wired = plain.replace("plain", "wired") + WIRED
+    (tmp_path / "plain.toml").write_text(plain)
+    (tmp_path / "wired.toml").write_text(wired)
+    assert cli.main(["provision", "plain.toml", "wired.toml", "-o", "kits", "--python=3.11"]) == 0
+    assert sorted(call[-2].partition(".whl")[2] for call in pip_calls) == ["", "[notify,opcua]"]
+    assert (
+        "requirement=gearwarden\n" in (tmp_path / "kits/plain/gearwarden-kit/kit.txt").read_text()
+    )
+
+    kit = tmp_path / "kits/wired/gearwarden-kit"
+    config = load_agent(kit / "config/agent.toml")
+    secrets = [config.monitors[0].slow_sources[0].password_file, config.notify.routes[0].url_file]
+    assert secrets == [str(kit / "config/gw-1.txt"), str(kit / "config/gw-2.txt")]
+    for path in kit.rglob("*.*"):
+        if path.suffix != ".whl" and (
+            b"first secret" in (data := path.read_bytes()) or b"second secret" in data
+        ):
+            assert str(path) in secrets and path.stat().st_mode & 0o077 == 0
+    assert "secret" not in capsys.readouterr().out.replace(str(tmp_path), "")
+
+
+def test_a_kit_leaves_out_what_only_a_workstation_needs(tmp_path):
+    with zipfile.ZipFile(wheels.own_wheel(tmp_path)) as wheel:
+        metadata = wheel.read(next(name for name in wheel.namelist() if name.endswith("METADATA")))
+    needs = set(re.findall(r"Requires-Dist: ([\w-]+)[^;\n]*\n", metadata.decode()))
+    assert "scikit-learn" in needs, "a gateway trains its own model"
+    assert not needs & {"pyarrow", "amqtt"}
 
 
 @pytest.mark.parametrize(

@@ -26,14 +26,10 @@ def certify(folder, stem, name, authority=None):
     draft = x509.CertificateBuilder(
         issuer, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
     )
-    for extension, critical in [
-        (x509.BasicConstraints(authority is None, None), True),
-        (x509.KeyUsage(True, *[False] * 4, authority is None, *[False] * 3), True),
-        (x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))]), False),
-        (x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False),
-        (x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False),
-    ]:
-        draft = draft.add_extension(extension, critical)
+    # As a plant's usually is: with no key usage or key identifiers, which strict checking wants.
+    draft = draft.add_extension(x509.BasicConstraints(authority is None, None), False)
+    address = x509.IPAddress(ip_address("127.0.0.1"))
+    draft = draft.add_extension(x509.SubjectAlternativeName([address]), False)
     pem = serialization.Encoding.PEM
     (folder / f"{stem}.crt").write_bytes(draft.sign(signer, hashes.SHA256()).public_bytes(pem))
     plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()

@@ -18,6 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a row for each device, from one agent file: the column `device` names it, and each "
         "column fills {column} in the agent file's text values",
     )
+    add(
+        "--site",
+        type=Path,
+        metavar="FOLDER",
+        help="from `gearwarden site`: each kit gets the broker's address, a certificate of its "
+        "own and the operator's public key",
+    )
     add("--arch", choices=("arm64", "x86-64"), default="arm64", help="default: arm64")
     add(
         "--python",
@@ -27,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--extra",
-        choices=("modbus", "audio", "mcc", "ni", "litert"),
+        choices=("modbus", "audio", "mcc", "ni", "opcua", "notify", "litert"),
         action="append",
         default=[],
         help="also bring this, though the agent files do not yet need it",
@@ -37,8 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from gearwarden.tools.provision.devices import plan_devices
     from gearwarden.tools.provision.kit import write_kits
+    from gearwarden.tools.provision.site import Site
 
-    devices = plan_devices(args.agents, args.devices)
+    devices = plan_devices(args.agents, args.devices, Site(args.site) if args.site else None)
     pythons = sorted(set(args.python or STOCK_PYTHONS))
     for folder in write_kits(devices, args.output, args.arch, pythons, set(args.extra)):
         size = sum(path.stat().st_size for path in folder.rglob("*")) / 1e6

@@ -6,6 +6,7 @@ import hashlib
 import importlib
 import io
 import logging
+import re
 import subprocess
 import sys
 import zipfile
@@ -20,6 +21,8 @@ from gearwarden.models.errors import InputError
 log = logging.getLogger(__name__)
 
 PACKAGES = ("agent", "firmware_bridge", "kernels", "models", "systemd", "tools")
+# Every `pip install` brings these, for the demo and for Parquet. No gateway or console needs them.
+WORKSTATION_ONLY = ("amqtt", "pyarrow")
 PROCESSORS = {"arm64": "aarch64", "x86-64": "x86_64"}
 NEWEST_GLIBC = 34  # 2.34: wheels then suit Ubuntu 22.04 and Debian 12 onwards
 _WHEEL = "Wheel-Version: 1.0\nGenerator: gearwarden\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
@@ -45,9 +48,9 @@ def own_wheel(folder: Path) -> Path:
                 contents[f"gearwarden/{package}/{path.relative_to(root).as_posix()}"] = (
                     path.read_bytes()
                 )
-    contents[f"{info}/METADATA"] = (
-        installed.read_text("METADATA") or installed.read_text("PKG-INFO") or ""
-    ).encode()
+    metadata = installed.read_text("METADATA") or installed.read_text("PKG-INFO") or ""
+    unwanted = rf"(?m)^Requires-Dist: ({'|'.join(WORKSTATION_ONLY)})(?![\w.-]).*\n"
+    contents[f"{info}/METADATA"] = re.sub(unwanted, "", metadata).encode()
     contents[f"{info}/entry_points.txt"] = (installed.read_text("entry_points.txt") or "").encode()
     contents[f"{info}/WHEEL"] = _WHEEL.encode()
     record = io.StringIO()

@@ -36,7 +36,10 @@ point() { # LINK TARGET
 config_sums() { (cd "$1/config" && find . -type f -exec sha256sum {} + | sort); }
 
 check_kit() {
-  (cd "$kit" && sha256sum --check --quiet SHA256SUMS) || fail "the kit is damaged; copy it again"
+  for folder in "$kit" "$kit/config"; do
+    (cd "$folder" && sha256sum --check --quiet SHA256SUMS) ||
+      fail "the kit is damaged; copy it again"
+  done
   [[ $(fact format) == 1 ]] || fail "this installer does not know the kit's format"
   [[ $(uname -m) == "$(fact processor)" && $(getconf LONG_BIT) == 64 ]] ||
     fail "the kit is for 64-bit $(fact processor), and this system is $(getconf LONG_BIT)-bit $(uname -m)"
@@ -66,11 +69,9 @@ check_config() { # MODE
 
 make_user() {
   systemd-sysusers "$kit/system/gearwarden.sysusers"
-  for group in spi gpio; do # Raspberry Pi OS has them, for DAQ HATs
-    if getent group $group >/dev/null; then
-      systemd-sysusers --inline "m gearwarden $group"
-    fi
-  done
+  if getent group gpio >/dev/null; then # Raspberry Pi OS has it, for DAQ HATs
+    systemd-sysusers --inline "m gearwarden gpio"
+  fi
   install -d -m 750 -o gearwarden -g gearwarden $cache
 }
 
@@ -78,6 +79,7 @@ build() { # MODE
   echo "Installing into $release"
   touch "$release/begun"
   cp -r "$kit/install.sh" "$kit/kit.txt" "$kit/system" "$kit/config" "$release"
+  rm "$release/config/SHA256SUMS"
   (umask 077 && config_sums "$release" >"$release/config.sums") # a sum can betray a password
   if [[ $1 == --keep-config ]]; then
     rm -r "$release/config"
@@ -111,6 +113,10 @@ activate() { # releases/NAME
   install -D -m 644 $system/gearwarden.service /etc/systemd/system/gearwarden.service
   install -D -m 644 $system/kit.conf /etc/systemd/system/gearwarden.service.d/kit.conf
   install -D -m 644 $system/70-gearwarden.rules /etc/udev/rules.d/70-gearwarden.rules
+  if [[ -e $system/gearwarden.tmpfiles ]]; then # an older release has none
+    install -D -m 644 $system/gearwarden.tmpfiles /etc/tmpfiles.d/gearwarden.conf
+    systemd-tmpfiles --create /etc/tmpfiles.d/gearwarden.conf || true # else at the next boot
+  fi
   # Only the service's user may use its cache: loading a cache runs what is in it.
   install -D /dev/stdin /usr/local/bin/gearwarden <<COMMAND
 #!/bin/sh
@@ -124,7 +130,7 @@ COMMAND
     return
   fi
   if [[ -S /run/udev/control ]]; then
-    udevadm control --reload && udevadm trigger --subsystem-match=iio
+    udevadm control --reload && udevadm trigger --subsystem-match=iio --subsystem-match=spidev
   fi
   systemctl daemon-reload
   systemctl restart gearwarden || return
