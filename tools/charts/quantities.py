@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gearwarden.kernels.units import conversion, find_unit
+from gearwarden.models.machine.channel import MOTIONS
 from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.models.measure.trended import line_meanings
 from gearwarden.models.measure.velocity import zone_limits
@@ -31,6 +32,17 @@ class Trended(NamedTuple):
         return self.title if self.label == self.title else f"{self.title}, {self.label}"
 
 
+_MOTOR_VALUES = {
+    "current_a": Trended("Motor current", "Motor current", "A" + RMS),
+    "supply_hz": Trended("Supply frequency", "Supply frequency", "Hz"),
+    "slip_percent": Trended("Slip", "Slip", "%"),
+    "pole_pass_db": Trended("Pole-pass sideband", "Pole-pass sideband", "dB"),
+    "negative_sequence_percent": Trended("Unbalance", "current", "%"),
+    "unexplained_unbalance_percent": Trended("Unbalance", "beyond the baseline", "%"),
+    "voltage_unbalance_percent": Trended("Unbalance", "voltage", "%"),
+}
+
+
 def trended_values(machine: Machine | None) -> dict[str, Trended]:
     """By key of Reading.values, in the order in which an analyst looks at them."""
     found = dict(_machine_values(machine)) if machine else {}
@@ -45,7 +57,7 @@ def _machine_values(machine: Machine) -> Iterator[tuple[str, Trended]]:
     waveforms = [
         machine.channels[i] for i in machine.indices("waveform") if machine.kind == "waveform"
     ]
-    for channel in waveforms:
+    for channel in (channel for channel in waveforms if channel.quantity in MOTIONS):
         limits = _zones(machine) + _set_limits(machine, channel, "mm/s")
         velocity = Trended("Velocity", channel.name, "mm/s" + RMS, True, limits)
         yield f"{channel.name}.velocity_mm_s", velocity
@@ -58,6 +70,8 @@ def _machine_values(machine: Machine) -> Iterator[tuple[str, Trended]]:
         if channel.quantity == "velocity":
             limits += _zones(machine, channel.unit)
         yield channel.name, Trended(channel.name, channel.name, channel.unit, True, limits)
+    if any(channel.quantity == "current" for channel in waveforms):
+        yield from _MOTOR_VALUES.items()
     yield from _line_values(machine) if waveforms else ()
     for key, title in (("kurtosis", "Kurtosis"), ("crest_factor", "Crest factor")):
         for channel in waveforms:

@@ -46,8 +46,8 @@ FAULT_WORDS = {
     "vane_pass": "High vane or blade pass",
     "belt": "Belt fault",
     "electrical": "Electrical fault",
-    "rotor_bar": "Rotor bar damage",
-    "stator_winding": "Stator winding fault",
+    "rotor_bar": "Broken rotor bars",
+    "stator_winding": "Shorted stator turns",
 }
 # For an alarm that names no fault, by the rule that raised it.
 _RULE_WORDS = {
@@ -55,6 +55,7 @@ _RULE_WORDS = {
     "low": "Under its safety limit",
     "iso_zone": "Vibration too high",
     "analyst_limit": "Over its set limit",
+    "current": "Motor current",
     "departure": "Outside its trained range",
 }
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -108,7 +109,9 @@ def headline(alarm: str, evidence: Mapping[str, Any]) -> str:
     )
     group, _, name = alarm.partition(".")
     what, where = _sentence(group), name or channel
-    if fault:
+    if (rule, fault) == ("current", "electrical"):
+        what = "Lost phase"
+    elif fault:
         what, where = FAULT_WORDS.get(fault) or _sentence(fault), part
         if part in ("", "unknown"):
             where = channel

@@ -57,7 +57,7 @@ def banners(digest: Digest) -> list[Banner]:
 def subject(digest: Digest) -> str:
     """Which recordings the report is on, and when they were made."""
     if not digest.dated:
-        return f"Of {_recordings(digest)}, with no dates in order."
+        return f"Of {_recordings(digest)} (undated, or not in order of time)."
     first, last = _when(digest, digest.first), _when(digest, digest.last)
     return f"Of {_recordings(digest)}, from {first} to {last} UTC."
 
