@@ -19,7 +19,7 @@ from gearwarden.agent.monitoring.alarm_link import AlarmLink
 from gearwarden.agent.monitoring.captures import Recorder, save_blocks, suffix
 from gearwarden.agent.monitoring.scoring import Scoring
 from gearwarden.agent.monitoring.timed_block import TimedBlock
-from gearwarden.agent.monitoring.trends import DAY_SECONDS, Summary, TrendLog, short
+from gearwarden.agent.monitoring.trends import DAY_SECONDS, LineRation, Summary, TrendLog, short
 from gearwarden.agent.protocol.commands import Refusal
 from gearwarden.agent.protocol.measurements import SpectraReport, Trend
 from gearwarden.agent.protocol.messages import Learning, State
@@ -64,7 +64,8 @@ class ReadingLog:
         self._captured: dict[str, deque[float]] = defaultdict(
             partial(deque, maxlen=CAPTURED_REPEATS_A_DAY)
         )
-        self._summary = Summary()
+        self._lines = LineRation(machine)
+        self._summary = Summary(self._lines)
         self.latest: Reading | None = None
         self._changes = 0
         self._told_clear = False
@@ -149,7 +150,7 @@ class ReadingLog:
         self._context.post(partial(self._context.reporter.update, state))
 
     def tell_trend(self) -> None:
-        summary, self._summary, self._changes = self._summary, Summary(), 0
+        summary, self._summary, self._changes = self._summary, Summary(self._lines), 0
         if not summary.windows:
             return
         context, name = self._context, self._machine.name

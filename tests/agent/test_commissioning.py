@@ -1,6 +1,7 @@
 """A gateway with no model commissions itself."""
 
 import numpy as np
+import pytest
 
 from gearwarden.agent.protocol.commands import Rebaseline, Rollback, Shelve
 from gearwarden.tools.simulator.player import PtyPlayer
@@ -10,6 +11,7 @@ from support.gateway import MACHINE, TELEMETRY, Gateway
 EVENTS, STATE = "gearwarden/gw/box/event", "gearwarden/gw/box/state"
 
 
+@pytest.mark.slow
 def test_it_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broker, heard):
     # How other people's recordings name the channel must not hide it in the agent's own.
     picked = MACHINE.replace('unit = "m/s^2"', 'unit = "m/s^2"\ncolumn = "*_DE_time"')

@@ -14,7 +14,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from gearwarden.agent.lifecycle import commands as gateway_commands
 from gearwarden.agent.lifecycle import downloads
 from gearwarden.agent.lifecycle.life import Settings, Trial
-from gearwarden.agent.lifecycle.registry import ModelRegistry
 from gearwarden.agent.protocol import commands, signing
 from gearwarden.agent.protocol.commands import (
     Acknowledge,
@@ -227,6 +226,10 @@ def test_a_model_under_which_the_agent_keeps_dying_is_given_up(gateway, broker, 
 
 
 def test_a_stop_while_starting_is_clean_and_no_death_of_a_model_on_trial(gateway, newer):
+    def trial_starts():
+        record = msgspec.json.decode((gateway.state / "ledger.json").read_bytes())
+        return record["machines"]["box"]["life"]["trial"]["starts"]
+
     agent = gateway.build()
     store = agent.monitors["box"].store
     store.move_to(store.life.installed(store.bundles.add(newer), Settings(), Trial()))
@@ -237,12 +240,12 @@ def test_a_stop_while_starting_is_clean_and_no_death_of_a_model_on_trial(gateway
     with key.open("r+b", buffering=0):
         gateway.start(wait=False)
         try:
-            wait_for(lambda: ModelRegistry(gateway.state).entry("box").life.trial.starts == 1)
+            wait_for(lambda: trial_starts() == 1)
             gateway.stop()
         finally:
             gateway.kill()
     assert "is ready" not in gateway.log()
-    assert ModelRegistry(gateway.state).entry("box").life.trial.starts == 0
+    assert trial_starts() == 0
 
 
 def test_a_canary_that_alarms_is_rolled_back_and_spares_the_rest(
