@@ -1,7 +1,5 @@
 """From one row of slow values to its evidence: state, sensors, departure and scores."""
 
-import math
-
 import numpy as np
 
 from gearwarden.models.arrays import Float64s
@@ -53,16 +51,12 @@ class RowAssessor:
         Only a row that `counts` is evidence about a sensor.
         """
         values = row.tolist()
-        readings = np.array(
-            [
-                value if sensor.is_reading(value) else math.nan
-                for sensor, value in zip(self._sensors, values, strict=True)
-            ]
-        )
+        believed = list(map(SensorWatch.is_reading, self._sensors, values))
+        readings = row if all(believed) else np.where(believed, row, np.nan)
         building_up: list[int] = []
         if self._untrained:
-            own = self._untrained.update(readings)
-            operation, building_up = operation or own, self._untrained.building_up()
+            operation = self._untrained.update(readings, operation)
+            building_up = self._untrained.building_up()
         judge = self._judge
         scores, departure = judge.judge(readings, operation) if judge else ({}, None)
         if judge:
@@ -70,7 +64,7 @@ class RowAssessor:
         assert operation
         return RowEvidence(
             operation=operation,
-            sensors=self._check_sensors(values, operation) if counts else {},
+            sensors=self._check_sensors(values, believed, operation) if counts else {},
             compared=bool(judge and judge.compared),
             departure=departure,
             scores=scores,
@@ -78,13 +72,14 @@ class RowAssessor:
         )
 
     def _check_sensors(
-        self, values: list[float], operation: Operation
+        self, values: list[float], believed: list[bool], operation: Operation
     ) -> dict[str, SensorFault | None]:
         tracker = self._judge.tracker if self._judge else None
         faults, unproven = (tracker.faults, tracker.unproven()) if tracker else ({}, [])
         checks: dict[str, SensorFault | None] = {}
+        running = operation.state == "running"
         for j, sensor in enumerate(self._sensors):
-            sensor.observe(values[j], operation.state == "running")
+            sensor.observe(values[j], believed[j], running)
             if fault := faults.get(j) or sensor.fault:
                 checks[self._names[j]] = fault
             elif sensor.sound and j not in unproven:

@@ -48,7 +48,7 @@ class SensorWatch:
         self._patience = round(MISSED_READINGS * interval)
         self._thermal = kind in ("temperature", "ambient")
         self._scale, self._offset = celsius_scale(channel)
-        self._lowest, self._highest = self._possible(trained)
+        self._bound(trained)
         # With a trained range the bounds catch it, unless the machine does run that cold.
         coded = self._thermal and not trained
         self._code = (UNPLUGGED_PROBE - self._offset) / self._scale if coded else math.nan
@@ -69,7 +69,8 @@ class SensorWatch:
     def mark_gap(self) -> None:
         self._was_warm = False
 
-    def observe(self, value: float, running: bool) -> None:
+    def observe(self, value: float, believed: bool, running: bool) -> None:
+        """`believed` is what `is_reading` said of the value."""
         self.fault, self.sound = None, False
         if not math.isfinite(value):
             self._missed += 1
@@ -78,15 +79,16 @@ class SensorWatch:
                 self.fault = self._fault("non_finite", "has stopped giving values")
             return
         self._missed = 0
-        if not self.is_reading(value):
+        if not believed:
             self._impossible = min(self._impossible + 1, IMPOSSIBLE_READINGS)
             if self._impossible == IMPOSSIBLE_READINGS:
                 words = f"reads {self._with_unit(value)}, which cannot be true"
                 self.fault = self._fault("out_of_range", words, "its cable and its scale")
             return
-        self._impossible = max(self._impossible - 1, 0)
+        if self._impossible:
+            self._impossible -= 1
         if self._thermal and not self._trained and math.isnan(self._last):
-            self._lowest, self._highest = self._possible((value, value))
+            self._bound((value, value))
         frozen = self._noisy and value == self._last
         # At rest, a sensor may well read a constant zero.
         self._repeats = self._repeats + running if frozen else 0
@@ -116,6 +118,11 @@ class SensorWatch:
             words = f"reads {self._with_unit(value)}, which is very cold for a running machine"
             self.fault = self._fault("faint", words, check, "info")
         return True
+
+    def _bound(self, usual: tuple[float, float] | None) -> None:
+        self._lowest, highest = self._possible(usual)
+        # A value past a safety limit is never explained away.
+        self._highest = highest if self._channel.high is None else math.inf
 
     def _possible(self, usual: tuple[float, float] | None) -> tuple[float, float]:
         """The bounds of a true reading. Vibration has no upper one: it may be as bad as it says."""

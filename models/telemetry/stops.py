@@ -127,14 +127,15 @@ class UntrainedStops:
         self._transition_rows = TRANSITION_WINDOWS * window
         self._transition = 0
 
-    def update(self, row: Float64s) -> Operation:
+    def update(self, row: Float64s, given: Operation | None) -> Operation:
+        """`given` is what the machine's waveforms show, and is believed."""
         self._latest.add(row.tolist())
         values = self._latest.values
         if self._lows and all(values[j] >= low for j, low in self._lows.items()):
             for j, recent in self._drives.items():
                 if not math.isnan(values[j]):
                     recent.append(abs(values[j]))
-        operation = self._settling.follow(self._decide(values))
+        operation = given or self._settling.follow(self._decide(values))
         self._transition = self._transition - 1 if operation.running else self._transition_rows
         find_ramps(row, self._history, self._least_ramps, self._ramping)
         return operation

@@ -66,6 +66,8 @@ def test_constant_rows_are_refused_and_a_constant_sensor_is_named():
     rows = pump(300)
     rows[:, WINDING] = 85
     assert "winding is constant at 85" in fit_telemetry(MACHINE, rows).warnings[0]
+    rows[:, CURRENT] = np.abs(np.random.default_rng(0).normal(0, 0.02, 300))
+    assert "current is next to nothing" in fit_telemetry(MACHINE, rows).warnings[0]
 
 
 def test_a_probe_that_was_unplugged_for_a_while_does_not_widen_its_range():

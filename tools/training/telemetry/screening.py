@@ -86,8 +86,8 @@ def refuse_idle(rows: Float64s, channels: list[Channel], kinds: list[Quantity]) 
         )
 
 
-def constant_channels(rows: Float64s, channels: list[Channel], kinds: list[Quantity]) -> list[str]:
-    """A warning for each that should have moved. Others may rest at a set point."""
+def dead_channels(rows: Float64s, channels: list[Channel], kinds: list[Quantity]) -> list[str]:
+    """A warning for each that should have shown the running. Others may rest at a set point."""
     warnings = []
     for channel, kind, column in zip(channels, kinds, rows.T, strict=True):
         values = column[np.isfinite(column)]
@@ -96,6 +96,11 @@ def constant_channels(rows: Float64s, channels: list[Channel], kinds: list[Quant
             warnings.append(
                 f"{channel.name} is constant at {values[0]:.4g} in every running row. If that "
                 "sensor is stuck or unplugged, mend it and train again."
+            )
+        elif channel.quantity == "current" and _near_zero(values, channel):
+            warnings.append(
+                f"{channel.name} is next to nothing in the running rows, so it cannot show a stop "
+                "or an overload. Check that sensor, and train again."
             )
     return warnings
 

@@ -75,7 +75,7 @@ def select_rows(
     rows[used] = without_glitches(rows[used])
     if alone:
         screening.refuse_idle(rows[used], channels, kinds)
-    warnings += screening.constant_channels(rows[used], channels, kinds)
+    warnings += screening.dead_channels(rows[used], channels, kinds)
     return Selection(rows, used, intervals, warnings, duty.rule, longest_stop(duty.stopped, times))
 
 
