@@ -21,7 +21,7 @@ from gearwarden.models.decision.verdict import Verdict
 from gearwarden.models.events import Event, Judged, OperatingState, Prognosis
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.spectra import Spectra
-from gearwarden.models.telemetry.ranges import ChannelRange
+from gearwarden.models.telemetry.channel_range import ChannelRange
 
 ROOT = "gearwarden"
 # Stands in for the machine in events about the gateway itself, such as a full disk.

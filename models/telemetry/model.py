@@ -12,10 +12,11 @@ from gearwarden.models.machine.description import Machine
 from gearwarden.models.machine.telemetry_settings import TelemetrySettings
 from gearwarden.models.scorers.dpca import Dpca
 from gearwarden.models.state.operation import Operation
+from gearwarden.models.telemetry.channel_range import ChannelRange
 from gearwarden.models.telemetry.fusion import AdaptiveGate, Classifier, Gate
 from gearwarden.models.telemetry.operation import OperationTracker
 from gearwarden.models.telemetry.quantities import quantities
-from gearwarden.models.telemetry.ranges import ChannelRange, RangeJudge, Ranges
+from gearwarden.models.telemetry.ranges import RangeJudge, Ranges
 from gearwarden.models.telemetry.stops import RUNNING
 
 LARGEST_Z = 1e9  # keeps squares and float32 finite
@@ -153,8 +154,10 @@ class TelemetryJudge:
 
     def _believed(self, row: Float64s, tracker: OperationTracker) -> Float64s:
         """Without the values that say nothing of the machine's condition."""
-        # What shakes a machine that is known to be off is its neighbour.
-        unused = [*tracker.faults, *(self._shaken if tracker.signalled_stop else self._signals)]
+        # What shakes a machine that is known to be off is its neighbour, and a start passes
+        # through resonances.
+        shaken = tracker.signalled_stop or self.operation.state == "settling"
+        unused = [*tracker.faults, *(self._shaken if shaken else self._signals)]
         if unused:
             row = row.copy()
             row[unused] = np.nan

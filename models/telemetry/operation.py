@@ -8,6 +8,7 @@ from gearwarden.models.telemetry.quantities import Quantity
 from gearwarden.models.telemetry.ranges import Ranges
 from gearwarden.models.telemetry.stops import (
     RUNNING,
+    SIGNALLED_STOP,
     STOPPED,
     LatestValues,
     Settling,
@@ -59,7 +60,7 @@ class OperationTracker:
 
     def _decide(self, values: list[float], on: bool | None) -> Operation:
         if on is False:
-            return STOPPED
+            return SIGNALLED_STOP
         quiet = self._vote.stopped(values)
         if on:
             return self._disputed if quiet else RUNNING

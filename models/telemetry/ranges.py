@@ -4,6 +4,8 @@ Leaving that range for a window of rows is news ("info"). Leaving it by an amoun
 physically, in the direction that harms, is a warning. Nothing adapts, so no fault is learned.
 """
 
+from statistics import fmean, median
+
 import numpy as np
 from msgspec import Struct
 
@@ -12,21 +14,13 @@ from gearwarden.models.arrays import Float64s, Int64s, check_array
 from gearwarden.models.decision.evidence import Departure
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.machine.telemetry_settings import MAX_WINDOW
+from gearwarden.models.telemetry.channel_range import ChannelRange
 from gearwarden.models.telemetry.stops import TRANSITION_WINDOWS, StopRule
 
 NO_EDGE = 1e300
 # After one set of warning edges for each regime come these, counted from the end.
 ANY_REGIME, LIGHTER_DUTY, IDLE = -3, -2, -1
 REGIME_TOLERANCE = 0.05  # a process never returns to quite the same load
-
-
-class ChannelRange(Struct, frozen=True):
-    """A slow channel's range while running in training, and the levels past which it warns."""
-
-    trained_low: float
-    trained_high: float
-    warning_low: float | None
-    warning_high: float | None
 
 
 class Ranges(Struct, frozen=True, kw_only=True):
@@ -136,7 +130,7 @@ class RangeJudge:
         departure = abs(float(self._means[0, farthest]))
         if worst < 0 and departure <= 1:
             return {"departure": departure}, None
-        return {"departure": departure}, self._departure(farthest, worst)
+        return {"departure": departure}, self._departure(farthest, worst, int(idle))
 
     def _locate(self, row: Float64s, duty_known: bool) -> int:
         """Set the regime, and return which warning edges apply."""
@@ -174,10 +168,12 @@ class RangeJudge:
             self._warmer = max(warmer, 0.0)
         return row - self._warmer * ranges.ambient_gains
 
-    def _departure(self, farthest: int, worst: int) -> Departure:
+    def _departure(self, farthest: int, worst: int, idle: int) -> Departure:
         j = farthest if worst < 0 else worst
         channel, ranges = self._channels[j], self._ranges
-        position = self._means.item(0, j)
+        # Most of the window is out for a warning, so its median is a reading that is out too.
+        positions = sorted(self._recent[idle, 0, j, : self._seen[idle, j]].tolist())
+        position = fmean(positions) if worst < 0 else median(positions)
         rising = (position if worst < 0 else self._means.item(1, j)) > 0
         low, high = ranges.trained[self.regime, :, j].tolist()
         bottom, top = ranges.bands[self.regime, :, j].tolist()

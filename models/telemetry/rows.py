@@ -5,11 +5,15 @@ import numpy as np
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.decision.evidence import RowEvidence, SensorFault
 from gearwarden.models.machine.description import Machine
+from gearwarden.models.measure.steps import STEP_SECONDS
 from gearwarden.models.state.operation import Operation
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.models.telemetry.quantities import quantities
 from gearwarden.models.telemetry.sensors import SensorWatch
 from gearwarden.models.telemetry.stops import UntrainedStops
+
+# Beside a waveform a row is a step, and a slow source may speak only every few minutes.
+FIRST_VALUE_SECONDS = 900
 
 
 class RowAssessor:
@@ -23,6 +27,8 @@ class RowAssessor:
         self._judge = model.start(machine) if model else None
         ranges = model.envelope if model else None
         self._untrained = None if ranges else UntrainedStops(channels, kinds, settings.window)
+        step = max(machine.window_seconds(), STEP_SECONDS)
+        first_wait = round(FIRST_VALUE_SECONDS / step) if machine.kind == "waveform" else 0
         self._sensors = [
             SensorWatch(
                 channel,
@@ -30,6 +36,7 @@ class RowAssessor:
                 model.intervals.item(j) if model else 1.0,
                 bool(model and model.noisy[j]),
                 ranges.overall(j) if ranges else None,
+                first_wait,
             )
             for j, channel in enumerate(channels)
         ]

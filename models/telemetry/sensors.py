@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.decision.evidence import SensorFault, SensorFaultKind
-from gearwarden.models.events import Condition, Severity
+from gearwarden.models.events import Severity
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.telemetry.quantities import Quantity, celsius_scale, mm_per_second
 
@@ -33,7 +33,8 @@ class SensorWatch:
     """One channel. After `observe`, `fault` is what is wrong, and `sound` that nothing is.
 
     `interval` is its usual number of rows for each value; a `noisy` one never stays put.
-    `trained` is its range while running, if there is a model.
+    `trained` is its range while running, if there is a model. It may take `first_wait` rows to give
+    its first value.
     """
 
     def __init__(
@@ -43,9 +44,11 @@ class SensorWatch:
         interval: float = 1.0,
         noisy: bool = False,
         trained: tuple[float, float] | None = None,
+        first_wait: int = 0,
     ) -> None:
         self._channel, self._kind, self._noisy, self._trained = channel, kind, noisy, trained
         self._patience = round(MISSED_READINGS * interval)
+        self._first_wait = first_wait
         self._thermal = kind in ("temperature", "ambient")
         self._scale, self._offset = celsius_scale(channel)
         self._bound(trained)
@@ -75,10 +78,10 @@ class SensorWatch:
         if not math.isfinite(value):
             self._missed += 1
             self._was_warm &= running
-            if self._missed >= self._patience:
+            if self._missed >= max(self._patience, self._first_wait):
                 self.fault = self._fault("non_finite", "has stopped giving values")
             return
-        self._missed = 0
+        self._missed = self._first_wait = 0
         if not believed:
             self._impossible = min(self._impossible + 1, IMPOSSIBLE_READINGS)
             if self._impossible == IMPOSSIBLE_READINGS:
@@ -94,7 +97,8 @@ class SensorWatch:
         self._repeats = self._repeats + running if frozen else 0
         self._last = value
         cold = self._kind == "temperature" and self._watch_cold(value, running)
-        if self._repeats >= FROZEN_READINGS and not self.fault:
+        blamed = self.fault is not None and self.fault.severity != "info"
+        if self._repeats >= FROZEN_READINGS and not blamed:
             self.fault = self._fault("flat_line", f"is stuck at {value:.4g}")
         self.sound = not (frozen or cold)
 
@@ -156,8 +160,3 @@ class SensorWatch:
     ) -> SensorFault:
         message = f"Sensor {self._channel.name} {words}. Check {check}."
         return SensorFault(fault, message, severity, at_once=True)
-
-
-def missing_values(channel: Channel) -> Condition:
-    message = f"Sensor {channel.name} has stopped giving values. Check its cable and supply."
-    return Condition("warning", message, {"fault": "non_finite", "channel": channel.name})

@@ -16,12 +16,17 @@ from gearwarden.models.telemetry.quantities import Quantity, mm_per_second
 
 STOPPED_SHARE = 0.1  # of the running level
 LOUDEST_REST = 1.0  # mm/s; a machine that shakes more is not taken to be standing still
+STILLEST_RUNNING = 0.15  # mm/s; no running machine is smoother
+STILL_MM_S = 0.5  # few are, and none that has just shaken past a limit
+ROUGH_MM_S = 2.8  # the lowest start of zone C
+ROUGHNESS_REMEMBERED = 5000  # rows
 LEAST_RAMP = 0.005  # of its level, in half a window: a channel that moves so is on its way
 # For this many windows after the duty changes, a value that is still on its way is not judged.
 TRANSITION_WINDOWS = 12
 STALE_INTERVALS = 5  # a value stands for this many of its channel's usual intervals
 
 RUNNING, SETTLING, STOPPED = Operation("running"), Operation("settling"), Operation("stopped")
+SIGNALLED_STOP = Operation("stopped", signalled=True)
 
 
 class StopRule(Struct, frozen=True, kw_only=True):
@@ -90,11 +95,11 @@ class Settling:
     """Holds the state at "settling" for some rows after each stop."""
 
     def __init__(self, rows: int) -> None:
-        self._rows, self._left = rows, 0
+        self.rows, self._left = rows, 0
 
     def follow(self, operation: Operation) -> Operation:
         if operation.state == "stopped":
-            self._left = self._rows
+            self._left = self.rows
         elif self._left and operation.judged:
             self._left -= 1
             return SETTLING
@@ -104,7 +109,8 @@ class Settling:
 class UntrainedStops:
     """With no trained rule, a stop shows in a run signal or in a drive far under its level.
 
-    That level is the drive's own limit, or else what it drew while every `low` was met.
+    That level is the drive's own limit, or else what it drew while every `low` was met. With
+    no drive, it shows in a velocity that is too small for running.
     """
 
     def __init__(self, channels: list[Channel], kinds: list[Quantity], window: int) -> None:
@@ -120,7 +126,9 @@ class UntrainedStops:
         }
         self._lows = {j: one.low for j, one in enumerate(channels) if one.low is not None}
         self._latest = LatestValues([1.0] * len(channels))
+        self._window = window
         self._settling = Settling(2 * window)
+        self._run_rows = self._rough_rows = 0
         self._history = np.full((max(window, 2) + 1, len(channels)), np.nan)
         self._least_ramps = LEAST_RAMP * np.abs([one.low or 0.0 for one in channels])
         self._ramping = np.zeros(len(channels), np.int64)
@@ -148,7 +156,7 @@ class UntrainedStops:
     def _decide(self, values: list[float]) -> Operation:
         on = run_signal(values, self._signals)
         if on is not None:
-            return RUNNING if on else STOPPED
+            return RUNNING if on else SIGNALLED_STOP
         quiet = [j for j in self._drives if abs(values[j]) <= STOPPED_SHARE * self._level(j)]
         if quiet:
             for j, scale in self._velocities.items():
@@ -157,10 +165,25 @@ class UntrainedStops:
                     reason = f"{drive} reads as at a stop, but {shaking} as if it were running."
                     return Operation("unknown", reason=reason)
             return STOPPED
+        if self._velocities and not self._drives and self._is_still(values):
+            return STOPPED
         telling = [*self._signals, *self._drives] or range(len(values))
         if all(math.isnan(values[j]) for j in telling):
             return cannot_tell([self._channels[j] for j in telling])
         return RUNNING
+
+    def _is_still(self, values: list[float]) -> bool:
+        """Without this, the stops between short, rough runs would count against an alarm."""
+        self._rough_rows = max(self._rough_rows - 1, 0)
+        for j, scale in self._velocities.items():
+            if values[j] > min(ROUGH_MM_S / scale, self._channels[j].high or math.inf):
+                self._rough_rows = ROUGHNESS_REMEMBERED
+        limit = STILL_MM_S if self._rough_rows else STILLEST_RUNNING
+        still = all(0 <= values[j] * scale < limit for j, scale in self._velocities.items())
+        if still and self._run_rows:
+            self._settling.rows = min(2 * self._window, self._run_rows // 4)
+        self._run_rows = 0 if still else self._run_rows + 1
+        return still
 
     def _level(self, drive: int) -> float:
         channel, recent = self._channels[drive], self._drives[drive]

@@ -45,7 +45,10 @@ def test_a_stop_and_a_slow_start_pass_no_limit(trained, keys):
 
 
 @both_ways
-def test_high_is_reached_by_a_machine_that_runs_two_rows_an_hour(trained):
+@pytest.mark.parametrize(("step", "hours", "idle"), [(60, 24, 0.1), (60, 24, 0.35), (5, 3, 0.1)])
+def test_high_is_reached_and_held_on_a_machine_that_runs_in_bursts(trained, step, hours, idle):
     machine = described(SENSOR, velocity={"high": 7})
-    events = watched(machine, bursts(24, 60) if trained else None, bursts(24, 60, level=9))[1]
-    assert [(event.event, event.severity) for event in events] == [("raise", "danger")]
+    training = bursts(hours, step, idle=idle) if trained else None
+    events = watched(machine, training, bursts(hours, step, 9, idle))[1]
+    changes = [(event.event, event.severity) for event in events if event.event != "update"]
+    assert changes == [("raise", "danger")]

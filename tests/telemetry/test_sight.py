@@ -143,3 +143,9 @@ def test_a_stale_value_is_never_a_stop(lost, trained):
     assert readings[9].state == "stopped"
     assert "stopped" not in {one.state for one in readings[16:]}
     assert alarms(events) == [("raise", f"sensor.{lost}")]
+
+
+def test_a_probe_that_is_stuck_cold_keeps_its_warning():
+    rows = pump(200, 1)
+    rows[:, WINDING] = 6
+    assert alarms(watched(described(PUMP), pump(400), rows)[1]) == [("raise", "sensor.winding")]

@@ -15,11 +15,10 @@ from gearwarden.models.telemetry.quantities import (
     mm_per_second,
 )
 from gearwarden.models.telemetry.sensors import FROZEN_READINGS, SensorWatch
-from gearwarden.models.telemetry.stops import LOUDEST_REST, STOPPED_SHARE
+from gearwarden.models.telemetry.stops import LOUDEST_REST, STILLEST_RUNNING, STOPPED_SHARE
 from gearwarden.tools.training.telemetry.tables import MIN_ROWS, Mask, hold_last
 from gearwarden.tools.training.telemetry.warming import MOST_RISE
 
-STILLEST_RUNNING = 0.15  # mm/s
 LEAST_CURRENT = 0.05  # A
 BLOCKS, LEAST_BLOCK_ROWS = 40, 5
 # A fault is well past what would warn, so that weather and wander stay in the trained range.

@@ -9,14 +9,20 @@ from scipy.ndimage import binary_dilation, binary_propagation
 from gearwarden.models.arrays import Float64s, Int64s
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.telemetry.quantities import Quantity, mm_per_second
-from gearwarden.models.telemetry.stops import LEAST_RAMP, LOUDEST_REST, STOPPED_SHARE, StopRule
+from gearwarden.models.telemetry.stops import (
+    LEAST_RAMP,
+    LOUDEST_REST,
+    STILL_MM_S,
+    STOPPED_SHARE,
+    StopRule,
+)
 from gearwarden.tools.training.telemetry.tables import MIN_ROWS, PROCESS, Mask, hold_last
 
 # A vibration sensor at rest reads its own noise and the neighbours, often over a tenth of the
 # running level. Rest is then a group of rows that lies this far under the others,
 REST_GAP = 4.0
 # or this far, if it is also too smooth for most running machines.
-STILL_GAP, STILL_MM_S = 2.0, 0.5
+STILL_GAP = 2.0
 LEAST_RUNNING_ROWS = 6
 LEAST_RESTING_ROWS = 10
 

@@ -1,9 +1,10 @@
 """What a telemetry model learned, in lines for a person."""
 
 from gearwarden.models.machine.description import Channel, Machine
+from gearwarden.models.telemetry.channel_range import ChannelRange
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.models.telemetry.quantities import Quantity, quantities
-from gearwarden.models.telemetry.ranges import ChannelRange, Ranges
+from gearwarden.models.telemetry.ranges import Ranges
 
 AMPLE_ROWS = 300
 
