@@ -190,6 +190,9 @@ class SpeedSearch:
             if off > NOMINAL_TOLERANCE:
                 margin -= 0 if self._machine.rpm_range else _UNEXPECTED
                 margin = min(margin, float(row.sum() - row.max()) - _UNEXPECTED)
+            times = 60 * hz / stated if stated else 0.0
+            if times > 1.5 and abs(times / round(times) - 1) <= NOMINAL_TOLERANCE:
+                margin -= _CLEAR_LEAD  # it may be a harmonic of a shaft too quiet to show
             parts = float(row @ ~self._own)
             # Where several shafts turn, a comb of harmonics alone could be any one's.
             adrift = self._many_shafts and off > NOMINAL_TOLERANCE and parts < _SUSPECTED
