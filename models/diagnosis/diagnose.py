@@ -58,6 +58,11 @@ def diagnose(
     rpm = diagnosis.metrics["rpm"] = float(np.median([s.rpm for s in tracked]))
     diagnosis.examined, diagnosis.speed_from = True, tracked[0].speed_from
     diagnosis.rpm = None if diagnosis.speed_from == "nominal" else rpm
+    if diagnosis.rpm is None:
+        diagnosis.limits.append(
+            "The speed is not confirmed, so faults that are known by their rate may be missed. "
+            "Check the rpm, record for longer at a steady speed, or fit a tacho."
+        )
     baseline = baseline or {}
     guessed = not (diagnosis.rpm or machine.rpm)  # from the middle of a range
     if not guessed and abs(baseline.get("rpm", rpm) / rpm - 1) > BASELINE_SPEED_RANGE:

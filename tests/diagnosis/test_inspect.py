@@ -80,6 +80,19 @@ def test_a_baseline_recording_shows_gear_wear(inspect, tmp_path):
     assert "NA4*" in text
 
 
+def test_the_figures_of_sound_gears_are_shown_only_on_request(inspect, tmp_path):
+    recording = record(tmp_path / "r.wav", motor(gear_pairs=gearbox().gear_pairs[:1]))
+    assert "FM4" not in inspect(recording, machine=MOTOR + GEARS)
+    assert "FM4" in inspect(recording, "--verbose", machine=MOTOR + GEARS)
+
+
+def test_an_unconfirmed_speed_is_null_and_no_all_clear(inspect, tmp_path):
+    noise = np.random.default_rng(0).standard_normal((40_000, 2)).astype(np.float32) / 100
+    found = inspect(save(tmp_path / "r.wav", motor(), [noise]), "--json")
+    assert (found["rpm"], found["findings"]) == (None, [])
+    assert "speed is not confirmed" in found["limits"][0]
+
+
 def test_a_dead_sensor_is_not_called_healthy(inspect, tmp_path):
     block = np.zeros((20_000, 2), np.float32)
     block[100, 1] = np.nan

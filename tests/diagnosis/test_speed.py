@@ -167,4 +167,4 @@ def test_velocity_is_the_same_from_any_unit_of_motion(hz, segment):
 def test_zones_need_a_class_and_the_whole_band():
     assert [meter().zone(mm_s) for mm_s in (1.4, 1.5, 2.9, 4.6, np.nan)] == [*"ABCD", None]
     for unfit in meter(iso=None), meter(rate=1600), meter(segment=256), meter(rpm=60):
-        assert unfit.zone(3.0) is None
+        assert unfit.zone(2.0) is None

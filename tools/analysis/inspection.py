@@ -11,7 +11,6 @@ from msgspec import Struct, structs
 
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Floats
-from gearwarden.models.diagnosis.bearing_words import PARTS
 from gearwarden.models.diagnosis.diagnose import diagnose, wanted_seconds
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, SpeedSource, Stretch
 from gearwarden.models.errors import InputError
@@ -98,25 +97,25 @@ def inspect_recording(
     machine: Machine, recording: Path, rate: float, baseline: Mapping[str, float] | None = None
 ) -> tuple[Inspection, Part]:
     """The verdict, and the part of the recording that its details describe."""
-    sightings: dict[tuple[str, str], Sighting] = {}
+    sightings: dict[str, Sighting] = {}
     unclear: dict[str, str] = {}
     faults: set[str] = set()
     levels: dict[str, Level] = {}
     count = samples = 0
-    shown: tuple[tuple[float, bool], Part, Diagnosis] | None = None
+    shown: tuple[tuple[bool, bool, float], Part, Diagnosis] | None = None
     for part in _parts(machine, recording, rate):
         diagnosis = diagnose(machine, part.stretches, rate, baseline)
         count, samples = count + 1, samples + part.length()
         for finding in diagnosis.findings:
-            key = finding.fault, finding.part
-            sightings[key] = _seen_again(sightings.get(key), finding, part.place)
+            sightings[finding.key] = _seen_again(sightings.get(finding.key), finding, part.place)
         for sentence in diagnosis.unclear:
             # Sentences that differ only in their figures say the same.
             unclear["".join(filter(str.isalpha, sentence))] = sentence
         _measure(machine, part, rate, levels, faults)
         strongest = max((finding.strength for finding in diagnosis.findings), default=-1.0)
-        if shown is None or (strongest, diagnosis.examined) >= shown[0]:
-            shown = (strongest, diagnosis.examined), part, diagnosis
+        rank = diagnosis.examined, bool(diagnosis.findings and diagnosis.rpm), strongest
+        if shown is None or rank >= shown[0]:
+            shown = rank, part, diagnosis
     assert shown  # a recording without samples is refused when it is read
 
     # Damage does not heal: what one early part alone shows, in a long recording, is in doubt.
@@ -127,9 +126,7 @@ def inspect_recording(
     ]
     doubts = [f"Seen once only, at {s.first_seen}: {s.message}" for s in doubtful]
     findings = [sighting for sighting in sightings.values() if sighting not in doubtful]
-    # Doubt about a part is settled once that part is named.
-    settled = [f"{PARTS[f.fault]} of bearing {f.part}." for f in findings if f.fault in PARTS]
-    doubts += [text for text in unclear.values() if not any(words in text for words in settled)]
+    doubts += unclear.values()
     _, part, diagnosis = shown
     inspection = Inspection(
         machine.name,
@@ -152,7 +149,8 @@ def inspect_recording(
 
 
 def _seen_again(before: Sighting | None, finding: Finding, place: str) -> Sighting:
-    strongest = finding if before is None or finding.strength > before.strength else before
+    # A part that could be told once stays told, though other parts lack the speed for it.
+    strongest = max(before or finding, finding, key=lambda f: (f.fault != "bearing", f.strength))
     return structs.replace(
         Sighting(**structs.asdict(strongest)),
         parts=before.parts + 1 if before else 1,
