@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from gearwarden.models.current.examine import examine_currents, joined, without
 from gearwarden.models.diagnosis import elements
 from gearwarden.models.diagnosis.bearings import bearing_keys, examine_bearings
 from gearwarden.models.diagnosis.belts import belt_slips
@@ -38,12 +39,31 @@ def diagnose(
     baseline: Mapping[str, float] | None = None,
     *,
     curves: bool = False,
+    motor: bool = True,
 ) -> Diagnosis:
     """The stretches' evidence is averaged.
 
     `baseline` holds the `metrics` of the healthy machine. NA4* and distributed gear wear need
-    it, and it lets faults of the rotor be named while they are still small.
+    it, and it lets faults of the rotor be named while they are still small. Without `motor`,
+    phase currents are only left out, for a caller that judges them itself.
     """
+    by_current = Diagnosis()
+    rows = examine_currents(machine, stretches, rate, baseline, by_current)
+    if len(rows) == len(machine.indices("waveform")):
+        return by_current if motor else Diagnosis()
+    if rows:
+        stretches = [without(stretch, rows) for stretch in stretches]
+    diagnosis = _diagnose_vibration(machine, stretches, rate, baseline, curves)
+    return joined(diagnosis, by_current) if motor else diagnosis
+
+
+def _diagnose_vibration(
+    machine: Machine,
+    stretches: list[Stretch],
+    rate: float,
+    baseline: Mapping[str, float] | None,
+    curves: bool,
+) -> Diagnosis:
     keys = [*bearing_keys(machine), *elements.element_keys(machine)]
     diagnosis = Diagnosis(strengths=dict.fromkeys(keys, 0.0), curves=[] if curves else None)
     tracked = _track_all(machine, stretches, rate)
