@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--baseline",
         type=Path,
         metavar="RECORDING",
-        help="the same machine when healthy, at a like speed: adds gear wear and NA4*",
+        help="the same machine when healthy, at a like speed: adds gear wear and smaller faults",
     )
 
 
