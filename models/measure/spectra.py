@@ -29,6 +29,7 @@ HANN_BINS = 1.5  # the window spreads a tone's power over this many
 # A peak stands this far over the lower quartile of the bins about it. Noise does so in one
 # bin of 5,000.
 CLEAR_RATIO = 5.5
+QUARTILE_TO_MEDIAN = 1.5  # of noise
 NEIGHBOURS = 64
 # Bearings ring above the shaft's and the gears' strongest tones. Shares of half the sample rate.
 ENVELOPE_BAND = (0.2, 0.9)
@@ -167,7 +168,7 @@ def _reduce(amplitudes: Float64s, bin_hz: float, points: int) -> Spectrum:
     kept = np.argsort(ranks, kind="stable")[: 10 * PEAKS]
     rest = amplitudes.copy()
     under = (places[kept, None] + offsets).clip(0, count - 1)
-    rest[under] = np.minimum(rest[under], 2 * around[under])
+    rest[under] = np.minimum(rest[under], QUARTILE_TO_MEDIAN * around[under])
 
     points = min(points, count)
     top_hz = float(f"{bin_hz * (count - 1):.7g}")

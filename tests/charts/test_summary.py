@@ -85,7 +85,9 @@ def test_the_page_ranks_the_work_and_says_what_got_worse(tmp_path, store, capsys
         " ".join(re.sub("<[^>]*>", " ", part).split())
         for part in html.partition("<style>")[0].split("<h2>")
     )
-    assert "2 machines need work" in top and "Running time watched 87% Call-outs 3" in top
+    assert (
+        "2 machines need work" in top and "Running time watched 87% of 960.0 h Call-outs 3" in top
+    )
     assert re.search("hot.* Danger .*worn .* Warning .*Change the oil.* lost .*Not judged", work)
     assert "well" not in work + worse + watched
     assert "worn gw-worn 90 → 40 Velocity, a1: 1 → 6 mm/s RMS" in worse

@@ -14,7 +14,7 @@ from playwright.sync_api import expect
 
 from gearwarden.models.machine.description import Channel, Machine
 from gearwarden.models.machine.limits import Iso
-from gearwarden.models.spectra import Spectra
+from gearwarden.models.spectra import Spectra, Spectrum
 from support.broker import wait_for
 from support.browser import clean_page
 from support.charts import chart, drag, labels, pixel, switched_on, tip
@@ -197,3 +197,21 @@ def test_every_kept_waveform_can_be_reached(site, deliver, page):
     follow(page, "Older →")
     expect(page.locator("a[href*='capture=24.wav']")).to_be_visible()
     expect(page.get_by_role("link", name="Older →")).to_have_count(0)
+
+
+def test_odd_numbers_and_empty_spectra_are_still_drawn(site, deliver, page):
+    gateway = Reporter(channels=("a1",))
+    empty = Spectrum(0, [0, 1e9], [1e15, 0], 0, 1, 0, b"")
+    odd = Spectra(["a1"], ["g"], 1e-300, spectra=[empty], envelopes=[empty])
+    deliver(
+        *with_history(gateway),
+        gateway._report("spectra", id="", cause="periodic", spectra=odd),
+        gateway.trend(level=1e38, health=-1e308, running_share=-5),
+        gateway.trend(level=-1e-40, values={"overall:health": 0, "": 0}),
+    )
+    for tab in ("overview", "trends", "scorers", "spectra"):
+        page.goto(site.address + gateway.page(tab=tab))
+        assert drawn(page)
+        for each in page.locator(".chart-area").all():
+            each.click()
+    assert site.fetch("/summary")[0] == 200

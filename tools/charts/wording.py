@@ -129,7 +129,8 @@ def drivers(evidence: Mapping[str, Any]) -> list[str]:
     except msgspec.ValidationError:
         return []
     lines = [
-        f"On {rise.channel} the {rise.where} is {rise.db:.1f} dB over its healthy range."
+        f"On {rise.channel} the {rise.where} is {_figure(10 ** (min(rise.db, 400) / 20))} times"
+        f" the top of its healthy range ({rise.db:.1f} dB)."
         for rise in known.rises[:MOST_EVIDENCE]
     ]
     limits = {name: known.limits[name] for name in known.scores if name in known.limits}

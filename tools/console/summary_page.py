@@ -130,10 +130,11 @@ def _banner(rows: Sequence[Row]) -> Banner:
 def _facts(total: Coverage, call_outs: Sequence[Episode]) -> Facts:
     outcomes = Counter(episode.outcome for episode in call_outs)
     settled = outcomes["confirmed"] + outcomes["false"]
+    watched = wording.share(total.judged, total.possibly_running)
     rate = f"{wording.share(outcomes['false'], settled)} of {settled:,} checked"
     return Facts(
         {
-            "Running time watched": wording.share(total.judged, total.possibly_running),
+            "Running time watched": f"{watched} of {_hours(total.possibly_running)}",
             "Call-outs": len(call_outs),
             "Confirmed": outcomes["confirmed"],
             "False": outcomes["false"],

@@ -44,6 +44,8 @@ def banners(digest: Digest) -> list[Banner]:
             active.remove(cause)
             headline += f" · {_title(cause)}"
         detail = verdict.reason or f"Nothing in {_recordings(digest)} calls for action."
+        if (judged := verdict.last_judged) and verdict.standing in ("stopped", "not_judged"):
+            detail += f" When last judged, its health was {judged.health:.0f} of 100."
         lead = Banner(TONES[verdict.standing], headline, detail, verdict.standing)
     rest = [
         Banner(e.severity, f"{e.severity.capitalize()} · {_title(e)}", e.message) for e in active
