@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
+import msgspec.inspect
 
 from gearwarden.models.errors import InputError
 
@@ -46,7 +47,7 @@ def convert_table(table: dict[str, object], shape: type[T], origin: str) -> T:
     try:
         return msgspec.convert(table, shape)
     except msgspec.ValidationError as error:
-        raise InputError(f"{origin}: {_in_plain_words(str(error))}") from error
+        raise InputError(f"{origin}: {_in_plain_words(str(error), shape)}") from error
 
 
 def _quoted_line(text: str, message: str) -> str:
@@ -55,7 +56,23 @@ def _quoted_line(text: str, message: str) -> str:
     return f": {text.split(chr(10))[int(number[1]) - 1][:100]!a}" if number else ""
 
 
-def _in_plain_words(message: str) -> str:
+def _choices(kind: msgspec.inspect.Type, path: list[str]) -> list[object]:
+    """The values that are allowed at a path of keys and positions."""
+    match kind:
+        case msgspec.inspect.UnionType(types=inner) | msgspec.inspect.TupleType(item_types=inner):
+            rest = path if isinstance(kind, msgspec.inspect.UnionType) else path[1:]
+            return [choice for one in inner for choice in _choices(one, rest)]
+        case msgspec.inspect.CollectionType(item_type=item):
+            return _choices(item, path[1:])
+        case msgspec.inspect.StructType(fields=fields):
+            named = (field.type for field in fields if [field.encode_name] == path[:1])
+            return [choice for one in named for choice in _choices(one, path[1:])]
+        case msgspec.inspect.LiteralType(values=values):
+            return list(values)
+    return []
+
+
+def _in_plain_words(message: str, shape: object) -> str:
     """Turn "... - at `$.channel[1].unit`" into "channel 2, unit: ...", counting as people do."""
     cause, _, place = message.partition(" - at `$.")
     cause = cause.replace("Object contains unknown field", "unknown key")
@@ -65,5 +82,12 @@ def _in_plain_words(message: str) -> str:
     cause = re.sub(r"`str[^`]*`, got `(int|float|bool)`", "text, in quotes", cause)
     cause = re.sub(r"`bool[^`]*`, got `\w+`", "true or false, without quotes", cause)
     cause = cause.replace("`array`, got `object`", "a list: write [[...]], with double brackets")
+    cause = re.sub(
+        r"`object[^`]*`, got `array`", "one table: write [...], in single brackets", cause
+    )
+    if cause.startswith("Invalid enum value "):
+        choices = _choices(msgspec.inspect.type_info(shape), re.findall(r"[^.\[\]`]+", place))
+        listed = ", ".join(dict.fromkeys(map(str, choices)))
+        cause = f"{cause.removeprefix('Invalid enum value ')} is not one of {listed}"
     place = re.sub(r"\[(\d+)\]", lambda index: f" {int(index[1]) + 1}", place.rstrip("`"))
     return f"{place.replace('.', ', ')}: {cause}" if place else cause

@@ -78,7 +78,7 @@ def examine_belts(examination: Examination) -> None:
     for belt in examination.machine.belts:
         if belt.name not in examination.slips:
             examination.diagnosis.limits.append(
-                f"The parts behind belt {belt.name} were not examined: no line shows their speed "
+                f"The parts behind {belt.title} were not examined: no line shows their speed "
                 "within 5% of slip. Check the pulleys' sizes, and the belt's tension."
             )
         elif examination.speed_known:
@@ -94,7 +94,7 @@ def _examine_rate(examination: Examination, belt: Belt, line: Line) -> None:
     orders = (line.order or 0) * RATE_HARMONICS
     if orders[0] * examination.turns < FEWEST_RATE_TURNS:
         examination.diagnosis.limits.append(
-            f"Belt {belt.name} was not examined: that needs {FEWEST_RATE_TURNS} of its turns "
+            f"The state of {belt.title} was not examined: that needs {FEWEST_RATE_TURNS} of its turns "
             "without a break."
         )
         return
@@ -129,7 +129,7 @@ def _examine_rate(examination: Examination, belt: Belt, line: Line) -> None:
         f"{examination.in_words(worst)}, in the harmonics of the belt rate, "
         f"{orders[0] * examination.rpm / 60:.2f} Hz."
     )
-    message = f"Belt {belt.name} is worn, damaged or slack."
+    message = f"Wear, damage or slack in {belt.title}."
     examination.name("belt", belt.name, worst.row, message, ADVICE, evidence)
 
 

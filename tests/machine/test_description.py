@@ -96,6 +96,11 @@ def test_a_description_survives_being_stored():
 @pytest.mark.parametrize(
     ("parts", "reason"),
     [
+        (
+            BELT + FAN.replace('"fan"', '"blower"'),
+            "rotor 1, kind: 'blower' is not one of fan, pump",
+        ),
+        ("[[motor]]\npoles = 4", "single brackets"),
         (FAN, "shaft 'belt' is not one of input"),
         (BELT.replace("1800", "1.8"), "give both in one unit"),
         (BELT + 'shaft = "belt"', "shaft 'belt' is not one of input"),

@@ -36,6 +36,11 @@ class Belt(Settings, frozen=True):
         """With no slip."""
         return self.pulleys[0] / self.pulleys[1]
 
+    @property
+    def title(self) -> str:
+        """For a sentence: "belt B7", but "the fan belt"."""
+        return f"the {self.name}" if "belt" in self.name.casefold() else f"belt {self.name}"
+
     def gearing(self) -> str:
         return f"a belt with a ratio of {self.ratio:.3g}"
 
