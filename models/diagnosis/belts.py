@@ -94,8 +94,8 @@ def _examine_rate(examination: Examination, belt: Belt, line: Line) -> None:
     orders = (line.order or 0) * RATE_HARMONICS
     if orders[0] * examination.turns < FEWEST_RATE_TURNS:
         examination.diagnosis.limits.append(
-            f"The state of {belt.title} was not examined: that needs {FEWEST_RATE_TURNS} of its turns "
-            "without a break."
+            f"The state of {belt.title} was not examined: that needs {FEWEST_RATE_TURNS} of its "
+            "turns without a break."
         )
         return
     taken = np.r_[_exact_orders(examination.lines, examination.rpm), _half_orders(examination)]

@@ -153,13 +153,8 @@ def _envelopes(
 
 
 def _usual_bins(stage: Planetary, carrier_turns: float, bins: int) -> NDArray[np.bool]:
-    """Marks the mesh's harmonics and the sidebands that passing planets give them."""
-    meshes = stage.ring * np.arange(1, USUAL_HARMONICS + 1)
-    # With planets out of step, the lines lie at the multiples of their passing beside the mesh.
-    centres = np.r_[meshes, stage.planets * np.rint(meshes / stage.planets)]
-    sidebands = stage.planets * np.arange(-USUAL_SIDEBANDS, USUAL_SIDEBANDS + 1)
     usual = np.zeros(bins, np.bool)
-    for place in np.unique(np.add.outer(centres, sidebands).clip(0) * carrier_turns).tolist():
+    for place in (stage.usual_lines(USUAL_HARMONICS, USUAL_SIDEBANDS) * carrier_turns).tolist():
         reach = min(2 + WANDER * place, stage.planets * carrier_turns / 4)
         usual[max(0, round(place - reach)) : round(place + reach) + 1] = True
     return usual

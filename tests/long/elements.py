@@ -1,9 +1,9 @@
 """How often each fault of a pump, fan, belt, motor or planetary stage is named, on random machines.
 
-    python tests/long/elements.py [--machines 25] [--first 1000] [--no-baseline] [--tacho] [--list]
+    python tests/long/elements.py [--machines 50] [--first 2000] [--no-baseline] [--tacho] [--list]
 
 Each machine is recorded by the simulator and by a second synthesiser. The rules were chosen on
-machines numbered under 1000. It ends with status 0 if 90% of each of these faults is named, under
+machines numbered under 2000. It ends with status 0 if 90% of each of these faults is named, under
 1% of all faulty records get a wrong name, and no healthy one gets any.
 """
 
@@ -24,8 +24,8 @@ HEALTHY_RECORDS = 3
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--machines", type=int, default=25, help="of each type")
-    parser.add_argument("--first", type=int, default=1000)
+    parser.add_argument("--machines", type=int, default=50, help="of each type")
+    parser.add_argument("--first", type=int, default=2000)
     parser.add_argument("--types", nargs="+", default=TYPES, choices=TYPES)
     parser.add_argument("--no-baseline", action="store_true")
     parser.add_argument("--tacho", action="store_true", help="else the signal gives the speed")

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gearwarden.models.diagnosis import elements
 from gearwarden.models.diagnosis.diagnose import Stretch, diagnose, wanted_seconds
 from gearwarden.models.machine.description import (
     Bearing,
@@ -109,7 +108,7 @@ def from_textbook(plant, case, seconds, seed, size):
 
 def examined(plant, case, synthesiser, baseline=None, seed=1, size=1.0):
     machine = plant.machine
-    seconds = max(wanted_seconds(machine, plant.rpm), elements.wanted_seconds(machine, plant.rpm))
+    seconds = wanted_seconds(machine, plant.rpm)
     samples = np.ascontiguousarray(synthesiser(plant, case, seconds, seed, size))
     turns = ShaftMeter(machine, machine.sample_rate).turns(samples[-1].astype(np.float64))
     stretch = Stretch(samples[machine.indices("waveform")], None, turns)

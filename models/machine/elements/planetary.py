@@ -2,8 +2,10 @@
 
 from typing import Annotated, Literal
 
+import numpy as np
 from msgspec import Meta
 
+from gearwarden.models.arrays import Float64s
 from gearwarden.models.machine.keys import Name, Teeth
 from gearwarden.models.machine.lines import Line, PartFault, Shaft, Shafts
 from gearwarden.models.toml_file import Settings
@@ -52,6 +54,14 @@ class Planetary(Settings, frozen=True):
             "planet": self.ring / self.planet,
             "ring": float(self.planets),
         }
+
+    def usual_lines(self, harmonics: int, sidebands: int) -> Float64s:
+        """The mesh's harmonics and the sidebands of passing planets, per turn of the carrier."""
+        meshes = self.ring * np.arange(1.0, harmonics + 1)
+        # Planets that mesh out of step leave only the multiples of their passing beside the mesh.
+        centres = np.r_[meshes, self.planets * np.rint(meshes / self.planets)]
+        lines = np.add.outer(centres, self.planets * np.arange(-sidebands, sidebands + 1))
+        return np.unique(lines[lines > 0])
 
     def carrier(self, shafts: Shafts) -> Shaft:
         output = shafts[self.name]
