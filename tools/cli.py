@@ -67,13 +67,13 @@ TASKS = {
 }
 COMMANDS = {name: summary for task in TASKS.values() for name, summary in task.items()}
 
+LEFT_OUT_OF_KITS = ("amqtt", "pyarrow")
 # The extra that brings each optional package.
 EXTRAS = {
     "modbus": ["pymodbus"],
     "audio": ["sounddevice"],
     "mcc": ["daqhats"],
     "ni": ["nidaqmx"],
-    "spi": ["spidev"],
     "opcua": ["asyncua"],
     "notify": ["apprise"],
     "litert": ["ai_edge_litert", "flatbuffers"],
@@ -100,6 +100,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _refuse(str(error))
     except ModuleNotFoundError as error:
         package = (error.name or "").partition(".")[0]
+        if package in LEFT_OUT_OF_KITS:
+            return _refuse(f"this needs {package}, which a gateway's kit lacks; use a workstation")
         extra = next((name for name, packages in EXTRAS.items() if package in packages), None)
         if extra is None:
             raise

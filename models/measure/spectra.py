@@ -87,7 +87,7 @@ def detailed_spectra(
     """With ten times the peaks, for a page. A longer signal is averaged in parts of `seconds`."""
     missing = max(0, FEWEST_SAMPLES - samples.shape[1])
     segment = max(round(min(seconds * rate, samples.shape[1])), FEWEST_SAMPLES)
-    fastest = rpm or max(machine.speed_span() or [0.0])
+    fastest = max([rpm or 0.0, *(machine.speed_span() or ())])
     rates = [line.hz(fastest) for line in machine.lines() if line.kind == "bearing"]
     envelope_top = ENVELOPE_HARMONICS * max(rates, default=0.0) or PLAIN_ENVELOPE_HZ
     bin_hz = rate / segment

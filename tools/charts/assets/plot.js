@@ -219,7 +219,7 @@ class Plot {
 
   // Centred on x, but kept inside the chart.
   label(parent, className, x, y, text, from = 0) {
-    const half = 3.2 * text.length;
+    const half = 3.6 * text.length;
     return shape(parent, "text", { class: className, x: Math.max(from + half, Math.min(x, this.width - half)), y }, text);
   }
 
