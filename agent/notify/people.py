@@ -26,8 +26,9 @@ MAX_URL_BYTES = 10_000
 
 _TYPES = {"info": NotifyType.INFO, "warning": NotifyType.WARNING, "danger": NotifyType.FAILURE}
 _ASSET = AppriseAsset(app_id="gearwarden", app_desc="gearwarden", async_mode=False)
-# Its log can quote a URL, or a service's answer that does.
+# Its log can quote a URL, so it goes nowhere. Only its debug level says why a mail was refused.
 logging.getLogger("apprise").propagate = False
+logging.getLogger("apprise").setLevel(logging.DEBUG)
 
 
 class People(Destination):
@@ -76,9 +77,11 @@ class People(Destination):
             body, subject, _TYPES[letter.severity], NotifyFormat.TEXT, log_level=logging.DEBUG
         )
         if not result:
-            # Only a mail server's details are safe: for the others they hold the URL.
-            said = [e.message for e in result.logs() if is_mail or e.level in ("WARNING", "ERROR")]
-            raise NotDelivered(self._without_secrets(". ".join(said[-2:])) or "no reason was given")
+            logs = list(result.logs())
+            said = [entry.message for entry in logs if entry.level in ("WARNING", "ERROR")]
+            if is_mail:  # the details of any other service would hold its URL
+                said += [entry.message for entry in logs if "Exception" in entry.message]
+            raise NotDelivered(self._without_secrets("; ".join(said)) or "no reason was given")
 
     def _without_secrets(self, text: str) -> str:
         """Apprise masks the secret parts of a URL when asked; what it masks is masked here too."""

@@ -3,10 +3,7 @@
 import json
 import sqlite3
 import subprocess
-import threading
-from contextlib import contextmanager
 from functools import partial
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlencode
 
 import pytest
@@ -19,7 +16,7 @@ from gearwarden.tools.console.service import Console
 from gearwarden.tools.console.users import Users
 from support import program
 from support.broker import DEADLINE, Subscriber, free_port, wait_for
-from support.fleet import Reporter, Site, console_here, console_process
+from support.fleet import Reporter, Site, console_here, console_process, receiver
 
 
 @pytest.fixture(autouse=True)
@@ -27,29 +24,6 @@ def short_delays(monkeypatch):
     monkeypatch.setattr(presence, "SILENCE_DELAY_SECONDS", 0)
     monkeypatch.setattr(webhook, "TIMEOUT_SECONDS", DEADLINE)
     monkeypatch.setattr(destination, "FIRST_RETRY_SECONDS", 0.02)
-
-
-@contextmanager
-def receiver(statuses):
-    """A loopback server that answers with these statuses in turn, and then with 200."""
-    calls = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            status = statuses.pop(0) if statuses else 200
-            calls.append((status, body, self.headers))
-            self.send_response(status)
-            self.send_header("Location", "/elsewhere")
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/hook", calls
-        server.shutdown()
 
 
 def test_nothing_is_lost_when_the_console_is_killed_and_the_broker_restarts(tmp_path, broker, send):

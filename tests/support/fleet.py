@@ -3,14 +3,17 @@
 import csv
 import functools
 import io
+import json
 import secrets
 import signal
 import sqlite3
 import subprocess
+import threading
 import time
 import urllib.error
 import urllib.request
 from contextlib import closing, contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -236,3 +239,26 @@ def console_process(folder, broker, *options):
         finally:
             process.terminate()
     assert process.returncode in (0, -signal.SIGKILL)
+
+
+@contextmanager
+def receiver(statuses):
+    """A loopback server that answers with these statuses in turn, and then with 200."""
+    calls = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            status = statuses.pop(0) if statuses else 200
+            calls.append((status, body, self.headers))
+            self.send_response(status)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/hook", calls
+        server.shutdown()

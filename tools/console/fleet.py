@@ -243,11 +243,9 @@ def _unheard(gateway: Gateway, machine: Watched, hearing: Hearing) -> str:
 
 
 def _condition(verdict: Verdict, alarms: list[Episode], silent: bool) -> str:
-    loud = {a.severity for a in alarms if a.kind == "machine" and not a.shelved}
     if verdict.standing in ("danger", "warning"):
-        if loud - {"info"}:
-            return verdict.standing
-        return "silent" if silent else "shelved"
+        put_aside = all(alarm.shelved or alarm.severity == "info" for alarm in alarms)
+        return "shelved" if put_aside and not silent else verdict.standing
     if verdict.standing == "not_judged":
         return "silent" if silent else "unknown"
     return "good" if verdict.standing == "healthy" else verdict.standing

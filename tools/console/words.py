@@ -49,6 +49,12 @@ def limits_in_words(machine: Machine) -> dict[str, str]:
         named[name[0].upper() + name[1:]] = _levels(limit)
     if least := machine.alarm.least_amplitude:
         named["Least amplitude"] = f"{least:g} {machine.alarm.unit}"
+    for channel in machine.channels:
+        sides = {"low": channel.low, "high": channel.high}
+        if levels := [f"{side} {x:g} {channel.unit}" for side, x in sides.items() if x is not None]:
+            named[f"Safety limit on {channel.name}"] = ", ".join(levels)
+    if iso := machine.iso:
+        named["ISO 20816-3 zones"] = f"group {iso.group}, {iso.support} support"
     return named
 
 
