@@ -6,6 +6,8 @@ import json
 
 from playwright.sync_api import expect
 
+from gearwarden.tools.console import events
+from gearwarden.tools.console.subscription import BATCH
 from gearwarden.tools.remote.keys import load_private_key
 from support.broker import wait_for
 from support.console_pages import TABS, begin, drawn, follow, press, with_history
@@ -32,6 +34,21 @@ def test_the_fleet_is_live_worst_first_and_filters(site, send, page):
     expect(names).to_have_text(["pump", "mill", "fan"])
     page.click(".tiles .danger")
     expect(names).to_have_text(["pump"])
+
+
+def test_a_danger_behind_a_backlog_is_stored_first(site, send, monkeypatch):
+    gateway, stored = Reporter(), []
+    send(*gateway.hello())
+    site.wait_text("/", "pill good")
+    store = events.store
+    monkeypatch.setattr(events, "store", lambda *given: stored.append(given[1]) or store(*given))
+    with site.console.database.write():  # holds the console up while the backlog arrives
+        send(
+            *(gateway.event(alarm=f"old{i}") for i in range(500)), gateway.event(severity="danger")
+        )
+        wait_for(lambda: site.console._urgent._pressing)
+    wait_for(lambda: site.count("episodes") == 501)
+    assert [event.severity for event in stored].index("danger") <= BATCH
 
 
 def test_a_page_whose_console_has_gone_says_so(tmp_path, broker, page):

@@ -1,13 +1,15 @@
 """What every page shares. Each is plain HTML, which the browser fetches again as it changes."""
 
+import asyncio
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache, wraps
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
@@ -16,30 +18,53 @@ from gearwarden.tools.charts import wording
 from gearwarden.tools.console import words
 from gearwarden.tools.console.alarm_history import OPEN
 from gearwarden.tools.console.fleet import BASELINE_ALARM, CONDITIONS
+from gearwarden.tools.console.service import Console
 from gearwarden.tools.console.web import console_of, whole_number
 
 PAGE_ROWS = 100
 REVISION_HEADER = "x-revision"
+LOOK_SECONDS, REST_SECONDS, LONGEST_HOLD_SECONDS = 0.02, 0.3, 1.0
 
+Handler = Callable[[Request], Awaitable[Response]]
 View = Callable[[Request, sqlite3.Connection], dict[str, Any]]
 
 
-def page(template: str) -> Callable[[View], Callable[[Request], Response]]:
-    def decorate(view: View) -> Callable[[Request], Response]:
-        @wraps(view)
-        def handle(request: Request) -> Response:
+def page(template: str) -> Callable[[View], Handler]:
+    def decorate(view: View) -> Handler:
+        def respond(request: Request) -> Response:
             console = console_of(request)
-            # Silence and shelving change with time alone, and new trends can wait as long.
-            revision = f"{console.revision}-{time.time() // 2:.0f}"
-            if request.headers.get(REVISION_HEADER) == revision:
-                return Response(status_code=204)
+            revision = _revision(console)
             with console.database.read() as db:
                 html = render(template, request, **_frame(request, db), **view(request, db))
             return HTMLResponse(html, headers={REVISION_HEADER: revision})
 
+        @wraps(view)
+        async def handle(request: Request) -> Response:
+            shown = request.headers.get(REVISION_HEADER)
+            if shown and not await _changes(console_of(request), shown):
+                return Response(status_code=204)
+            return await run_in_threadpool(respond, request)
+
         return handle
 
     return decorate
+
+
+def _revision(console: Console) -> str:
+    # Ages change with time alone, and new trends can wait as long.
+    return f"{console.dangers} {console.revision} {time.time() // 2:.0f}"
+
+
+async def _changes(console: Console, shown: str) -> bool:
+    """Holds an open page's request until there is news. Only a danger cuts its rest short."""
+    start = time.monotonic()
+    while (waited := time.monotonic() - start) < LONGEST_HOLD_SECONDS:
+        revision = _revision(console)
+        danger = revision.partition(" ")[0] != shown.partition(" ")[0]
+        if danger or (revision != shown and waited >= REST_SECONDS):
+            return True
+        await asyncio.sleep(LOOK_SECONDS)
+    return False
 
 
 def render(template: str, request: Request, **values: Any) -> str:

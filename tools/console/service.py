@@ -66,7 +66,8 @@ class Console:
             raise InputError(f"{folder}: another console is using this folder") from None
         self.broker, self.webhook = broker, webhook
         self.database = Database(folder / "history.sqlite")
-        self.revision = 0  # rises whenever a page should change at once
+        self.revision = 0  # rises whenever a page should change
+        self.dangers = 0  # and this, when it should change at once
         self.storage_problem = ""
         self._retention = retention or Retention()
         with self.database.write() as db:
@@ -158,12 +159,13 @@ class Console:
                 self._no_flood.set()
             if ahead := subscription.take_pressing():
                 self._stored(ahead, self.ingest.preview)
-                self.changed()
+                self.dangers += 1
             while batch and not self._stopping.is_set():
                 if self._stored([delivery.message for delivery in batch], self.ingest.take):
                     subscription.acknowledge(batch)
                     if urgent:  # a backlog of trends must not keep pages busy
                         self.changed()
+                        self.dangers += any(_is_danger(message) for message, _ in batch)
                     break
                 self._stopping.wait(2)
             since = subscription.subscribed_at

@@ -1,7 +1,7 @@
 // Keeps a page live, and sends what a person asks for.
 // The server writes all the HTML. Here, text is only ever set as text.
-const POLL_MS = 100;
-const REST_MS = 150; // more after a change, which cost the console a whole page
+const PAUSE_MS = 20; // the console holds each request until it has news
+const OFFLINE_PAUSE_MS = 500;
 const HIDDEN_POLL_MS = 5000;
 const NEEDS_CONFIRMATION = 428;
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -87,11 +87,11 @@ async function stayLive() {
   fillTimes($("#live"));
   for (;;) {
     $$("[data-charts]").forEach(drawCharts);
-    await sleep(document.hidden ? HIDDEN_POLL_MS : POLL_MS);
-    const before = revision;
+    await sleep(document.hidden ? HIDDEN_POLL_MS : PAUSE_MS);
+    if (document.hidden) revision = ""; // answered at once, so that idle tabs hold no connection
     const answered = await refresh().then(() => true, () => false);
     document.body.classList.toggle("offline", !answered);
-    if (revision !== before) await sleep(REST_MS);
+    if (!answered) await sleep(OFFLINE_PAUSE_MS);
   }
 }
 
