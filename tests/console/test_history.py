@@ -12,10 +12,11 @@ import pytest
 
 from gearwarden.agent.notify.destination import Destination
 from gearwarden.agent.notify.notifier import Notifier
+from gearwarden.agent.protocol.alarm_state import AlarmState
 from gearwarden.agent.protocol.fates import OrderRecord
 from gearwarden.agent.protocol.messages import ShelvedAlarm
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Judged, iso_time
+from gearwarden.models.events import Event, Judged, iso_time
 from gearwarden.tools.charts.thinning import Quantity
 from gearwarden.tools.console import alarm_history, measurements, orders, reconcile
 from gearwarden.tools.console.database import DAY, Database, Retention
@@ -120,6 +121,24 @@ def test_any_order_and_any_repeats_give_the_same_episodes(history, seed):
     ids = [event.id for event in history.announced]
     changes = [json.loads(payload).get("event") for _, payload, _ in messages]
     assert len(ids) == len(set(ids)) == changes.count("raise") + changes.count("clear")
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_in_any_order_the_console_ends_where_the_gateways_state_machine_does(history, seed):
+    rng, gateway, state, messages = random.Random(seed), Reporter(), AlarmState(), []
+    for at in range(NOW - 400, NOW, 10):
+        severity = "danger" if state.active and state.level == 3 else "warning"
+        steps = [("shelve", severity), ("acknowledge", severity), ("clear", severity)]
+        steps += [("raise", "danger")] * (severity == "warning")
+        steps = steps if state.active else [("raise", "warning")]
+        change, severity = rng.choice(steps + [("unshelve", severity)] * bool(state.shelf))
+        evidence = {"by": "ana", "seconds": 3600, "ending": rng.choice(["measured", "accepted"])}
+        messages.append(gateway.event(change, severity, at=at, evidence=evidence))
+        state = state.after(msgspec.json.decode(messages[-1][1], type=Event), NOW)
+    jumbled = messages + rng.choices(messages, k=10)
+    rng.shuffle(jumbled)
+    history.take(*jumbled)
+    assert history.latest().state == state
 
 
 def test_an_old_raise_in_a_backlog_never_looks_active(history):

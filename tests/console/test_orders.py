@@ -18,10 +18,11 @@ from gearwarden.tools.remote.pushes import Parcel, send
 from support.broker import DEADLINE, wait_for
 from support.console_pages import begin, follow, press
 from support.fleet import console_here
-from support.gateway import Gateway, bundle
+from support.gateway import Gateway, bundle, machine_text
 from support.link import PoorLink
 from support.shipped_broker import by_certificate
 
+SHORT_BASELINE = "baseline_hours = 0.5"
 BOX = "/machine?device=gw&machine=box&tab=model"
 
 
@@ -66,7 +67,7 @@ def danger(site):
 def test_every_button_reaches_a_real_agent_through_the_shipped_broker(tmp_path, shipped, page):
     own, operator = by_certificate(shipped, "gw"), by_certificate(shipped, "@operator")
     keys = [f'{name} = "{getattr(own, name)}"' for name in ("ca_file", "cert_file", "key_file")]
-    gateway = Gateway(tmp_path / "gw", own.url, mqtt="\n".join(keys))
+    gateway = Gateway(tmp_path / "gw", own.url, mqtt="\n".join(keys), monitor=SHORT_BASELINE)
     key, first, second = load_private_key(gateway.key_file), bundle(), bundle(seed=2)
     Users(tmp_path / "console").add("ben", "a long password")
     with (
@@ -103,7 +104,7 @@ def test_every_button_reaches_a_real_agent_through_the_shipped_broker(tmp_path, 
         follow(page, "box")
         gearbox.broken = False
         begin(page, "New baseline")
-        expect(page.locator("dialog")).to_contain_text("It takes 48 hours of running")
+        expect(page.locator("dialog")).to_contain_text("It takes 0.5 hours of running")
         press(page, "New baseline", "new baseline", "repaired")
         expect(page.locator(".verdict.learning")).to_contain_text("of running still needed")
         wait_for(lambda: list(gateway.state.glob("machines/box/baseline/**/*.wav")), "a snapshot")
@@ -213,3 +214,28 @@ def test_limits_are_set_from_the_page_and_say_who_changed_what(tmp_path, broker,
             "Overall velocity: danger 0.001 mm/s (was none). as the maker asks",
             "Overall velocity: none (was danger 0.001 mm/s).",
         ]
+
+
+@pytest.mark.slow
+def test_one_sensor_is_relearned_and_a_new_duty_is_accepted_from_the_page(tmp_path, broker, page):
+    with (
+        plant(tmp_path, broker, machine=machine_text(channels=2)) as (gateway, gearbox, site),
+        gateway.in_process(),
+    ):
+        wait_for(lambda: state(site))
+        page.goto(site.address + BOX)
+        begin(page, "Relearn a sensor")
+        page.get_by_label("Sensor").select_option("a2")
+        page.click("dialog .primary")
+        expect(page.locator(".verdict.learning")).to_contain_text("Relearning a2")
+        begin(page, "Roll back")
+        page.click("dialog .primary")
+        expect(page.locator(".verdict.learning")).to_have_count(0)
+
+        gearbox.broken = True
+        wait_for(lambda: any(alarm.event.evidence.get("fault") for alarm in state(site).alarms))
+        expect(page.locator(".verdict.danger")).to_be_visible()
+        press(page, "This is normal", "names a defect", "as built")
+        page.get_by_role("button", name="Go ahead anyway").click()
+        wait_for(lambda: fates(site)[2:] == [("accept", "refused"), ("accept", "done")])
+        site.wait_text("/alarms", "accepted as normal")

@@ -80,6 +80,7 @@ class Actions:
                 by=who,
                 note=form.note,
                 setup=form.setup,
+                timeout=ANSWER_SECONDS,  # after that the gateway's list of orders tells
                 on_news=on_news,
             )
 

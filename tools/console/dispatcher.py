@@ -22,7 +22,8 @@ from gearwarden.tools.remote.client import NoAnswer, Remote
 log = logging.getLogger(__name__)
 
 AT_ONCE = 16
-ASK_AGAIN_SECONDS = 10.0
+ASK_AGAIN_SECONDS = 10.0  # at first; later a tenth of the order's age, up to the longest
+LONGEST_REST_SECONDS = 600.0
 
 OnNews = Callable[[OrderRecord], None]
 Job = Callable[[Remote, OnNews], OrderRecord | None]
@@ -32,7 +33,8 @@ class Dispatcher:
     def __init__(self, console: Console, key: Ed25519PrivateKey | None) -> None:
         self._console, self._key = console, key
         self._lock = threading.RLock()
-        self._slots = threading.Semaphore(AT_ONCE)
+        # Apart, so that limits on their way to many machines hold up no acknowledgement.
+        self._push_slots, self._slots = (threading.Semaphore(AT_ONCE) for _ in range(2))
         self._under_way: set[str] = set()
         self._rests: dict[str, float] = {}  # until when each is left alone; monotonic
         if key:
@@ -75,7 +77,7 @@ class Dispatcher:
                     return
                 check(db)
                 orders.learn(db, order)
-            self._start(order.record.id, partial(self._deliver, order, job))
+            self._start(order.record.id, partial(self._deliver, order, job), order)
         self._console.changed()
 
     def fate(self, device: str, order_id: str, seconds: float, longest: float) -> OrderRecord:
@@ -114,6 +116,8 @@ class Dispatcher:
         with self._lock:
             with self._console.database.read() as db:
                 unsettled = orders.select(db, f"{orders.OPEN} ORDER BY time")
+            now = time.monotonic()
+            self._rests = {name: end for name, end in self._rests.items() if end > now}
             held_up = set()
             for order in unsettled:
                 place = (order.device, order.machine)
@@ -131,7 +135,7 @@ class Dispatcher:
             job = partial(self._deliver, order, partial(_send_act, order, unsent))
         else:
             job = partial(self._inquire, order)
-        self._start(order.record.id, job)
+        self._start(order.record.id, job, order)
 
     def _prepare(self, order: Order, unsent: Unsent) -> Order:
         """An id that has lapsed is dead for good, so an act that must arrive takes a new one."""
@@ -171,21 +175,23 @@ class Dispatcher:
                 self.learn(device, machine, remote.inquire(device, machine, record))
 
     def _is_due(self, name: str) -> bool:
-        now = time.monotonic()
-        self._rests = {each: end for each, end in self._rests.items() if end > now}
         return name not in self._under_way and name not in self._rests
 
-    def _start(self, name: str, work: Callable[[], None]) -> None:
+    def _start(self, name: str, work: Callable[[], None], order: Order | None = None) -> None:
+        is_push = order is None or order.record.kind == "push"
+        age = time.time() - order.time if order else 0
+        rest = min(max(ASK_AGAIN_SECONDS, age / 10), LONGEST_REST_SECONDS)
+
         def run() -> None:
             try:
-                with self._slots:
+                with self._push_slots if is_push else self._slots:
                     work()
             except (InputError, sqlite3.Error) as error:  # what is unsettled is taken up again
                 log.debug("an order could not be followed: %s", error)
             finally:
                 with self._lock:
                     self._under_way.discard(name)
-                    self._rests[name] = time.monotonic() + ASK_AGAIN_SECONDS
+                    self._rests[name] = time.monotonic() + rest
 
         self._under_way.add(name)
         threading.Thread(target=run, daemon=True).start()
