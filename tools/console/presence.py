@@ -31,7 +31,7 @@ class Presence:
         self._suspected_at = {key: self._suspected_at.get(key, clock) for key in trouble}
         delay = BROKER_DELAY_SECONDS if broker_lost else SILENCE_DELAY_SECONDS
         for key, first in self._suspected_at.items():
-            if key not in raised and clock - first >= delay:
+            if key not in raised and clock - first >= delay and not _gateway_says_so(db, key):
                 self._ingest.own_event(db, key, True, trouble[key], hearing.now)
         for key in raised - trouble.keys() if hearing.listening else ():
             self._ingest.own_event(db, key, False, self._all_clear(key), hearing.now)
@@ -60,3 +60,9 @@ class Presence:
         if key.alarm == SHARED_NAME_ALARM:
             return f"Only one gateway reports as {key.device} now."
         return f"Gateway {key.device} is reporting again."
+
+
+def _gateway_says_so(db: sqlite3.Connection, key: AlarmKey) -> bool:
+    """Where the broker lets them hear each other, two gateways with one name say so."""
+    active = alarm_history.active(db, key.device, GATEWAY) if key.alarm == SHARED_NAME_ALARM else []
+    return any(episode.alarm == "agent.duplicate_name" for episode in active)
