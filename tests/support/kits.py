@@ -1,11 +1,19 @@
-"""What the long tests of install kits share."""
+"""What the tests of install kits share."""
 
 import subprocess
 import sys
 import time
+from functools import partial
+from itertools import count
 from pathlib import Path
+from unittest.mock import patch
 
+import numpy as np
+
+from gearwarden.tools.simulator.player import PtyPlayer
 from support import gearwarden
+from support.broker import Broker, Subscriber, wait_for
+from support.gateway import TELEMETRY, Gateway
 
 MACHINE = """
 name = "gearbox"
@@ -55,3 +63,34 @@ def train_here(work):
     gearwarden("train", "gearbox.toml", "healthy.wav", "-o", "gearbox.gwm", cwd=site)
     gearwarden("keygen", cwd=site)
     return site
+
+
+def commission(command, folder):
+    """Gateways run by this `gearwarden` command learn a gearbox and a temperature by themselves."""
+    noise = np.random.default_rng(0)
+    rows = (noise.normal(60, 0.5, (10, 1)) for _ in count())
+    kinds = {
+        "waveform": {"monitor": "baseline_hours = 0.012"},
+        "telemetry": {
+            "machine": TELEMETRY,
+            "monitor": "baseline_hours = 0.001",
+            "source": 'type = "serial-text"',
+        },
+    }
+    with Broker(folder / "broker") as broker, Subscriber(broker.settings()) as heard:
+        for name, settings in kinds.items():
+            gateway = Gateway(folder / name, broker.url, name, model=False, **settings)
+            sensor = (
+                gateway.gearbox()
+                if name == "waveform"
+                else PtyPlayer(rows, ["t"], [""], 200, link=gateway.port)
+            )
+            with sensor, patch("support.gateway.GEARWARDEN", command), gateway:
+                wait_for(partial(_has_learned, gateway, heard), f"a model of the {name}", 900)
+                gateway.stop()
+
+
+def _has_learned(gateway, heard):
+    assert "Error" not in gateway.log(), gateway.log()
+    states = heard.messages(f"gearwarden/{gateway.device}/box/state")
+    return any(state["model"] and state["health"] is not None for state in states)

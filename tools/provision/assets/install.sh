@@ -5,6 +5,7 @@
 #   install.sh --keep-config      the same, with the configuration that is on the device
 #   install.sh --replace-config   the same, though that configuration was edited on the device
 #   install.sh rollback           return to the previous release and its configuration
+#   install.sh --into FOLDER      only make the Python environment there; this needs no root
 #
 # A release is a folder with its own Python environment, configuration and unit. One link,
 # `current`, chooses among them, so a power cut leaves either the old release or the new.
@@ -75,6 +76,17 @@ make_user() {
   install -d -m 750 -o gearwarden -g gearwarden $cache
 }
 
+make_environment() { # FOLDER
+  "python$python" -m venv --without-pip "$1"
+  local pip=("$kit"/wheels/pip-*.whl)
+  PIP_CONFIG_FILE=/dev/null "$1/bin/python" -I "${pip[-1]}/pip" --isolated install \
+    --quiet --no-index --no-cache-dir --disable-pip-version-check \
+    --find-links "$kit/wheels" "$(fact requirement)"
+  # These libraries' own test suites are a tenth of the whole. NumPy's stays: it imports from it.
+  find "$1"/lib/python*/site-packages/{numba,scipy,sklearn} -type d -name tests -prune \
+    -exec rm -r {} +
+}
+
 build() { # MODE
   echo "Installing into $release"
   touch "$release/begun"
@@ -92,11 +104,7 @@ build() { # MODE
   chmod 644 "$release"/system/*
   chmod 755 "$release/system" "$release/install.sh" "$release"
 
-  "python$python" -m venv --without-pip "$release/venv"
-  local pip=("$kit"/wheels/pip-*.whl)
-  PIP_CONFIG_FILE=/dev/null "$release/venv/bin/python" -I "${pip[-1]}/pip" --isolated install \
-    --quiet --no-index --no-cache-dir --disable-pip-version-check \
-    --find-links "$kit/wheels" "$(fact requirement)"
+  make_environment "$release/venv"
 
   echo "Checking the configuration and compiling kernels; any running agent carries on meanwhile"
   as_service NUMBA_CACHE_DIR=$cache "$release/venv/bin/gearwarden" \
@@ -180,13 +188,18 @@ install | --keep-config | --replace-config)
   build "${1:-install}"
   switch_to "releases/${release##*/}"
   ;;
+--into)
+  [[ -n ${2:-} && ! -e $2 ]] || fail "--into needs a new folder"
+  check_kit
+  make_environment "$2"
+  ;;
 rollback)
   lock
   [[ -e $home/previous ]] || fail "there is no previous release"
   switch_to "$(readlink $home/previous)"
   ;;
 *)
-  sed -n '2,7s/^# \?//p' "$0" >&2
+  sed -n '2,8s/^# \?//p' "$0" >&2
   exit 2
   ;;
 esac
