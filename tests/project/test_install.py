@@ -3,6 +3,7 @@
 Nothing is downloaded but the build tools: each library is a link to the one in use here.
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -64,7 +65,8 @@ def test_the_wheel_is_whole_and_says_which_extra_is_lacking(built, tmp_path):
     committed = run("git", "ls-tree", "-r", "--name-only", "HEAD", *folders, cwd=ROOT).stdout
     with zipfile.ZipFile(wheel) as archive:
         shipped = set(archive.namelist())
-    assert {f"gearwarden/{name}" for name in committed.split() if "/bench" not in name} <= shipped
+    needed = re.findall(r"(?m)^(?:.*\.py|.*/assets/.*|systemd/.*)$", committed)
+    assert not [name for name in needed if f"gearwarden/{name}" not in shipped]
 
     gearwarden = command_with_the_needs_of(wheel, built, tmp_path)
     run(*gearwarden, "init", "pump", cwd=tmp_path)
