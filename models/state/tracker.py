@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec import Struct
 
+from gearwarden.models.arrays import Float64s
 from gearwarden.models.measure.features import Measurer
 from gearwarden.models.measure.steps import Step
 from gearwarden.models.state.matching import Match, Matcher
@@ -14,6 +15,7 @@ from gearwarden.models.vibration.references import Reference, References
 
 _QUIETER_DB = 6.0
 _LOUDER_DB = 3.0
+_MOST_LOAD_DB = 8.0
 _LOST_DB = 10.0
 _NO_SENSOR = Operation("unknown", reason="No vibration sensor gives a usable signal.")
 _BY_WEAKNESS = "Only the weak signal shows the stop; a sensor that has come off would look alike."
@@ -127,10 +129,17 @@ class _Trained:
             return unseen("it turns, and seems to have stood still in training", None)
         if (quieter := -shifts[:, 0].max()) > _QUIETER_DB:
             return unseen(f"every channel is {quieter:.0f} dB quieter or more", trained)
-        louder = float((step.levels - trained.ceiling)[step.alive, 0].min())
-        if louder > _LOUDER_DB and step.last.load is None and not match.impacts:
-            return unseen(f"every channel is {louder:.0f} dB louder, as under more load", trained)
+        if step.last.load is None and not match.impacts and self._only_louder(shifts):
+            return unseen("its whole spectrum is louder, as under a higher load", trained)
         return Operation("running", index, rpm), trained
+
+    def _only_louder(self, shifts: Float64s) -> bool:
+        """Every channel has risen a little, and its spectrum has kept its shape."""
+        overall = shifts[:, 0].tolist()
+        if min(overall) < _LOUDER_DB or max(overall) > _MOST_LOAD_DB:
+            return False
+        bands = shifts[:, self._even]
+        return bool(_LOUDER_DB < np.median(bands) > bands.max() - _MOST_LOAD_DB)
 
     def _lost_a_tone(self, step: Step, trained: Reference) -> bool:
         """A few bands have emptied. A fault buries tones, or changes whole stretches."""

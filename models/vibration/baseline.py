@@ -54,7 +54,7 @@ class Baseline(Struct, frozen=True):
         channels = self.typical.shape[1]
         check_array("ceiling", self.ceiling, float, self.typical.shape, _DECIBELS)
         check_array("floor", self.floor, float, self.typical.shape, _DECIBELS)
-        check_array("kurtosis", self.kurtosis, float, (count, channels))
+        check_array("kurtosis", self.kurtosis, float, (count, channels), (0.5, 1e9))
         check_array("tones", self.tones, "float32", (count, None), (0, 1000))
         check_array("bias", self.bias, float, (channels, 2))
         check_array("clipped", self.clipped, float, (channels,), (0, 1))

@@ -1,45 +1,47 @@
-"""The alarm on the public recordings, beside plain RMS rules and with data left out.
+"""The alarm on public recordings, in more arrangements than its rules were chosen on.
 
-    python tests/long/real_machines.py
+    python tests/long/real_machines.py [--rules]
 
-Prints the figures of docs/alarms.md.
+Prints the figures of docs/alarms.md. With --rules, also those with each rule switched off.
 """
 
 import sys
 import tempfile
-import tomllib
+from collections import defaultdict
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
+from scipy.io import wavfile
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from msgspec import structs
-
-from gearwarden.models.decision import damage
+from gearwarden.models.decision.alarms import AlarmBook
+from gearwarden.models.decision.judge import AlarmJudge
+from gearwarden.models.decision.policy import POLICY
+from gearwarden.models.events import Condition
 from gearwarden.models.machine.description import load_machine
 from gearwarden.models.pipeline import Pipeline
+from gearwarden.models.scorers.novelty import NoveltyScorer
 from gearwarden.tools.training.train import train
 from support import shared
+from support.lives import lives
 from support.machines import call_outs, save
 
 DATA = shared("data")
-LIMITS = np.arange(3, 6.1, 0.25)
-MARGIN = 0.75
-
-
-def first_call_out(model, stretches):
-    pipeline = Pipeline(model.machine, model, model.sample_rate, origin="run")
-    for number, samples in enumerate(stretches):
-        if any(call_outs(reading.events) for reading in pipeline.feed(samples, gap=True)):
-            return number
-    return len(stretches)
-
-
-def first_three_in_a_row(rms, limit):
-    over = (rms > limit).any(axis=1)
-    return next((i for i in range(2, len(over)) if over[i - 2 : i + 1].all()), len(over))
+SHARES = (0.25, 0.5, 0.75, 1.0)  # of the usual training
+STEPS = 40  # a short record is played until it makes this many
+OFF = {
+    "overall_level": {"overall_weight": 0.0},
+    "lone_band": {"lone_band_weight": 0.0},
+    "explained": {"explained_db": -99.0},
+    "reshaped": {"reshaped_db": -99.0},
+    "impacts": {"impacts_db": -99.0},
+    "growing": {"growing_db": -99.0},
+    "running in": {"running_in_db": 99.0},
+    "knocks": {"least_steps": 0, "ended_db": 99.0},
+}
 
 
 def trained(machine, snapshots):
@@ -48,65 +50,121 @@ def trained(machine, snapshots):
         return train(machine, files)
 
 
-def lives():
-    cases = [
-        c for c in tomllib.loads((DATA / "cases.toml").read_text())["life"] if "fails" not in c
-    ]
-    firsts, lengths, default = {}, [], damage.WARNING_DB
-    for case in cases:
-        with np.load(DATA / case["file"]) as packed:
-            snapshots = (packed["counts"] * packed["scale"]).astype(np.float32)
-        machine = structs.replace(load_machine(DATA / case["machine"]), sample_rate=case["rate"])
-        start = case["train"]
-        model, rms = trained(machine, snapshots[:start]), snapshots.std(axis=1)
-        mean, deviation = rms[:start].mean(axis=0), rms[:start].std(axis=0)
-        found = {
-            "RMS doubled": first_three_in_a_row(rms[start:], 2 * mean),
-            "RMS above mean + 3σ": first_three_in_a_row(rms[start:], mean + 3 * deviation),
-            "gearwarden": first_call_out(model, snapshots[start:]),
-        }
-        for share in (0.5, 0.75):
-            shorter = trained(machine, snapshots[: int(start * share)])
-            found[f"trained on {share:.0%}"] = first_call_out(shorter, snapshots[start:])
-        for damage.WARNING_DB in LIMITS:
-            found[damage.WARNING_DB] = first_call_out(model, snapshots[start:])
-        damage.WARNING_DB = default
-        for rule, first in found.items():
-            firsts.setdefault(rule, []).append(start + first)
-        lengths.append(len(snapshots))
-    healthy, lengths = np.array([case["healthy"] for case in cases]), np.array(lengths)
-
-    def show(rule, first):
-        warning = 100 * (1 - np.array(first) / lengths) * (first >= healthy)
-        print(f"{rule}: {sum(first < healthy)} false, mean warning {warning.mean():.1f}%, {first}")
-
-    for rule, first in firsts.items():
-        show(rule, first)
-    held_out = []
-    for run in range(len(cases)):
-        others = np.arange(len(cases)) != run
-        clean = min(limit for limit in LIMITS if (firsts[limit] >= healthy)[others].all())
-        held_out.append(firsts[clean + MARGIN][run])
-    show(f"each run at the others' lowest clean limit + {MARGIN} dB", held_out)
+def evidence_of(model, stretches, every=None):
+    """For each step: its stretch, its evidence, and whether any scorer finds it unusual."""
+    steps, judge = [], AlarmJudge.judge
+    scorer = NoveltyScorer(model.novelty)
+    pipeline = Pipeline(model.machine, model, model.sample_rate, origin="run")
+    for number, samples in enumerate(stretches):
+        seen = []
+        AlarmJudge.judge = lambda self, e, seen=seen: seen.append(e) or judge(self, e)
+        readings = pipeline.feed(samples, every and number * every, gap=True)
+        AlarmJudge.judge = judge
+        for evidence, reading in zip(seen, readings, strict=True):
+            unusual = "osvm" not in reading.scores or scorer.votes(reading.scores) > 0
+            steps.append((number, evidence, unusual))
+    return steps
 
 
-def gearbox():
+def first_call_out(steps, policy=POLICY, veto=False):
+    """With `veto`, a rise counts only while a scorer agrees."""
+    book = AlarmBook("machine", "run")
+    judge = AlarmJudge("v", policy.vibration, policy, book, lambda d, *_: Condition(d.severity, ""))
+    for number, evidence, unusual in steps:
+        judge.judge(evidence if unusual or not veto else structs.replace(evidence, rise=None))
+        if call_outs(book.take()):
+            return number
+    return None
+
+
+def life_cases():
+    cases = defaultdict(list)
+    for life in lives():
+        machine = structs.replace(life.machine, sample_rate=life.rate)
+        snapshots = life.snapshots.transpose(0, 2, 1)
+        for share in SHARES:
+            start = int(life.train * share)
+            steps = evidence_of(trained(machine, snapshots[:start]), snapshots[start:], life.every)
+            cases[f"lives, {share:.0%} of the training"].append((life, start, steps))
+    return cases
+
+
+def state_cases():
+    """By arrangement: whether each record is healthy, and its evidence."""
+    cases = defaultdict(list)
+
+    def add(name, machine, records, is_healthy, trainings):
+        for chosen in trainings:
+            model = trained(machine, [records[key] for key in chosen])
+            for key, samples in records.items():
+                if key not in chosen:
+                    seconds = len(samples) / machine.sample_rate
+                    played = [samples] * int(np.ceil(STEPS * machine.window / seconds))
+                    cases[name].append((key, is_healthy(key), evidence_of(model, played)))
+
     machine = load_machine(DATA / "machines/gearbox.toml")
     files = sorted((DATA / "gearbox").glob("*.csv"))
-    samples = {path: np.loadtxt(path, delimiter=",", skiprows=1) for path in files}
-    healthy = [path for path in files if path.name.startswith("h")]
-    for size in (1, 2, 6):
-        calls = {"h": [], "b": []}
-        for chosen in combinations(healthy, size):
-            model = trained(machine, [samples[path] for path in chosen])
-            for path in set(files) - set(chosen):
-                calls[path.name[0]].append(first_call_out(model, [samples[path]]) == 0)
-        print(
-            f"gearbox trained on every {size} of its loads: {sum(calls['h'])} of {len(calls['h'])} "
-            f"other healthy loads alarm, {sum(calls['b'])} of {len(calls['b'])} broken ones"
-        )
+    records = {path.stem: np.loadtxt(path, delimiter=",", skiprows=1) for path in files}
+    loads = [key for key in records if key[0] == "h"]
+    add("gearbox, one load", machine, records, loads.__contains__, combinations(loads, 1))
+    add("gearbox, six loads", machine, records, loads.__contains__, combinations(loads, 6))
+
+    machine, records = rig("adi", "*_GoB_GS_BaLo_WA_*")
+    speeds = sorted({key[:4] for key in records})
+    heavy = [[key for key in records if key.endswith("11lb")]]
+    add("adi, the other load", machine, records, lambda _: True, heavy)
+    others = [[key for key in records if key[:4] != speed] for speed in speeds]
+    add("adi, a speed left out", machine, records, lambda _: True, others)
+
+    machine, records = rig("uestc", "*")
+    records = {key: x for key, x in records.items() if key[0] == "N" or key.endswith("_2")}
+    singles = [[key] for key in records if key[0] == "N" and key.endswith("_1")]
+    add("uestc, one speed", machine, records, lambda key: key[0] == "N", singles)
+    return cases
+
+
+def rig(name, pattern):
+    read = {p.stem: wavfile.read(p) for p in sorted((DATA / "rigs" / name).glob(f"{pattern}.wav"))}
+    rate = next(iter(read.values()))[0]
+    machine = structs.replace(load_machine(DATA / f"rigs/{name}.toml"), sample_rate=rate)
+    return machine, {key: x.reshape(len(x), -1) for key, (_, x) in read.items()}
+
+
+def life_figures(runs, *options):
+    clean, warnings = 0, []
+    for life, start, steps in runs:
+        first = first_call_out(steps, *options)
+        good = first is not None and start + first >= life.healthy
+        clean += good
+        warnings.append(100 * (1 - (start + first) / len(life.snapshots)) if good else 0)
+    return f"{clean} of {len(runs)} clean, mean warning {np.mean(warnings):.1f}%"
+
+
+def state_figures(records, *options, listed=False):
+    called = [(key, ok, first_call_out(steps, *options) is not None) for key, ok, steps in records]
+    healthy, faulty = ([call for _, ok, call in called if ok == kind] for kind in (True, False))
+    wrong = f" {[key for key, ok, call in called if ok == call]}" * listed
+    return (
+        f"{healthy.count(False)} of {len(healthy)} healthy quiet, "
+        f"{sum(faulty)} of {len(faulty)} faulty caught{wrong}"
+    )
+
+
+def main():
+    runs, records = life_cases(), state_cases()
+    for name, some in runs.items():
+        print(f"{name}: {life_figures(some)}")
+    for name, some in records.items():
+        print(f"{name}: {state_figures(some, listed=True)}")
+    if "--rules" in sys.argv:
+        all_runs, all_records = sum(runs.values(), []), sum(records.values(), [])  # noqa: RUF017
+        variants = {"all rules": (POLICY,), "with the scorers' veto": (POLICY, True)}
+        variants |= {f"without {n}": (structs.replace(POLICY, **off),) for n, off in OFF.items()}
+        for name, options in variants.items():
+            figures = life_figures(all_runs, *options), state_figures(all_records, *options)
+            print(f"{name}: {'; '.join(figures)}")
+    return runs, records
 
 
 if __name__ == "__main__":
-    gearbox()
-    lives()
+    main()

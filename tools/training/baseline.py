@@ -9,7 +9,7 @@ from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.diagnosis.results import Diagnosis
 from gearwarden.models.errors import InputError
 from gearwarden.models.measure.bands import BandPlan, decibels
-from gearwarden.models.measure.tones import KnownTones, ToneScale, compare_tones
+from gearwarden.models.measure.tones import ToneScale
 from gearwarden.models.state.stops import stopped_regimes
 from gearwarden.models.vibration.baseline import SAME_SPEED, Baseline, Regime
 from gearwarden.tools.training.observations import Observation, Observations
@@ -59,7 +59,7 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
         for key, strength in diagnosis.strengths.items():
             strengths[key] = max(strength, strengths.get(key, strength))
     baseline = Baseline(
-        regimes=_with_metrics(_with_speeds(regimes, tones)),
+        regimes=_with_metrics(regimes),
         typical=np.ascontiguousarray(typical),
         ceiling=ceiling + np.array([_speed_allowance(psd, plan) for psd in spectra]),
         floor=np.ascontiguousarray(floor),
@@ -121,20 +121,6 @@ def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Reg
         lines_tracked=tracked,
         metrics={name: float(np.median(values)) for name, values in measured.items()},
     )
-
-
-def _with_speeds(regimes: list[Regime], tones: Float32s) -> list[Regime]:
-    """Where the signal confirmed no speed, the tones may show it from a regime that has one."""
-    known = [i for i, regime in enumerate(regimes) if regime.rpm]
-    completed = []
-    for i, regime in enumerate(regimes):
-        if known and not (regime.rpm or regime.stopped):
-            matches, ratio = compare_tones([KnownTones(tones[k]) for k in known], tones[i])
-            speeds = [regimes[known[k]].rpm or 0.0 for k in matches]
-            if ratio and max(speeds) < (1 + 2 * SAME_SPEED) * min(speeds):
-                regime = structs.replace(regime, rpm=speeds[0] * ratio)
-        completed.append(regime)
-    return completed
 
 
 def _lasting_defects(diagnoses: list[Diagnosis]) -> tuple[str, ...]:
