@@ -10,6 +10,7 @@ from gearwarden.models.measure.speed import SpeedSearch, measure_speed
 _RECHECK_WINDOWS = 256  # between searches while the speed is followed
 _HELD_WINDOWS = 8  # between searches where the usual spectrum is too coarse to follow it
 _LONGEST_PAUSE = 64  # between searches that find nothing
+_MOST_MISSES = 2  # in a row; a faint line is lost in the noise of some windows
 _LEVEL_CHANGE_DB = 2.5
 
 
@@ -23,7 +24,7 @@ class SpeedTracker:
         self._last: float | None = None
         self._held: float | None = None
         self._level_db = math.inf  # at the last search
-        self._age, self._pause = 0, 1
+        self._age, self._misses, self._pause = 0, 0, 1
 
     def rpm(self, samples: Float32s, psd: Floats, power: float, after_gap: bool) -> float | None:
         """None unless the signal confirms it. `power` is that of all channels."""
@@ -35,17 +36,20 @@ class SpeedTracker:
         if rpm:
             patience, self._held = _RECHECK_WINDOWS, None
         elif self._held:
-            patience = 1 if after_gap else _HELD_WINDOWS
+            patience = 1 if after_gap or self._misses else _HELD_WINDOWS
         else:
             patience = self._pause
         # At twice the speed every line that was followed is still there, but not the level.
-        if self._age >= patience or abs(level_db - self._level_db) > _LEVEL_CHANGE_DB:
+        changed = abs(level_db - self._level_db) > _LEVEL_CHANGE_DB
+        if self._age >= patience or changed:
             found = measure_speed(self._machine, samples, self._rate)
             finer = found and self._search.follow(psd, found.rpm)
-            self._held = found.rpm if found and not finer else None
+            self._misses = 0 if found else self._misses + 1
+            if found or after_gap or changed or self._misses > _MOST_MISSES:
+                self._held = found.rpm if found and not finer else None
             rpm = finer if found else rpm
             self._age, self._level_db = 0, level_db
-            self._pause = 1 if rpm or found else min(2 * self._pause, _LONGEST_PAUSE)
+            self._pause = min(1 + self._misses**2 // 8, _LONGEST_PAUSE)
         rpm = rpm or self._held
         self._last = rpm or self._last
         return rpm

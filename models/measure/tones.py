@@ -72,6 +72,9 @@ class KnownTones:
     def share_in_place(self, present: Float32s) -> float:
         return float(self._shares(present, _SAME_SPEED).max())
 
+    def are_in_place(self, present: Float32s) -> bool:
+        return self.share_in_place(present) >= _CLEAR_SHARE
+
     def best_move(self, present: Float32s) -> tuple[float, float]:
         """The ratio of speeds that best explains the present tones, and the share explained."""
         shares = self._shares(present, _WIDEST_RATIO)

@@ -96,6 +96,11 @@ class Matcher:
             impacts=bool(np.any(kurtosis[step.alive] > _IMPACTS)),
         )
 
+    def has_own_tones(self, step: Step, regime: int) -> bool:
+        """Whether the regime's tones are in their places, however faintly."""
+        tones = self._tones[regime]
+        return tones.any and tones.are_in_place(self._scale.profile(step.psd[step.alive]))
+
     def _compare_tones(
         self, step: Step, candidates: list[int], picture: tuple[int, float, float]
     ) -> tuple[list[int], float | None]:

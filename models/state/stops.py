@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,8 @@ from gearwarden.models.vibration.baseline import Baseline
 STOP_DROP_DB = 12.0  # under the quietest running regime: a quarter of its amplitude
 _SURE_DROP_DB = 20.0  # a gap that no change of speed or load between neighbouring regimes explains
 _FALLEN_DB = 6.0
+_NOISE_GONE_DB = 8.0  # more than a lighter load takes
+_FAINT_DB = 12.0
 _LOUDER_DB = 6.0
 _SAME_SHAPE_DB = 4.0
 _LEVEL_SPECTRUM_DB = 6.0
@@ -30,35 +33,38 @@ class TrainedStops:
         self._baseline, self._even = baseline, plan.even
         self._quietest = baseline.typical[baseline.running(), :, 0].min(axis=0)
 
-    def motion(self, step: Step, match: Match, signalled: bool | None) -> Motion:
-        """`signalled` is what the run or speed signal says."""
+    def motion(
+        self, step: Step, match: Match, signalled: bool | None, own_tones: Callable[[], bool]
+    ) -> Motion:
+        """`signalled` is what the run or speed signal says. `own_tones` is costly to ask."""
         if signalled is False:
-            return "running" if self._belies_the_signal(step, match) else "stopped"
+            return "running" if self._belies_the_signal(step, match, own_tones) else "stopped"
         if signalled is None and match.like_a_stop:
             return "stopped"
         if match.fits:
             return "running"
         shifts = (step.levels - self._baseline.typical[match.regime])[step.alive, self._even]
-        fallen_db = -float(np.median(shifts, axis=1).min())
+        ordered = np.sort(shifts, axis=1)
+        # Three quarters of every channel's bands have fallen by this. Damage only adds, and
+        # vibration falls no faster than speed cubed, and rises at least as fast as speed.
+        ratio = match.ratio or 1
+        fallen_db = -float(ordered[:, 3 * shifts.shape[1] // 4].max())
+        fallen_db += (60 if ratio < 1 else 20) * math.log10(ratio)
         over_quietest = (step.levels[:, 0] - self._quietest)[step.alive]
-        # Vibration falls no faster than speed cubed.
-        unexplained_db = fallen_db + 60 * math.log10(min(match.ratio or 1, 1))
+        weak = fallen_db > _FAINT_DB and over_quietest.max() < -_FALLEN_DB
         if signalled:
-            faint = unexplained_db > STOP_DROP_DB + 2 and over_quietest.max() < -_FALLEN_DB
-            return "faint" if faint else "running"
-        if unexplained_db > STOP_DROP_DB + 2 and match.ratio == 1 and _keeps_its_shape(shifts):
+            return "faint" if weak else "running"
+        if weak and (match.impacts or _keeps_its_shape(ordered)) and own_tones():
             return "faint"
-        if match.ratio and unexplained_db < STOP_DROP_DB + _FALLEN_DB:
+        if match.impacts:
             return "running"
         # By the median: one axis of a cheap sensor may be near its own noise even when running.
-        if np.median(over_quietest) < -STOP_DROP_DB and not match.impacts:
-            return "quiet"
-        # Its tones and its noise are gone, so whatever still shakes it is a neighbour.
-        gone = match.tones_gone or match.ratio
-        neighbour = gone and float(np.median(shifts, axis=1).max()) < -STOP_DROP_DB
-        return "quiet" if neighbour and not match.impacts else "running"
+        silent = not match.ratio and np.median(over_quietest) < -STOP_DROP_DB
+        # With its own noise gone, whatever tones still shake it are a neighbour's.
+        foreign = fallen_db > _NOISE_GONE_DB and not (_keeps_its_shape(ordered) and own_tones())
+        return "quiet" if silent or foreign else "running"
 
-    def _belies_the_signal(self, step: Step, match: Match) -> bool:
+    def _belies_the_signal(self, step: Step, match: Match, own_tones: Callable[[], bool]) -> bool:
         """Only the machine's own spectrum at its full level does; a neighbour's hum does not."""
         over_quietest = float((step.levels[:, 0] - self._quietest)[step.alive].max())
         if match.like_a_stop or over_quietest < -_FALLEN_DB / 2:
@@ -68,17 +74,17 @@ class TrainedStops:
             return False
         # A gross fault buries the tones. A pick-up fails easily, and a drive's word does not.
         buried = step.last.run is None and over_quietest > _LOUDER_DB and match.impacts
-        return match.fits or match.ratio == 1 or buried
+        return match.fits or buried or own_tones()
 
 
-def _keeps_its_shape(shifts: Float64s) -> bool:
-    """Whether some channel fell alike in every band, but for what damage may have added.
+def _keeps_its_shape(ordered: Float64s) -> bool:
+    """Whether some channel fell alike in every band, given each one's shifts in rising order.
 
     A stop leaves the sensor's own noise as it was, and the path from a neighbour reshapes what it
     carries. Only a smaller gain takes as much from the quietest bands as from the loudest.
     """
-    low, middle, high = np.percentile(shifts, [10, 50, 75], axis=1)
-    return bool(((middle - low < _SAME_SHAPE_DB) & (high - middle < _SAME_SHAPE_DB)).any())
+    low, middle, highest = ordered[:, [ordered.shape[1] // 10, ordered.shape[1] // 2, -1]].T
+    return bool(((middle - low < _SAME_SHAPE_DB) & (highest - middle < 3 * _SAME_SHAPE_DB)).any())
 
 
 def stopped_regimes(

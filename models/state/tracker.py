@@ -1,5 +1,8 @@
 """The operating state of a waveform machine, step by step, and the levels to expect in it."""
 
+import math
+from functools import partial
+
 import numpy as np
 from msgspec import Struct
 
@@ -9,13 +12,14 @@ from gearwarden.models.measure.steps import Step
 from gearwarden.models.state.matching import Match, Matcher
 from gearwarden.models.state.operation import Operation
 from gearwarden.models.state.signals import Settler, signals_running
-from gearwarden.models.state.stops import STOP_DROP_DB, TrainedStops, UntrainedStops
+from gearwarden.models.state.stops import TrainedStops, UntrainedStops
 from gearwarden.models.vibration.baseline import Baseline
 from gearwarden.models.vibration.references import Reference, References
 
 _QUIETER_DB = 6.0
 _LOUDER_DB = 3.0
 _MOST_LOAD_DB = 8.0
+_STATED_MARGIN = 1.1
 _LOST_DB = 10.0
 _NO_SENSOR = Operation("unknown", reason="No vibration sensor gives a usable signal.")
 _BY_WEAKNESS = "Only the weak signal shows the stop; a sensor that has come off would look alike."
@@ -88,13 +92,16 @@ class _Trained:
         self._matcher = Matcher(baseline, measurer.plan)
         self._stops = TrainedStops(baseline, measurer.plan)
         self._references = References(baseline, measurer.plan)
-        self._never_turned = not any(regime.rpm for regime in baseline.regimes)
+        low, high = measurer.machine.speed_span() or (0.0, 0.0)
+        self._stated = low / _STATED_MARGIN, high * _STATED_MARGIN
+        self._never_ran = not any(self._is_stated(regime.rpm) for regime in baseline.regimes)
 
     def locate(self, step: Step, signalled: bool | None) -> Situation:
         last = step.last
         rpm = None if signalled is False else last.rpm or None
         match = self._matcher.match(step, rpm)
-        motion = self._stops.motion(step, match, signalled)
+        own_tones = partial(self._matcher.has_own_tones, step, match.regime)
+        motion = self._stops.motion(step, match, signalled, own_tones)
         if motion == "faint":
             return Situation(_NO_SENSOR, faint=True)
         if motion != "running":
@@ -118,20 +125,30 @@ class _Trained:
             reason = f"Training never saw it run like this: {because}."
             return Operation("unseen", index, rpm, reason), reference
 
+        shifts = (step.levels - trained.typical)[step.alive]
+        if self._is_first_start(shifts, match, rpm):
+            return unseen("it seems to have stood still in training", None)
         if (ratio and ratio != 1) or not match.covered:
             if between := references.between(rpm, step.last.load):
                 return Operation("running", index, rpm), between
             return unseen(_point(rpm, ratio, step.last.load), references.beyond(index, ratio))
-        shifts = (step.levels - trained.typical)[step.alive]
         if match.tones_gone and self._lost_a_tone(step, trained):
             return unseen("its tones have left their places", references.beyond(index, None))
-        if self._never_turned and rpm and shifts[:, 0].min() > STOP_DROP_DB and not match.impacts:
-            return unseen("it turns, and seems to have stood still in training", None)
         if (quieter := -shifts[:, 0].max()) > _QUIETER_DB:
             return unseen(f"every channel is {quieter:.0f} dB quieter or more", trained)
         if step.last.load is None and not match.impacts and self._only_louder(shifts):
             return unseen("its whole spectrum is louder, as under a higher load", trained)
         return Operation("running", index, rpm), trained
+
+    def _is_stated(self, rpm: float | None) -> bool:
+        return rpm is not None and self._stated[0] <= rpm <= self._stated[1]
+
+    def _is_first_start(self, shifts: Float64s, match: Match, rpm: float | None) -> bool:
+        """Training never saw the stated speed. Now it shows, with a noise to match."""
+        if not (self._never_ran and self._is_stated(rpm)) or match.impacts:
+            return False
+        louder_db = float(np.percentile(shifts[:, self._even], 25, axis=1).min())
+        return louder_db > _MOST_LOAD_DB + 60 * math.log10(max(match.ratio or 1, 1))
 
     def _only_louder(self, shifts: Float64s) -> bool:
         """Every channel has risen a little, and its spectrum has kept its shape."""

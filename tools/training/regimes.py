@@ -21,7 +21,7 @@ LOAD_SPAN = 0.15  # of the highest load
 _APART_DB = 4.0  # on average over all bands; run-in and warm-up move them less
 _HOP_DB = 10.0
 _REACH = 1.25
-_TRACED = 0.9
+_TRACED = 0.75
 
 
 def signalled_stops(steps: list[Observation]) -> NDArray[np.bool_]:
