@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct, field, structs
 
 from gearwarden.models.arrays import Float64s
+from gearwarden.models.current.baseline import CurrentBaseline
 from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.errors import InputError
 from gearwarden.models.lstm.model import Lstm
@@ -27,6 +28,7 @@ class Model(Struct, frozen=True, kw_only=True):
     sample_rate: float | None = None
     features: tuple[str, ...] = ()
     baseline: Baseline | None = None
+    current: CurrentBaseline | None = None  # where a current showed a supply line
     novelty: Novelty | None = None
     lstm: Lstm | None = None
     telemetry: TelemetryModel | None = None

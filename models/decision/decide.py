@@ -24,7 +24,7 @@ from gearwarden.models.state.operation import Operation
 
 Sign = Literal["explained", "reshaped", "impacts", "growing"]
 RiseRule = Literal["overall_level", "lone_band", Sign]
-Rule = Literal[LimitRule, RiseRule, "early_sign", "lasting_defect", "departure", "clear"]
+Rule = Literal[LimitRule, RiseRule, "early_sign", "lasting_defect", "departure", "current", "clear"]
 Place = int | Literal["stopped", "untrained"]  # a number is a regime
 
 SIGNS: tuple[Sign, ...] = get_args(Sign)
@@ -59,6 +59,8 @@ class Decision(Struct, kw_only=True):
 
 def decide(evidence: Evidence, memory: Memory, policy: Policy) -> Decision:
     condition = _condition(evidence, memory, policy)
+    if evidence.symptoms:
+        condition = max(_judge_motor(evidence, policy), condition, key=_gravity)
     protection = _protection(evidence)
     decision = condition
     # A limit that is still waiting out its delay must not hold up a learned alarm.
@@ -130,6 +132,29 @@ def _condition(evidence: Evidence, memory: Memory, policy: Policy) -> Decision:
         channel = evidence.defects[0].finding.channel
         return Decision(severity="info", rule="early_sign", channel=channel)
     return Decision()
+
+
+def _judge_motor(evidence: Evidence, policy: Policy) -> Decision:
+    """On the scale of `rise`, whose warning limit is where the current names a fault."""
+    worst = max(evidence.symptoms, key=lambda symptom: symptom.excess_db)
+    rise_db = max(0.0, policy.warning_db + worst.excess_db)
+    severity: Severity | None = None
+    if worst.finding:
+        severity = "danger" if rise_db > policy.danger_db else "warning"
+    return Decision(
+        severity=severity,
+        rule="current" if severity else "clear",
+        channel=worst.channel,
+        value=rise_db,
+        limit=policy.danger_db if severity == "danger" else policy.warning_db,
+        rise_db=rise_db,
+        health=_health(rise_db, severity, policy) if evidence.compared else None,
+        weight=min(policy.most_weight, 1 + max(0.0, worst.excess_db)) * evidence.steps,
+    )
+
+
+def _gravity(decision: Decision) -> tuple[int, float]:
+    return _level(decision), decision.rise_db or 0.0
 
 
 def _lasts(defect: Defect, policy: Policy) -> bool:

@@ -87,6 +87,14 @@ class Defect(Struct, frozen=True):
         return self.finding.fault in DAMAGE
 
 
+class Symptom(Struct, frozen=True):
+    """One figure of a motor's current, against the level from which it names a fault."""
+
+    channel: str
+    excess_db: float
+    finding: Finding | None = None  # once it is over that level
+
+
 class Evidence(Struct, kw_only=True):
     """All that bears on one alarm at one moment, for waveforms and for slow values."""
 
@@ -97,8 +105,14 @@ class Evidence(Struct, kw_only=True):
     rise: Rise | None = None
     defects: Sequence[Defect] = ()  # strongest first
     diagnosed: bool = False  # a recent diagnosis exists, so no defect means none
+    symptoms: Sequence[Symptom] = ()
     departure: Departure | None = None
     negligible: bool = False  # the departure is under the machine file's least amplitude
     drives: Set[str] = frozenset()
     building_up: Set[str] = frozenset()
     steps: float = 1.0  # how many steps this one is worth, if it is long or follows a start
+
+    def findings(self) -> list[Finding]:
+        symptoms = sorted(self.symptoms, key=lambda symptom: -symptom.excess_db)
+        named = [symptom.finding for symptom in symptoms if symptom.finding]
+        return named + [defect.finding for defect in self.defects]

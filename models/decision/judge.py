@@ -49,7 +49,7 @@ class AlarmJudge:
         """Each fault gets its turn, so that a strong one does not hide a second."""
         if evidence.departure:
             return evidence.departure.fault
-        faults = [defect.finding.fault for defect in evidence.defects]
+        faults = [finding.fault for finding in evidence.findings()]
         named = self._book.faults_named(self._alarm)
         return next((fault for fault in faults if fault not in named), next(iter(faults), None))
 

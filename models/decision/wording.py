@@ -19,7 +19,7 @@ def word_alarm(
     """`rise` is how a rise reads where no part is named, its figures, and its evidence."""
     assert decision.severity
     operation = evidence.operation
-    finding = next((d.finding for d in evidence.defects if d.finding.fault == fault), None)
+    finding = next((one for one in evidence.findings() if one.fault == fault), None)
     details: dict[str, Any] = {"layer": "condition", "channel": decision.channel}
     sentences = []
     if decision.breach:
@@ -41,7 +41,7 @@ def word_alarm(
         sentences += [figures] if finding else [unnamed, figures]
         details |= measured
     elif not (decision.breach or departure):
-        details["learned"] = False
+        details["learned"] = decision.rule == "current" and evidence.compared
     if finding:
         sentences.append(finding.evidence)
     details |= _context(decision, operation, fault, finding)

@@ -112,7 +112,9 @@ class Investigator:
         self._stretches.clear()
         self._due = False
         metrics = baseline.regimes[regime].metrics if baseline and regime is not None else None
-        self.latest = diagnose(measurer.machine, stretches, measurer.plan.rate, metrics)
+        self.latest = diagnose(
+            measurer.machine, stretches, measurer.plan.rate, metrics, motor=False
+        )
         news = {found.key: found for found in self.latest.findings if self._is_news(found)}
         self._plan_next(news)
         self._recent.append(news)

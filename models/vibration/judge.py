@@ -9,6 +9,7 @@ from msgspec import structs
 
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle.model import Model
+from gearwarden.models.current.judge import MotorEvidence, MotorJudge
 from gearwarden.models.decision.alarms import AlarmBook
 from gearwarden.models.decision.decide import Decision
 from gearwarden.models.decision.evidence import Evidence, Rise
@@ -53,6 +54,8 @@ class WaveformJudge:
         self._stepper = Stepper(measurer.plan)
         self._sensors = SensorWatch(measurer, baseline, relearning)
         self._tracker = StateTracker(measurer, baseline)
+        self._motor = MotorJudge.of(measurer, model.current if model else None, baseline)
+        self._currents = MotorEvidence()
         self._protection = WaveformLimits(measurer)
         self._rise = RiseMeter(measurer)
         self._investigator = Investigator(measurer, baseline)
@@ -89,11 +92,15 @@ class WaveformJudge:
         self._seconds += seconds
         self.catch_up()
         self.last = measurement = self.measurer.measure(window)
+        if self._motor:
+            self._motor.add(window, measurement)
         if step := self._stepper.add(measurement):
             self._step = step
             clipped = self._sensors.screen(step)
-            self._situation = self._tracker.update(step)
+            self._situation = self._locate(step)
             unsound = self._check_sensors(step, clipped)
+            if self._motor:
+                step.alive[self._motor.rows] = False  # their bands follow the load, not damage
         self._scores = self._score(measurement)
         if step:
             self._decide(step, clipped, unsound)
@@ -101,13 +108,22 @@ class WaveformJudge:
         self._fill(reading, measurement)
         return step is not None
 
+    def _locate(self, step: Step) -> Situation:
+        if (motor := self._motor) is None:
+            return self._tracker.update(step)
+        situation = motor.update(step, None if motor.alone else self._tracker.update(step))
+        self._currents = motor.evidence
+        return situation
+
     def _check_sensors(self, step: Step, clipped: Float64s) -> set[str]:
         checks = self._sensors.check(step, clipped, self._situation)
+        if self._motor:
+            checks = self._motor.amend(checks)
         observe_sensors(checks, self._book, self._policy)
         faults = {name: fault for name, fault in checks.items() if fault}
         serious = (fault.message for fault in faults.values() if fault.severity != "info")
         self._sensor_trouble = next(serious, "")
-        return {*faults, *self._relearning}
+        return {*faults, *self._relearning, *self._currents.unsound}
 
     def _score(self, measurement: Measurement) -> dict[str, float]:
         novelty, operation = self._novelty, self.operation
@@ -136,10 +152,11 @@ class WaveformJudge:
             operation=operation,
             breaches=breaches,
             unsound=unsound.union(bound.channel for bound in self._protection.unmeasured),
-            compared=bool(rise and rise.channels),
+            compared=bool(rise and rise.channels) or self._currents.compared,
             rise=rise,
             defects=investigator.defects if operation.judged else (),
             diagnosed=investigator.is_current,
+            symptoms=self._currents.symptoms,
             steps=max(self._step_weight, min(self._settled_for - 1, self._policy.least_steps)),
         )
         self._decision = decision = self._alarm.judge(evidence)
@@ -167,7 +184,7 @@ class WaveformJudge:
 
     def _investigate(self, window: Window, measurement: Measurement, seconds: float) -> None:
         operation, baseline = self.operation, self._baseline
-        if not operation.judged or self._sensor_trouble:
+        if not operation.judged or self._sensor_trouble or (self._motor and self._motor.alone):
             self._investigator.interrupt()
             return
         regime, rpm = operation.regime, operation.rpm
@@ -194,7 +211,7 @@ class WaveformJudge:
             return None
         even = self.measurer.plan.even
         outside = np.maximum(step.levels - reference.ceiling, reference.floor - step.levels)
-        if outside[:, even].max() < self._policy.change_db:
+        if outside[step.alive, even].max(initial=0) < self._policy.change_db:
             return None
         if self._book.active_event("change"):
             return Condition("info", "")
@@ -225,7 +242,7 @@ class WaveformJudge:
         if not self._baseline and self._investigator.defects:
             reading.anomalous = any(defect.is_damage for defect in self._investigator.defects)
         if operation.judged:
-            reading.values |= self._diagnosed_values
+            reading.values |= self._diagnosed_values | self._currents.values
         if decision.rise_db is not None:
             reading.scores["rise"], reading.prognosis = decision.rise_db, self._prognosis
         reading.doubt = self._doubt()
@@ -238,4 +255,4 @@ class WaveformJudge:
         if self._protection.unmeasured:
             bound = self._protection.unmeasured[0]
             return f"The limit on {bound.channel}'s {bound.subject} cannot be measured now."
-        return ""
+        return self._currents.doubt

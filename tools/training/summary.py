@@ -6,6 +6,7 @@ from gearwarden.models.machine.description import Machine
 from gearwarden.models.scorers.dpca import Dpca
 from gearwarden.models.scorers.novelty import BLOCKS, LIMIT_PERCENTILE, Novelty
 from gearwarden.models.vibration.baseline import Baseline
+from gearwarden.tools.training.current import describe_current
 from gearwarden.tools.training.lstm.fit import describe_lstm
 from gearwarden.tools.training.telemetry.summary import describe_telemetry
 
@@ -24,6 +25,7 @@ def describe(model: Model, verbose: bool = False) -> list[str]:
             f"{machine.name}: learned from {summary['seconds']:,.1f} s of signal in {files}, at "
             f"{model.sample_rate:g} Hz.",
             *_regimes(model, model.baseline, verbose),
+            *describe_current(model),
             _covered(machine, model.baseline),
             f"Record next: {_to_record(machine, model.baseline)}",
             *(_scorers(model, model.novelty) if verbose else ()),

@@ -21,6 +21,7 @@ from gearwarden.models.vibration.baseline import Baseline
 from gearwarden.tools.recordings.history import read_history
 from gearwarden.tools.recordings.stream import SAME_RATE, list_recordings, open_recording
 from gearwarden.tools.training.baseline import fit_baseline
+from gearwarden.tools.training.current import with_current
 from gearwarden.tools.training.extension import with_regimes, with_sensors
 from gearwarden.tools.training.lstm.fit import fit_lstm
 from gearwarden.tools.training.notes import summarise
@@ -68,6 +69,7 @@ def train(
         model = _extend_waveforms(machine, files, extend, [waveforms.index(n) for n in relearn])
     else:
         model = _train_waveforms(machine, files)
+    model = with_current(model, files, relearn)
     if model.sample_rate and (faulty or lstm_source):
         lstm = fit_lstm(machine, model.sample_rate, files, list(faulty), lstm_source)
         model = structs.replace(model, lstm=lstm)
