@@ -237,7 +237,9 @@ def _causes(evidence: Evidence, rise: Rise, policy: Policy) -> set[str]:
 
 def _is_risk(evidence: Evidence, rise: ChannelRise, causes: set[str], policy: Policy) -> bool:
     """Decibels alone are no danger: a line can grow a hundredfold and still be tiny."""
-    unnamed_impacts = rise.impacts > policy.impacts and evidence.diagnosed and not evidence.defects
+    unnamed_impacts = (
+        rise.impacts > policy.risky_impacts and evidence.diagnosed and not evidence.defects
+    )
     return bool(causes & DAMAGE) or unnamed_impacts or rise.mm_s > policy.risky_mm_s
 
 

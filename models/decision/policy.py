@@ -24,12 +24,13 @@ class Policy(Struct, frozen=True, kw_only=True):
     reshaped_db: float = 2.0
     impacts_db: float = 0.0
     growing_db: float = -1.0
-    impacts: float = 1.05  # times the healthy kurtosis
+    impacts: float = 1.03  # times the healthy kurtosis
     running_in_db: float = 1.0  # so much quieter overall, impacts and a bearing's lines are run-in
 
     # Past `danger_db` without damage that spreads, only this much vibration is a risk: zone D of
     # most machines in ISO 20816-3.
     risky_mm_s: float = 7.1
+    risky_impacts: float = 1.5  # times the healthy kurtosis, where no part can be named
 
     # How soon a rise is believed.
     least_steps: int = 3  # behind the median, so that a first knock is not believed

@@ -14,7 +14,7 @@ _EXCESS_WEIGHT = 0.1
 _FIT_DB = 2.0  # over a ceiling
 _FIT_MISFIT_DB = 3.0
 _STOP_DB = 6.0  # over a trained stop's ceiling
-_IMPACTS = 1.5  # times the healthy kurtosis
+_IMPACTS = 1.2  # times the healthy kurtosis
 _TONE_CHECK_STEPS = 48
 
 
@@ -27,6 +27,7 @@ class Match(Struct, frozen=True):
     like_a_stop: bool = False
     tones_gone: bool = False  # the regime has tones, and they are not there at any speed
     impacts: bool = False
+    excess_db: float = 0.0  # of the band that stands highest over that regime's ceiling
 
 
 class Matcher:
@@ -94,6 +95,7 @@ class Matcher:
             like_a_stop=like_a_stop,
             tones_gone=not ratio and self._tones[index].any,
             impacts=bool(np.any(kurtosis[step.alive] > _IMPACTS)),
+            excess_db=excess[index],
         )
 
     def has_own_tones(self, step: Step, regime: int) -> bool:

@@ -56,7 +56,7 @@ class TrainedStops:
             return "faint" if weak else "running"
         if weak and (match.impacts or _keeps_its_shape(ordered)) and own_tones():
             return "faint"
-        if match.impacts:
+        if match.impacts and match.excess_db > 0:  # no stop adds impacts above the running level
             return "running"
         # By the median: one axis of a cheap sensor may be near its own noise even when running.
         silent = not match.ratio and np.median(over_quietest) < -STOP_DROP_DB

@@ -148,7 +148,7 @@ class _Trained:
         if not (self._never_ran and self._is_stated(rpm)) or match.impacts:
             return False
         louder_db = float(np.percentile(shifts[:, self._even], 25, axis=1).min())
-        return louder_db > _MOST_LOAD_DB + 60 * math.log10(max(match.ratio or 1, 1))
+        return louder_db > _MOST_LOAD_DB + 40 * math.log10(max(match.ratio or 1, 1))
 
     def _only_louder(self, shifts: Float64s) -> bool:
         """Every channel has risen a little, and its spectrum has kept its shape."""

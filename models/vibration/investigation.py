@@ -46,12 +46,14 @@ class Investigator:
         self._stretches: list[list[_Gathered]] = []
         self._origin = np.zeros(0)
         self._regime: int | None = None
+        self._spoiled = np.zeros(len(self._waveforms), bool)  # in any window gathered
         self._due = False
         self._seconds = self._wait = 0.0
         self._pause = ROUTINE_SECONDS
         self._evidence_db = 0.0
         self._recent: deque[dict[str, Finding]] = deque(maxlen=3)  # each diagnosis's news, by key
         self._first_seen: dict[str, _FirstSeen] = {}
+        self.ignored = [False] * len(self._waveforms)  # channels that are not to be believed
         self.latest = Diagnosis()
         self.defects: list[Defect] = []  # the latest news that another recent diagnosis also had
         self.is_current = False  # whether `latest` dates from after the evidence last moved
@@ -97,6 +99,7 @@ class Investigator:
         self._stretches[-1].append(_Gathered(samples, self._measurer.shaft.signal(window), rpm))
         windows = sum(map(len, self._stretches))
         self._regime = regime
+        self._spoiled = self._spoiled * (windows > 1) | self.ignored
         self._due = (
             windows * self._window_seconds >= wanted_seconds(self._measurer.machine, rpm)
             or len(self._stretches) >= _MOST_SNAPSHOTS
@@ -148,7 +151,9 @@ class Investigator:
         shaft, known = self._measurer.shaft, [rpm for rpm in speeds if rpm]
         turns = shaft.turns(np.concatenate(signals)) if shaft.channel else None
         rpm = float(np.median(known)) if known else None
-        return Stretch(np.concatenate(samples, axis=1), rpm, turns)
+        joined = np.concatenate(samples, axis=1)
+        joined[self._spoiled] = 0
+        return Stretch(joined, rpm, turns)
 
     def _is_news(self, finding: Finding) -> bool:
         baseline = self._baseline

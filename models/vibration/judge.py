@@ -99,6 +99,7 @@ class WaveformJudge:
             clipped = self._sensors.screen(step)
             self._situation = self._locate(step)
             unsound = self._check_sensors(step, clipped)
+            self._investigator.ignored = [c.name in unsound for c in self.measurer.channels]
             if self._motor:
                 step.alive[self._motor.rows] = False  # their bands follow the load, not damage
         self._scores = self._score(measurement)
@@ -178,13 +179,18 @@ class WaveformJudge:
         band_db = max((channel.band_db for channel in channels), default=0.0)
         # A step that leaps ahead of the median starts the diagnosis in time for the alarm.
         leaps = meter.leap_db > band_db + policy.warning_db
-        self._investigator.notice(max(0.0, meter.leap_db if leaps else band_db))
+        # With the overall level, since a second fault may grow behind the first one's band.
+        overall_db = max((channel.overall_db for channel in channels), default=0.0)
+        self._investigator.notice(
+            max(0.0, meter.leap_db if leaps else band_db) + max(0.0, overall_db)
+        )
         resembles = self._scores.get("lstm", -math.inf) > self._limits.get("lstm", math.inf)
         return Rise(channels, meter.steps, resembles and not self._sensor_trouble)
 
     def _investigate(self, window: Window, measurement: Measurement, seconds: float) -> None:
         operation, baseline = self.operation, self._baseline
-        if not operation.judged or self._sensor_trouble or (self._motor and self._motor.alone):
+        blind = all(self._investigator.ignored) or (self._motor and self._motor.alone)
+        if blind or not operation.judged:
             self._investigator.interrupt()
             return
         regime, rpm = operation.regime, operation.rpm

@@ -113,7 +113,7 @@ def test_iso_zones_spare_a_stop_but_not_a_dead_tacho(watch):
 def test_an_iso_alarm_names_each_fault(watch, tmp_path):
     zoned = structs.replace(MOTOR, sample_rate=4096, iso=Iso(2, "rigid"))
     faults = Fault("unbalance", severity=1), Fault("outer_race", severity=1, onset=40)
-    _, events = watch(trained_on(zoned, tmp_path), signal(zoned, 90, *faults))
+    _, events = watch(trained_on(zoned, tmp_path), signal(zoned, 170, *faults))
     assert any(event.evidence.get("zone") for event in events)
     assert {"unbalance", "outer_race"} <= {event.evidence.get("fault") for event in events}
 

@@ -96,7 +96,8 @@ def _speed_allowance(psd: Float32s, plan: BandPlan) -> Float64s:
 def _kurtosis_ceiling(steps: list[Observation]) -> Float64s:
     """Of the steps without knocks, however many have them."""
     usual, high = np.percentile([step.kurtosis for step in steps], [50, 90], axis=0)
-    return np.asarray(np.minimum(high, _KURTOSIS_SPREAD * usual))
+    # A few steps show little of how it wanders.
+    return np.asarray(np.minimum(high, _KURTOSIS_SPREAD * usual) * (1 + 2 / len(steps)))
 
 
 def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Regime:
