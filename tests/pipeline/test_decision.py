@@ -124,8 +124,8 @@ def test_a_quieter_machine_is_only_information(model, watch):
 
 
 def test_a_change_that_only_the_scorers_can_see_is_no_event(model, watch):
-    readings, events = watch(model, 0.9 * signal(GEARBOX, 150))
-    assert np.median([reading.scores["osvm"] for reading in readings]) > model.limits()["osvm"]
+    readings, events = watch(model, 0.85 * signal(GEARBOX, 150))
+    assert np.median([reading.scores["spe"] for reading in readings]) > model.limits()["spe"]
     assert not events
 
 
