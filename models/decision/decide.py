@@ -276,8 +276,10 @@ def _remember(
     shown = [one for one in (protection, condition if counts else None) if one]
     if not shown:
         return memory
+    # Heat outlasts the duty that made it, so only the duty that raised the alarm can clear it.
+    settled = memory.called_out and memory.places - {"stopped"}
     return Memory(
-        memory.places | _places(operation),
+        memory.places if settled else memory.places | _places(operation),
         memory.channels | {one.channel for one in shown if one.channel},
         memory.learned or (counts and condition.health is not None),
         memory.called_out,

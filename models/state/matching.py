@@ -35,6 +35,7 @@ class Matcher:
         self._baseline, self._bands = baseline, plan.even.stop
         self._scale = ToneScale(plan.bins)
         self._tones = [KnownTones(profile) for profile in baseline.tones]
+        self._kurtosis = baseline.impacts_from()
         self._running = baseline.running()
         self._standing = [i for i, regime in enumerate(baseline.regimes) if regime.stopped]
         self._tone_picture: tuple[int, float, float] = (-1, 0.0, 0.0)
@@ -86,7 +87,7 @@ class Matcher:
             picture = index, excess[index], misfit[index]
             matches, ratio = self._compare_tones(step, candidates, picture)
             index, covered = best(matches), not nearest[1]
-        kurtosis = step.last.indicators[:, KURTOSIS] / baseline.kurtosis[index]
+        kurtosis = step.last.indicators[:, KURTOSIS] / self._kurtosis[index]
         return Match(
             index,
             False,

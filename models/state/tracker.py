@@ -131,6 +131,10 @@ class _Trained:
         if (ratio and ratio != 1) or not match.covered:
             if between := references.between(rpm, step.last.load):
                 return Operation("running", index, rpm), between
+            if match.impacts and not (step.last.rpm_is_sensed or self._is_stated(rpm)):
+                # A damaged bearing's lines can pass for the harmonics of another speed.
+                rpm = ratio = None
+                return unseen("its speed cannot be told", references.beyond(index, None))
             return unseen(_point(rpm, ratio, step.last.load), references.beyond(index, ratio))
         if match.tones_gone and self._lost_a_tone(step, trained):
             return unseen("its tones have left their places", references.beyond(index, None))

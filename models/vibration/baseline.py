@@ -9,6 +9,7 @@ MAX_REGIMES = 64
 SAME_SPEED = 0.02  # the share by which a regime's speed may be off, as its ceilings allow
 _SLIP = 0.045  # the same, where the speed is only read from the signal and load moves it
 _MOST_HEADROOM_DB = 40.0
+_NOISE_KURTOSIS = 3.2
 _DECIBELS = (-1000.0, 1000.0)
 
 
@@ -63,6 +64,13 @@ class Baseline(Struct, frozen=True):
             np.median(headroom, axis=2).max() > _MOST_HEADROOM_DB
         ):
             raise ValueError("the baseline's ceilings and floors do not enclose its levels closely")
+
+    def impacts_from(self) -> Float64s:
+        """By regime and channel, the kurtosis above which there are impacts.
+
+        Tones lie under noise's 3, and a new mix of them moves the figure without any impact.
+        """
+        return np.maximum(self.kurtosis, _NOISE_KURTOSIS)
 
     def running(self) -> list[int]:
         return [i for i, regime in enumerate(self.regimes) if not regime.stopped]

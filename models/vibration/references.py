@@ -40,6 +40,7 @@ class References:
         for ceiling, regime in zip(self._ceilings, baseline.regimes, strict=True):
             if not regime.lines_tracked:
                 ceiling[:, plan.first_line :] = np.inf
+        self._kurtosis = baseline.impacts_from()
         self._speeds = {i: rpm for i in baseline.running() if (rpm := baseline.regimes[i].rpm)}
         self._limits_hz = plan.band_limits_hz()[1:]
         self._tone_hz = ToneScale(plan.bins).bins() * plan.bin_hz
@@ -52,7 +53,7 @@ class References:
             if not with_lines:
                 ceiling[:, self._plan.first_line :] = np.inf
             self._made[key] = Reference(
-                baseline.typical[index], ceiling, baseline.floor[index], baseline.kurtosis[index]
+                baseline.typical[index], ceiling, baseline.floor[index], self._kurtosis[index]
             )
         return self._made[key]
 
@@ -64,7 +65,7 @@ class References:
             ceiling += UNSEEN_ALLOWANCE_DB + 40 * math.log10(max(ratio or 1, 1))
             ceiling[:, self._plan.first_line :] = np.inf
             typical += 40 * math.log10(ratio or 1)
-            kurtosis = self._baseline.kurtosis[index]
+            kurtosis = self._kurtosis[index]
             self._keep(key, Reference(typical, ceiling, None, kurtosis, known=False))
         return self._made[key]
 
@@ -124,7 +125,7 @@ class References:
         ceiling += min(UNSEEN_ALLOWANCE_DB, _ALLOWANCE_DB_PER_SHARE * nearest)
         # A resonance between the two speeds lifts whichever line meets it.
         ceiling[:, self._plan.even.stop :] += min(UNSEEN_ALLOWANCE_DB, 100 * nearest)
-        kurtosis = self._baseline.kurtosis[[i for _, group in sides for i in group]].max(axis=0)
+        kurtosis = self._kurtosis[[i for _, group in sides for i in group]].max(axis=0)
         return Reference(typical, ceiling, None, kurtosis)
 
     def _load_shares(self, group: list[int], load: float | None) -> tuple[Float64s | None, float]:

@@ -7,7 +7,6 @@ import numpy as np
 from gearwarden.kernels.levels import recent_median
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.decision.evidence import ChannelRise
-from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.measure.features import KURTOSIS, MEAN, Measurer
 from gearwarden.models.measure.steps import Step
 from gearwarden.models.vibration.growth import Growth
@@ -15,7 +14,6 @@ from gearwarden.models.vibration.references import Reference
 
 SMOOTHING_STEPS = 5
 UNJUDGED_DB = -100.0
-DANGER_DB = POLICY.danger_db
 
 _FALLEN_DB = 6.0
 _HEAVY_CLIPPING = 0.1

@@ -76,8 +76,8 @@ def main():
                         call_outs += 1
                         print(f"  {event.seconds:.0f} s: {event.message}")
         print(
-            f"{machine.name} {build}, {setting}: {len(model.baseline.regimes)} regimes, {dict(states)}, "
-            f"highest rise {highest:.1f} dB, raised {dict(raised)}",
+            f"{machine.name} {build}, {setting}: {len(model.baseline.regimes)} regimes, "
+            f"{dict(states)}, highest rise {highest:.1f} dB, raised {dict(raised)}",
             flush=True,
         )
     print(f"{args.days:g} simulated machine-days: {call_outs} call-outs")

@@ -125,7 +125,7 @@ def test_a_quieter_machine_is_only_information(model, watch):
 
 def test_a_change_that_only_the_scorers_can_see_is_no_event(model, watch):
     readings, events = watch(model, 0.85 * signal(GEARBOX, 150))
-    assert np.median([reading.scores["spe"] for reading in readings]) > model.limits()["spe"]
+    assert np.median([reading.scores["cusum"] for reading in readings]) > model.limits()["cusum"]
     assert not events
 
 

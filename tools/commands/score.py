@@ -122,7 +122,8 @@ class _Tally:
             f"{self.states.total():,} {noun} in {files}: {states}; {self._anomalous:,} anomalous."
         ]
         if last := self._last_judged:
-            lines.append(f"Health at the end: {last.health:.0f} of 100.")
+            when = "at the end" if last is self._last and not last.doubt else "when last judged"
+            lines.append(f"Health {when}: {last.health:.0f} of 100.")
             if ahead := last.prognosis:
                 lines.append(
                     f"If the trend holds, danger is {ahead.expected / 3600:.3g} h away "

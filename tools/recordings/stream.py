@@ -78,8 +78,6 @@ class Recording:
         yield first
         yield from blocks
 
-    chunks = blocks
-
     @property
     def start_time(self) -> float | None:
         """Unix seconds; of the last row, in a table that runs newest first."""

@@ -30,6 +30,7 @@ from gearwarden.tools.training.regimes import LEAST_STEPS, LEFT_OUT
 from gearwarden.tools.training.scorers.novelty import extend_novelty, fit_novelty
 from gearwarden.tools.training.telemetry.extend import extend_telemetry
 from gearwarden.tools.training.telemetry.fit import fit_telemetry
+from gearwarden.tools.training.telemetry.tables import MIN_ROWS
 
 _CLOCK_ERROR = 0.15
 
@@ -117,6 +118,9 @@ class _Running(NamedTuple):
     regimes: Int64s
     runs: Int64s  # changes where a row does not follow from the last
 
+    def enough_slow_values(self) -> bool:
+        return bool(self.slow.size and np.isfinite(self.slow).sum(axis=0).min() >= MIN_ROWS)
+
 
 def _running_rows(found: Observations, baseline: Baseline, labels: Int64s) -> _Running:
     running = [
@@ -140,6 +144,12 @@ def _train_waveforms(machine: Machine, files: list[Path]) -> Model:
     _require_enough(found, files)
     baseline, labels = fit_baseline(found)
     rows = _running_rows(found, baseline, labels)
+    summary = summarise(found, baseline, labels, len(files), len(rows.features))
+    telemetry = None
+    if rows.enough_slow_values():
+        telemetry = _slow_model(machine, rows.slow, rows.runs, None, None)
+    elif rows.slow.size:
+        summary["notes"].append("Too few values to learn the slow channels; only limits apply.")
     return Model(
         machine=machine,
         sample_rate=measurer.plan.rate,
@@ -148,12 +158,10 @@ def _train_waveforms(machine: Machine, files: list[Path]) -> Model:
         novelty=fit_novelty(
             measurer, rows.features, rows.regimes, rows.runs, len(baseline.regimes)
         ),
-        telemetry=_slow_model(machine, rows.slow, rows.runs, None, None)
-        if rows.slow.size
-        else None,
-        slow_examples=_examples(rows.slow),
+        telemetry=telemetry,
+        slow_examples=_examples(rows.slow if telemetry else rows.slow[:, :0]),
         regime_spectra=_usual_spectra(found, baseline, labels),
-        summary=summarise(found, baseline, labels, len(files), len(rows.features)),
+        summary=summary,
     )
 
 
@@ -184,7 +192,7 @@ def _extend_waveforms(machine: Machine, files: list[Path], old: Model, relearn: 
         numbers = len(old.baseline.regimes) + np.arange(len(new.regimes))
         count = len(baseline.regimes)
         novelty = extend_novelty(old.novelty, rows.features, numbers[rows.regimes], count)
-        if rows.slow.size:
+        if old.telemetry and rows.enough_slow_values():
             telemetry = _slow_model(machine, rows.slow, rows.runs, None, old)
     added = [structs.replace(one, regime=int(numbers[one.regime or 0])) for one in spectra]
     kept = [one for one in old.healthy_spectra() if one.regime not in [a.regime for a in added]]
