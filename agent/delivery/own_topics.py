@@ -72,8 +72,10 @@ class OwnTopics:
     def _heard_status(self, status: Status) -> None:
         if status.boot == self._dispatcher.boot:
             self._heard_itself = True
-            if status.online and self._dispatcher.publisher:
+            if status.online and self._dispatcher.publisher and self._client:
                 self._dispatcher.publisher.heard_status()
+                # A namesake has our client id, so it can only show by ending this connection.
+                self._client.unsubscribe(status_topic(self._dispatcher.device))
         elif self._heard_itself and status.boot not in self._boots:
             # Before ours, it could be the last word of a gateway that this one replaces.
             words = (

@@ -26,7 +26,18 @@ def fitted(message: R) -> R:
 
 
 def encode_retained(message: Retained) -> bytes:
+    if isinstance(message, State):
+        message = _without_repetition(message)
     return msgspec.json.encode(fitted(message))
+
+
+def _without_repetition(state: State) -> State:
+    """On a metered link, an alarm's words are not worth sending twice in every state."""
+    verdict = state.verdict
+    if not verdict or all(alarm.event.message != verdict.reason for alarm in state.alarms):
+        return state
+    first, stop, _ = verdict.reason.partition(". ")
+    return replace(state, verdict=replace(verdict, reason=first + stop.strip()))
 
 
 def _shortenings(message: Retained) -> Iterator[Retained]:

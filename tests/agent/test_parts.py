@@ -1,6 +1,8 @@
 """The agent file, topics, trends and archives."""
 
 import gzip
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
@@ -117,3 +119,8 @@ def test_an_archive_drops_its_oldest_files_to_keep_its_budget(tmp_path):
         archive.prune()
     assert archive.files() == paths[-2:]
     assert Archive(tmp_path, 250, 100).next_path("").name.startswith("000006-")
+
+
+def test_giving_an_order_loads_no_kernels():
+    code = "import sys, gearwarden.tools.remote.rollout; sys.exit('numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
