@@ -1,5 +1,6 @@
 """A person teaches a gateway what is normal, and no fault is learned without their word."""
 
+import numpy as np
 import pytest
 
 from gearwarden.agent.lifecycle.trainer import Trained, Trainer, TrainingJob
@@ -9,11 +10,12 @@ from gearwarden.agent.protocol.alarm_state import Seen
 from gearwarden.agent.protocol.commands import Accept
 from gearwarden.models.bundle.file import bundle_version
 from gearwarden.models.machine.description import parse_machine
+from gearwarden.tools.simulator.player import PtyPlayer
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from gearwarden.tools.training.gateway import run_job
 from support.broker import wait_for
-from support.gateway import MACHINE, Gateway, bundle, machine_text
+from support.gateway import MACHINE, TELEMETRY, Gateway, bundle, machine_text
 
 EVENTS, STATE = "gearwarden/gw/box/event", "gearwarden/gw/box/state"
 PUMP = """name = "box"
@@ -73,6 +75,30 @@ def test_a_new_duty_is_accepted_forgets_nothing_and_is_undone(gateway, broker, h
         run(new=True)
         assert bundle_version(bundle()) in cli("rollback", "gw")
         wait_for(lambda: alarm in alarms(remote.state("gw", "box")))
+
+
+@pytest.mark.slow
+def test_telemetry_is_accepted_too_and_its_safety_limit_stays(gateway, broker, heard, cli):
+    noise, level = np.random.default_rng(0), [60]
+    machine, healthy = parse_machine(TELEMETRY, "box"), gateway.folder / "healthy.csv"
+    blocks = [TimedBlock(noise.normal(60, 0.5, (1, 1)), 1.8e9 + n, False) for n in range(1000)]
+    save_blocks(healthy, machine, None, blocks)
+    gateway.machine_file.write_text(TELEMETRY)
+    (gateway.folder / "box.gwm").write_bytes(run_job(TrainingJob(machine, [str(healthy)])).bundle)
+    gateway.configure(source='type = "serial-text"')
+    rows = (noise.normal(level[0], 0.5, (10, 1)) for _ in iter(int, 1))
+    with (
+        PtyPlayer(rows, ["t"], [""], 200, link=gateway.port),
+        gateway.online(heard),
+        gateway.remote(broker) as remote,
+    ):
+        heard.wait(STATE, state="running")
+        level[0] = 80
+        heard.wait(EVENTS, alarm="telemetry", severity="warning")
+        assert "Accepted as normal" in cli("accept", "gw", "box")
+        assert not calling(after_windows(remote, 400))
+        level[0] = 95
+        assert "safety limit" in heard.wait(EVENTS, severity="danger")["message"]
 
 
 def test_a_named_defect_needs_a_second_word(gateway, broker, heard, cli):
