@@ -7,7 +7,7 @@ import numpy as np
 from gearwarden.kernels.envelope import fast_length, fast_length_within, low_passed
 from gearwarden.kernels.orders import resample_by_angle
 from gearwarden.models.arrays import Float32s, Float64s
-from gearwarden.models.diagnosis.belt_speed import belt_drive_rpm
+from gearwarden.models.diagnosis.drive_speed import fitted_rpm
 from gearwarden.models.diagnosis.examination import vibration_rows
 from gearwarden.models.diagnosis.following import (
     GEARED_RANGE,
@@ -91,7 +91,7 @@ def _from_spectrum(
     low, low_rate = low_passed(steady.spectrum, low_count), rate * low_count / count
     low[[row not in vibration_rows(machine) for row in range(len(low))]] = 0
 
-    rpm = belt_drive_rpm(machine, Tracked(low, 60 * low_rate / nominal, nominal, "nominal"))
+    rpm = fitted_rpm(machine, steady)
     if not rpm and (speed := measure_speed(machine, low, low_rate, stated)):
         rpm = speed.rpm
     turns, locked = _read_angles(machine, low, low_rate, nominal, rpm)
