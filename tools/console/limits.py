@@ -105,7 +105,7 @@ def _describe_change(console: Console, actions: Actions, machine: Watched, form:
         if (last := _last_push(db, machine)) and not last.record.settled:
             raise InputError("an earlier push is still waiting; withdraw it on the machine's page")
     old = machine.description.definition
-    new = _changed(old, form)
+    new = changed_by(old, form)
     check_machine(new, "it would not act", machine.description.sample_rate)
     before, after = limits_in_words(old), limits_in_words(new)
     changes = [
@@ -116,7 +116,7 @@ def _describe_change(console: Console, actions: Actions, machine: Watched, form:
     return " ".join([*changes, form.note]).strip()[:2000] if changes else ""
 
 
-def _changed(machine: Machine, form: LimitForm) -> Machine:
+def changed_by(machine: Machine, form: LimitForm) -> Machine:
     if form.what == "least":
         table: dict[str, object] = {"least_amplitude": form.least or 0, "unit": form.unit}
         alarm = convert_table({} if form.remove else table, AlarmSettings, "the form")
@@ -153,7 +153,7 @@ def _pack(machine: Watched, form: LimitForm, remote: Remote) -> Parcel:
     topic = machine_topic(machine.device, machine.name, "description")
     if (report := remote.latest(topic, MachineReport)) is None:
         raise InputError("the broker holds no description of the machine")
-    new = _changed(report.definition, form)
+    new = changed_by(report.definition, form)
     return Parcel(machine=new) if form.what == "least" else Parcel(limits=new.limits)
 
 
