@@ -27,8 +27,8 @@ class Route(Settings, frozen=True):
     def __post_init__(self) -> None:
         if "://" in self.url_file:
             raise ValueError("url_file names a file that holds the URL; keep the URL itself out")
-        if self.name == WEBHOOK or not self.name.isprintable():
-            raise ValueError(f"name must be printable, and not {WEBHOOK!r}")
+        if self.name == WEBHOOK:
+            raise ValueError(f"the name {WEBHOOK!r} is kept for the console's --webhook")
 
     def covers(self, device: str, machines: Iterable[str]) -> bool:
         """A pattern names a machine, or a gateway and a machine as "gateway/machine"."""
