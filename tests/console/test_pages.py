@@ -163,7 +163,8 @@ def test_an_ended_alarm_asks_what_was_found_and_that_never_touches_an_active_one
     ]
 
 
-def test_the_morning_round_adds_up(site, deliver, page):
+def test_the_morning_round_adds_up(site, deliver, page, monkeypatch):
+    monkeypatch.setattr("gearwarden.tools.console.presence.SILENCE_DELAY_SECONDS", 0)
     names = {"gw-1": "Ölpumpe", "gw-10": "fan", "gw-2": "mill", "gw-3": "press"}
     pump, fan, mill, press_ = fleet = [Reporter(*pair) for pair in names.items()]
     advice = "Worn. " + "It goes on. " * 40 + "Change the bearing."
@@ -171,7 +172,8 @@ def test_the_morning_round_adds_up(site, deliver, page):
     deliver(pump.event(severity="danger", message=advice), fan.event(), pump.status("lost"))
     deliver(mill.event(severity="info"), press_.event(at=1.75e9), press_.event("clear", at=1.76e9))
     site.wait_text("/alarms", "lost its connection")
-    site.text("/alarms/2/shelve", b'{"note": "Ersatzteil bestellt"}')
+    ((fans,),) = site.query("SELECT id FROM episodes WHERE machine = 'fan'")
+    site.text(f"/alarms/{fans}/shelve", b'{"note": "Ersatzteil bestellt"}')
 
     def shown(path):
         page.goto(site.address + path)
