@@ -190,4 +190,6 @@ def _is_unusual(reading: Reading | None, level: int) -> bool:
 
 def _defects(alarms: list[Alarm]) -> list[str]:
     named = (alarm for alarm in alarms if alarm.event.evidence.get("fault"))
-    return [f"The alarm names a defect: {alarm.event.message}" for alarm in named]
+    return [
+        f"The alarm names a defect or a harmful change: {alarm.event.message}" for alarm in named
+    ]

@@ -94,7 +94,7 @@ def test_an_alarm_is_told_with_its_state_spectra_and_waveform(gateway, heard):
     description = heard.wait("gearwarden/gw/box/description")
     assert trend["scores"].keys() <= description["limits"].keys() and trend["values"]["a1.rms"] > 0
     recording = open_recording(capture, load_machine(gateway.machine_file))
-    assert sum(len(chunk.samples) for chunk in recording.chunks()) >= 3 * 4000
+    assert sum(len(chunk.samples) for chunk in recording.blocks()) >= 3 * 4000
     for topic, payload, _ in heard.received:
         assert msgspec.json.decode(payload, type=MESSAGES[parse_topic(topic).kind]).device == "gw"
 

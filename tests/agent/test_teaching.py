@@ -95,7 +95,7 @@ def test_telemetry_is_accepted_too_and_its_safety_limit_stays(gateway, broker, h
         heard.wait(STATE, state="running")
         level[0] = 80
         heard.wait(EVENTS, alarm="telemetry", severity="warning")
-        assert "Accepted as normal" in cli("accept", "gw", "box")
+        assert "Accepted as normal" in cli("accept", "gw", "box", "--yes")
         assert not calling(after_windows(remote, 400))
         level[0] = 95
         assert "safety limit" in heard.wait(EVENTS, severity="danger")["message"]

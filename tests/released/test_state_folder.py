@@ -39,7 +39,7 @@ def test_the_alarm_the_outbox_the_files_and_both_models_are_there(tmp_path, brok
             assert 6000 < state.shelved[0].seconds < 7200
 
             capture = pull_file(remote, "gw", "box", "captures", alarm_capture(history), tmp_path)
-            assert next(open_recording(capture, load_machine(gateway.machine_file)).chunks())
+            assert next(open_recording(capture, load_machine(gateway.machine_file)).blocks())
             day = remote.query("gw", "box", ListFiles("trends")).files[0].name
             lines = pull_file(remote, "gw", "box", "trends", day, tmp_path).read_text().splitlines()
             assert json.loads(lines[0])["store"] == state.store
