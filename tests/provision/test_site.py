@@ -185,7 +185,8 @@ def test_a_revoked_gateway_is_shut_out_and_its_successor_let_in(tmp_path):
     }
     with server, Remote(server.login("gw-1", **old), None):
         pass
-    server.update("--revoke", "gw-1")
+    for _ in range(2):
+        server.update("--revoke", "gw-1")
     with server:
         with Remote(server.login("gw-1"), None), Remote(server.login("@operator"), None):
             pass

@@ -1,6 +1,6 @@
 """A site's certificate authority. It makes keys that are missing, and never replaces one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
 from pathlib import Path
@@ -75,19 +75,19 @@ class Authority:
         self._issue(pair, f"gearwarden {name}", key, dates, ExtendedKeyUsageOID.SERVER_AUTH, names)
         return pair
 
-    def revoke(self, names: Iterable[str]) -> None:
+    def revoke(self, names: Sequence[str]) -> None:
         """The next `client` of such a name gets a new key."""
         issued = {path.stem for path in self._folder.glob("clients/*.crt")}
-        for name in (names := set(names)):
-            if name not in issued:
-                raise InputError(f"{self._folder / 'clients'}: no certificate for {name!r}")
-            usages = (one.value for one in self._own.extensions)
-            if any(isinstance(usage, x509.KeyUsage) and not usage.crl_sign for usage in usages):
-                raise InputError(
-                    f"{self.certificate}: its key usage lacks cRLSign, so it cannot revoke"
-                )
+        gone = {path.stem.rpartition(".")[0] for path in self._folder.glob("revoked/*.crt")}
+        if unknown := set(names) - issued - gone:
+            raise InputError(f"{self._folder / 'clients'}: no certificate for {min(unknown)!r}")
+        usages = [one.value for one in self._own.extensions if isinstance(one.value, x509.KeyUsage)]
+        if names and not all(usage.crl_sign for usage in usages):
+            raise InputError(
+                f"{self.certificate}: its key usage lacks cRLSign, so it cannot revoke"
+            )
         (self._folder / "revoked").mkdir(exist_ok=True)
-        for name in names:
+        for name in issued.intersection(names):
             pair = _pair(self._folder / "clients", name)
             serial = _load_certificate(pair.certificate).serial_number
             retired = _pair(self._folder / "revoked", f"{name}.{serial:x}")
