@@ -88,7 +88,7 @@ def _find_patterns(examination: Examination, shaft: str) -> list[_Pattern]:
         tall = (heights * kept)[sizes.row].max() >= TALL
         if not (tall and examination.is_large(sizes, share=1.0)):
             continue
-        named = _read_pattern(sizes.excess, examination.machine.motor is not None)
+        named = _read_pattern(sizes, examination.machine.motor is not None)
         if examination.channels[sizes.row].direction != "axial" or named == "looseness":
             patterns += [_Pattern(named, shaft, sizes, SIGNS[named])] if named else []
         elif _is_mostly_axial(examination, sizes, every):
@@ -113,14 +113,17 @@ def _is_mostly_axial(examination: Examination, axial: Sizes, every: list[Sizes])
     return bool(comparable and axial.excess.max() >= AXIAL_SHARE * max(radial))
 
 
-def _read_pattern(sizes: Float64s, hum_is_known: bool) -> Fault | None:
-    largest = sizes.max()
-    if np.count_nonzero(sizes[3:] >= 0.1 * largest) >= 4 and sizes[:2].max() >= 0.5 * largest:
+def _read_pattern(lines: Sizes, hum_is_known: bool) -> Fault | None:
+    sizes, largest = lines.excess, lines.excess.max()
+    # A resonance lifts a few harmonics of a sound rotor too, unless the baseline has ruled it out.
+    series = 4 if lines.healthy.any() else 5
+    if np.count_nonzero(sizes[3:] >= 0.1 * largest) >= series and sizes[:2].max() >= 0.5 * largest:
         return "looseness"
     if sizes[0] >= 2 * math.hypot(*sizes[1:]):  # four fifths of the power
         return "unbalance"
     # Twice a two-pole motor's speed is all but twice its supply frequency, which hums alone.
-    if sizes[1] >= 0.75 * largest and (hum_is_known or not _is_alone(sizes)):
+    low = math.hypot(*sizes[:4]) >= 2 * math.hypot(*sizes[4:])
+    if low and sizes[1] >= 0.75 * largest and (hum_is_known or not _is_alone(sizes)):
         return "misalignment"
     return None
 

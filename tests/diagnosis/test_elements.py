@@ -181,3 +181,8 @@ def test_sharply_passing_planets_are_no_damaged_ring(noise):
         )
     found = diagnose(MACHINES["reducer"], [Stretch(x[None].astype(np.float32))], RATE)
     assert found.rpm and not found.findings
+
+
+def test_a_few_harmonics_that_a_resonance_lifts_get_no_name():
+    sizes = (2.0, 1.8, 1.2, 0.8, 2.0, 0.4, 0.4, 0.1, 0.1, 0.1)
+    assert not tones(machine(), {24.6 * k: size for k, size in enumerate(sizes, 1)}).findings
