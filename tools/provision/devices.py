@@ -46,7 +46,7 @@ Table = dict[str, Any]  # of TOML, as it was written
 class Device:
     config: AgentConfig
     settings: Table  # the agent file, naming its files as they lie beside it
-    carried: Carried = field(default_factory=lambda: Carried(("agent.toml",)))
+    carried: Carried = field(default_factory=lambda: Carried(("agent.toml", "sha256sums")))
     extras: set[str] = field(default_factory=set)
 
     @property
