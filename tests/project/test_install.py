@@ -39,12 +39,12 @@ def built(tmp_path_factory):
     return folder
 
 
-def libraries(needs, found):
+def libraries(needs, extra=""):
     for need in map(Requirement, needs or ()):
-        if need.name not in found and (not need.marker or need.marker.evaluate({"extra": ""})):
-            found[need.name] = distribution(need.name)
-            libraries(found[need.name].requires, found)
-    return found
+        if not need.marker or need.marker.evaluate({"extra": extra}):
+            yield need.name
+            for wanted in need.extras or [""]:
+                yield from libraries(distribution(need.name).requires, wanted)
 
 
 def command_with_the_needs_of(wheel, built, folder):
@@ -52,7 +52,7 @@ def command_with_the_needs_of(wheel, built, folder):
     (packages,) = folder.glob("env/lib/*/site-packages")
     (packages / "gearwarden.pth").write_text(str(built / "package"))
     (info,) = (path for path in zipfile.Path(wheel).iterdir() if path.name.endswith("dist-info"))
-    for library in libraries(PathDistribution(info).requires, {}).values():
+    for library in map(distribution, set(libraries(PathDistribution(info).requires))):
         for name in {file.parts[0] for file in library.files} - {"..", "__pycache__"}:
             if not (packages / name).exists():
                 (packages / name).symlink_to(library.locate_file(name))
