@@ -85,6 +85,11 @@ class AlarmBook:
         alarm = self._alarms.get(name)
         return alarm.active if alarm else None
 
+    @property
+    def has_history(self) -> bool:
+        """False as long as nothing was ever wrong, when calm need not be told."""
+        return bool(self._alarms)
+
     def is_pending(self, name: str) -> bool:
         """Whether some evidence for raising it has built up."""
         return name in self._alarms and self._alarms[name].evidence[0] > 0

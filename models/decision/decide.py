@@ -79,6 +79,8 @@ def decide(evidence: Evidence, memory: Memory, policy: Policy) -> Decision:
 
 
 def _protection(evidence: Evidence) -> Decision | None:
+    if not evidence.breaches:
+        return None
     applied = [breach for breach in evidence.breaches if not _is_excused(breach, evidence)]
     if not applied:
         return None
@@ -270,6 +272,8 @@ def _remember(
     condition: Decision,
     policy: Policy,
 ) -> Memory:
+    if not (protection or condition.severity):
+        return memory
     # A median lags. A rise that has just ended says nothing of the regime that follows it.
     ended = condition.rise is not None and condition.rise.fallen_since_db > policy.clear_db
     counts = _level(condition) >= (2 if memory.called_out else 1) and not ended

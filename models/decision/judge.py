@@ -27,7 +27,7 @@ class AlarmJudge:
         """Only evidence that `counts` moves the alarm."""
         book, alarm = self._book, self._alarm
         decision = decide(evidence, self._memory, self._policy)
-        if not counts:
+        if not counts or not (decision.severity or book.has_history):
             return decision
         condition = None
         if decision.severity:
@@ -56,6 +56,8 @@ class AlarmJudge:
 
 def observe_sensors(checks: SensorChecks, book: AlarmBook, policy: Policy) -> None:
     for channel, found in checks.items():
+        if found is None and not book.has_history:
+            continue
         condition, weight = None, 1.0
         if found:
             evidence = {"layer": "sight", "fault": found.fault, "channel": channel, **found.details}

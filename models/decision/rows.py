@@ -20,12 +20,13 @@ from gearwarden.models.decision.limits import (
 from gearwarden.models.decision.policy import Policy
 from gearwarden.models.decision.wording import word_alarm
 from gearwarden.models.events import Reading
-from gearwarden.models.machine.description import Machine
+from gearwarden.models.machine.description import Machine, OperatingPoint
 from gearwarden.models.state.operation import Operation
 from gearwarden.models.telemetry.model import TelemetryModel
 from gearwarden.models.telemetry.rows import RowAssessor
 
 ALARM = "telemetry"
+_ANYWHERE = OperatingPoint()
 _NO_READING = ("non_finite", "out_of_range")  # with these faults a value means nothing
 
 
@@ -46,6 +47,7 @@ class RowJudge:
         self._alarm = AlarmJudge(ALARM, policy.telemetry, policy, book, word_alarm)
         self._watched = _watched_columns(machine)
         self._watch = LimitWatch([watched.bounds for watched in self._watched])
+        self._unheard = {self._names[watched.column] for watched in self._watched}
         self._least = _least_values(machine)
         self._untrained = model is None
         self._point_columns = machine.indices("speed"), machine.indices("load")
@@ -66,7 +68,9 @@ class RowJudge:
         assessed = self._assessor.assess(row, operation, counts)
         self.operation = operation or self._placed(assessed.operation, row)
         values = dict(zip(self._names, row.tolist(), strict=True))
-        present = {name: value for name, value in values.items() if math.isfinite(value)}
+        present = values
+        if not math.isfinite(sum(values.values())):
+            present = {name: value for name, value in values.items() if math.isfinite(value)}
         faults = {name: fault for name, fault in assessed.sensors.items() if fault}
         if counts:
             observe_sensors(assessed.sensors, self._book, self._policy)
@@ -91,6 +95,10 @@ class RowJudge:
         reading.scores = assessed.scores | reading.scores
         reading.anomalous |= decision.severity is not None
         reading.doubt = reading.doubt or next((fault.message for fault in faults.values()), "")
+        if self._unheard:
+            self._unheard -= present.keys()
+        if self._unheard and not reading.doubt:
+            reading.doubt = f"No value has come yet from {min(self._unheard)}, which has a limit."
         # Sound temperatures do not make a machine healthy whose waveforms were not judged.
         if decision.health is not None and (operation is None or decision.severity):
             reading.health = min(
@@ -101,6 +109,8 @@ class RowJudge:
         """A telemetry machine's state, in the light of its [operating_point]."""
         if operation.state == "stopped" and self._untrained:
             return structs.replace(operation, guessed=not operation.signalled)
+        if self._machine.operating_point == _ANYWHERE:
+            return operation
         rpm, load = (row.item(i[0]) if i else None for i in self._point_columns)
         if operation.judged and not self._machine.operating_point.holds(
             rpm or self._machine.rpm, load

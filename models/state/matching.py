@@ -13,6 +13,7 @@ from gearwarden.models.vibration.baseline import Baseline, Regime
 _EXCESS_WEIGHT = 0.1
 _FIT_DB = 2.0  # over a ceiling
 _FIT_MISFIT_DB = 3.0
+_FAR = 1.4  # as a ratio of speeds; the noise floor would show so large a change
 _STOP_DB = 6.0  # over a trained stop's ceiling
 _IMPACTS = 1.2  # times the healthy kurtosis
 _TONE_CHECK_STEPS = 48
@@ -26,6 +27,7 @@ class Match(Struct, frozen=True):
     covered: bool = True  # a sensed speed and load lie in that regime's ranges
     like_a_stop: bool = False
     tones_gone: bool = False  # the regime has tones, and they are not there at any speed
+    wrong_speed: bool = False  # the one read from the signal is far from what the levels say
     impacts: bool = False
     excess_db: float = 0.0  # of the band that stands highest over that regime's ceiling
 
@@ -66,11 +68,14 @@ class Matcher:
         covering = [i for i, distance in distances.items() if not any(distance)]
         if covering and fits(index := best(covering)):
             return Match(index, True, like_a_stop=like_a_stop)
-        # A speed read from the signal may be wrong. A spectrum that fits a regime well is not.
+        # A speed read from the signal may be a neighbour's. A spectrum that fits well is not.
         sensed = step.last.rpm_is_sensed or step.last.load is not None
         index = best(self._running)
-        if not sensed and excess[index] <= 0 and misfit[index] <= _FIT_MISFIT_DB / 2:
-            return Match(index, True, like_a_stop=like_a_stop)
+        if not sensed and misfit[index] <= _FIT_MISFIT_DB / 2:
+            usual = regimes[index].rpm
+            far = bool(rpm and usual and not 1 / _FAR < rpm / usual < _FAR)
+            if far or excess[index] <= 0:
+                return Match(index, fits(index), like_a_stop=like_a_stop, wrong_speed=far)
 
         ratio: float | None
         timed = {i: distances[i] for i in self._running if regimes[i].rpm}

@@ -20,7 +20,8 @@ _FALLEN_DB = 6.0
 _NOISE_GONE_DB = 8.0  # more than a lighter load takes
 _FAINT_DB = 12.0
 _LOUDER_DB = 6.0
-_SAME_SHAPE_DB = 4.0
+_OWN_NOISE_DB = 2.5
+_PATH_DB = 8.0
 _LEVEL_SPECTRUM_DB = 6.0
 _HELD_STEPS = 300
 
@@ -43,26 +44,26 @@ class TrainedStops:
             return "stopped"
         if match.fits:
             return "running"
-        shifts = (step.levels - self._baseline.typical[match.regime])[step.alive, self._even]
-        ordered = np.sort(shifts, axis=1)
+        typical = self._baseline.typical[match.regime][step.alive, self._even]
+        shifts = step.levels[step.alive, self._even] - typical
         # Three quarters of every channel's bands have fallen by this. Damage only adds, and
         # vibration falls no faster than speed cubed, and rises at least as fast as speed.
         ratio = match.ratio or 1
-        fallen_db = -float(ordered[:, 3 * shifts.shape[1] // 4].max())
+        fallen_db = -float(np.sort(shifts, axis=1)[:, 3 * shifts.shape[1] // 4].max())
         fallen_db += (60 if ratio < 1 else 20) * math.log10(ratio)
         over_quietest = (step.levels[:, 0] - self._quietest)[step.alive]
         weak = fallen_db > _FAINT_DB and over_quietest.max() < -_FALLEN_DB
         if signalled:
             return "faint" if weak else "running"
-        if weak and (match.impacts or _keeps_its_shape(ordered)) and own_tones():
-            return "faint"
+        scaled = fallen_db > _NOISE_GONE_DB and _is_scaled(shifts, typical)
+        if (scaled or (weak and match.impacts)) and own_tones():
+            return "faint" if weak else "running"
         if match.impacts and match.excess_db > 0:  # no stop adds impacts above the running level
             return "running"
         # By the median: one axis of a cheap sensor may be near its own noise even when running.
         silent = not match.ratio and np.median(over_quietest) < -STOP_DROP_DB
         # With its own noise gone, whatever tones still shake it are a neighbour's.
-        foreign = fallen_db > _NOISE_GONE_DB and not (_keeps_its_shape(ordered) and own_tones())
-        return "quiet" if silent or foreign else "running"
+        return "quiet" if silent or fallen_db > _NOISE_GONE_DB else "running"
 
     def _belies_the_signal(self, step: Step, match: Match, own_tones: Callable[[], bool]) -> bool:
         """Only the machine's own spectrum at its full level does; a neighbour's hum does not."""
@@ -77,14 +78,19 @@ class TrainedStops:
         return match.fits or buried or own_tones()
 
 
-def _keeps_its_shape(ordered: Float64s) -> bool:
-    """Whether some channel fell alike in every band, given each one's shifts in rising order.
+def _is_scaled(shifts: Float64s, typical: Float64s) -> bool:
+    """Whether some channel's bands fell as a smaller gain would lower them.
 
-    A stop leaves the sensor's own noise as it was, and the path from a neighbour reshapes what it
-    carries. Only a smaller gain takes as much from the quietest bands as from the loudest.
+    A stop leaves the sensor's own noise, so the quietest bands fall least. The path from a
+    neighbour favours low frequencies, so the lowest bands fall least. A gain does neither.
     """
-    low, middle, highest = ordered[:, [ordered.shape[1] // 10, ordered.shape[1] // 2, -1]].T
-    return bool(((middle - low < _SAME_SHAPE_DB) & (highest - middle < 3 * _SAME_SHAPE_DB)).any())
+    count = shifts.shape[1]
+    by_level = np.take_along_axis(shifts, np.argsort(typical, axis=1), axis=1)
+    quietest = by_level[:, : 1 + count // 4].mean(axis=1)
+    loudest = by_level[:, -1 - count // 16 :].mean(axis=1)
+    lowest = shifts[:, : 1 + count // 4].max(axis=1)
+    middle = np.sort(shifts, axis=1)[:, count // 2]
+    return bool(((quietest - loudest < _OWN_NOISE_DB) & (lowest - middle < _PATH_DB)).any())
 
 
 def stopped_regimes(

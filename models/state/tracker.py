@@ -108,7 +108,7 @@ class _Trained:
             reason = _BY_WEAKNESS if motion == "quiet" else ""
             stop = Operation("stopped", reason=reason, signalled=signalled is False)
             return Situation(stop)
-        operation, reference = self._place(step, match, rpm)
+        operation, reference = self._place(step, match, None if match.wrong_speed else rpm)
         return Situation(operation, reference, signal_belied=signalled is False)
 
     def _place(

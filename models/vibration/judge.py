@@ -226,6 +226,9 @@ class WaveformJudge:
         return wording.change(self.operation, [names[i] for i in most], self._score_details())
 
     def _word(self, decision: Decision, evidence: Evidence, fault: str | None) -> Condition:
+        if evidence.defects and (rpm := self._investigator.latest.rpm):
+            # A part is named at the speed that the diagnosis confirmed, from more signal.
+            evidence = structs.replace(evidence, operation=structs.replace(self.operation, rpm=rpm))
         step, reference, rise = self._step, self._situation.reference, None
         if decision.rise and step and reference:
             excess = self._rise.excess
