@@ -38,7 +38,7 @@ class Point(Struct, frozen=True):
 class CurrentBaseline(Struct, frozen=True):
     channels: tuple[str, ...]  # the currents and voltages that showed the supply's line
     points: tuple[Point, ...]
-    sideband_db: float | None = None  # the highest; None if the rotor could not be examined
+    sideband_db: float | None = None  # None if the rotor could not be examined
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.points) <= MAX_POINTS:

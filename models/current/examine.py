@@ -1,5 +1,6 @@
 """The motor's part of a diagnosis: what some seconds of its currents show."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from gearwarden.models.machine.description import Machine
 _STEP_SECONDS = 0.5
 _SLOW_STEP_SECONDS = 2.0  # for an inverter so slow that a step holds too few cycles
 _LEAST_STEPS = 2  # that must agree, where there are so many
+_UNEQUAL_CLAMPS = 0.15  # of zero sequence: one clamp reads two fifths too little
 _INRUSH = 3.0  # times the current that follows it
 
 
@@ -169,12 +171,18 @@ def _report_windings(survey: Survey, healthy: CurrentBaseline | None, diagnosis:
         return
     compared = bool(healthy and any(point.balance for point in healthy.points))
     seen = [(compare(point, healthy), point) for point in points]
+    over = [pair for pair in seen if pair[0].share > pair[0].limit]
     for row, count in Counter(unbalance.clamp for unbalance, _ in seen).items():
-        if row is not None and _is_enough(count, survey):
+        # The moment at which a short begins can look like a clamp's fault, but not what follows.
+        if row is not None and _is_enough(count, survey) and count > len(over):
             diagnosis.limits.append(findings.changed_clamp(survey.currents[row]))
             return
     diagnosis.examined = True
-    over = [pair for pair in seen if pair[0].share > pair[0].limit]
+    usual = typical(points).balance
+    if not compared and usual and math.hypot(*usual.zero) > _UNEQUAL_CLAMPS:
+        levels = np.median([draw.rms for draw in survey.draws], axis=0)
+        odd = survey.currents[int(np.abs(levels - np.median(levels)).argmax())]
+        diagnosis.limits.append(findings.changed_clamp(odd))
     if not compared and not _is_enough(len(over), survey):
         over = _changes(points)
         compared = _is_enough(len(over), survey)
@@ -189,6 +197,8 @@ def _report_windings(survey: Survey, healthy: CurrentBaseline | None, diagnosis:
     unbalance, point = seen[len(seen) // 2]
     if unbalance.from_supply > SHORT_SHARE:
         diagnosis.unclear.append(findings.unbalanced_supply(point))
+    elif unbalance.share > SHORT_SHARE:
+        diagnosis.unclear.append(findings.slight_unbalance(unbalance))
     if not compared:
         diagnosis.limits.append(
             f"With no baseline, shorted turns are named only from {unbalance.limit:.0%} of "

@@ -94,6 +94,13 @@ def unbalanced_supply(point: Point) -> str:
     )
 
 
+def slight_unbalance(unbalance: Unbalance) -> str:
+    return (
+        f"The currents are {unbalance.share:.0%} unbalanced. The supply can cause that much, and "
+        "so can a few shorted turns: measure the three voltages, or compare with a baseline."
+    )
+
+
 def lost_clamp(channel: str) -> str:
     return (
         f"Sensor {channel} shows no current while the motor runs. Check that the clamp is closed "
@@ -103,8 +110,8 @@ def lost_clamp(channel: str) -> str:
 
 def changed_clamp(channel: str) -> str:
     return (
-        f"Sensor {channel} no longer agrees with the other phases: the three currents do not add "
-        "up as they did. Check that the clamp is fully closed, and its range. If it is sound, "
+        f"Sensor {channel} does not agree with the other phases: the three currents do not add "
+        "up as they should. Check that the clamp is fully closed, and its range. If it is sound, "
         "test that phase for a leak to earth."
     )
 

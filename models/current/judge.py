@@ -1,10 +1,12 @@
 """From a motor's currents, step by step, to its operating state and the evidence for its alarm."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from gearwarden.kernels.current import phasors
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.current import findings
 from gearwarden.models.current.baseline import CurrentBaseline, Point
@@ -22,11 +24,15 @@ from gearwarden.models.vibration.baseline import Baseline
 
 _LOST_STEPS = 30  # of running with no current; a heavy fan coasts for a while
 _LINE_STEPS = 3  # in a row, before a current with no model is taken for a motor's
+_HUM_AMPERES = 0.1  # what an idle clamp picks up from the cables around it stays under this
+_IDLE_SHARE = 1 / 3  # of the highest current, for the lowest that no training has shown
+_UNTRAINED_SHARE = 0.2  # with no baseline, an idling motor on a poor supply must call no one out
+_STALE_STEPS = 600
 _LIGHTER = 0.8  # under this share of the current at which they showed, broken bars can hide
 _SLOW_HZ = 10.0  # below it, one step holds too few cycles
 _BY_CURRENT = "Only the missing current shows the stop; a clamp that is off would look alike."
 _NO_LINE = "The current shows no steady supply line, as it did before."
-_NO_ROTOR = "The rotor has not been examined yet; that takes some seconds at a steady load."
+_NO_ROTOR = "The rotor has not been examined lately; that takes some seconds at a steady load."
 _NO_PHASES = "The three currents are not a third of a cycle apart, as they were in training."
 
 
@@ -45,7 +51,11 @@ class MotorJudge:
     """Stands aside, with no `rows`, while the currents are plain waveforms."""
 
     def __init__(
-        self, measurer: Measurer, healthy: CurrentBaseline | None, regimes: Baseline | None
+        self,
+        measurer: Measurer,
+        healthy: CurrentBaseline | None,
+        regimes: Baseline | None,
+        relearning: Collection[str],
     ) -> None:
         machine, plan = measurer.machine, measurer.plan
         self._machine, self._healthy, self._regimes = machine, healthy, regimes
@@ -66,14 +76,23 @@ class MotorJudge:
         self._bars_confirmed = self._judged = False
         self.evidence = MotorEvidence()
         self._adopt(list(healthy.channels) if healthy else [])
+        if not self._channels.isdisjoint(relearning):
+            self._healthy, self._three_phase = None, False
+        self._working_rpm = min(machine.speed_span() or [0.0])
+        self._unexamined = 0  # steps of running since the rotor's bars could be seen
+        phasors(np.zeros((1, 2)), 0.1, 2, 1)  # compiled now, and not when the motor first starts
 
     @classmethod
     def of(
-        cls, measurer: Measurer, healthy: CurrentBaseline | None, regimes: Baseline | None
+        cls,
+        measurer: Measurer,
+        healthy: CurrentBaseline | None,
+        regimes: Baseline | None,
+        relearning: Collection[str] = (),
     ) -> "MotorJudge | None":
         """None with no currents, or where a model learned them as plain waveforms."""
         wanted = current_rows(measurer.machine) and (healthy or not regimes)
-        return cls(measurer, healthy, regimes) if wanted else None
+        return cls(measurer, healthy, regimes, relearning) if wanted else None
 
     @property
     def alone(self) -> bool:
@@ -90,7 +109,8 @@ class MotorJudge:
         draw = self._measure()
         self.evidence = MotorEvidence()
         if not self._healthy:
-            self._lines = self._lines + 1 if draw.point and draw.steady else 0
+            lined = draw.point and draw.steady and draw.point.amperes > _HUM_AMPERES
+            self._lines = self._lines + 1 if lined else 0
             if self._lines >= _LINE_STEPS:
                 self._adopt([*draw.carrying, *(self._meter.currents[row] for row in draw.lost)])
         if not self.rows:
@@ -120,7 +140,7 @@ class MotorJudge:
             return shaking
         if shaking:
             self.evidence.doubt = "The motor draws current, but the machine shakes as if stopped."
-        belied = signals_running(step.last, None) is False
+        belied = signals_running(step.last, self._working_rpm) is False
         return Situation(Operation("running", self._regime(step), rpm), signal_belied=belied)
 
     def _adopt(self, channels: list[str]) -> None:
@@ -144,7 +164,7 @@ class MotorJudge:
         return all(rms < STOPPED_SHARE * self._lowest for n, rms in named if n in self._channels)
 
     def _operate(self, step: Step, draw: Draw, shaking: Situation | None) -> Operation:
-        signalled = signals_running(step.last, None)
+        signalled = signals_running(step.last, self._working_rpm)
         if self._is_off(draw):
             self._settler.stopped()
             if not (signalled or (shaking and shaking.operation.running)):
@@ -166,7 +186,7 @@ class MotorJudge:
         if self._settler.is_settling(level, None, step.after_gap) or not draw.steady:
             return Operation("settling", reason="The motor's current is not steady yet.")
         if not self._healthy:
-            self._lowest = min(self._lowest or math.inf, draw.point.amperes)
+            self._lowest = max(self._lowest, _IDLE_SHARE * draw.point.amperes)
         return Operation("running")
 
     def _regime(self, step: Step) -> int | None:
@@ -212,6 +232,8 @@ class MotorJudge:
             evidence.unsound = currents
             return
         evidence.values["unexplained_unbalance_percent"] = 100 * unbalance.share
+        if not self._three_phase:
+            unbalance = structs.replace(unbalance, limit=_UNTRAINED_SHARE)
         excess, finding = findings.winding_excess_db(unbalance), None
         if excess > 0:
             finding = findings.shorted_turns(unbalance, point, currents, self._three_phase)
@@ -225,6 +247,7 @@ class MotorJudge:
         self._speed, before = rotor, self._bars
         if rotor.sideband_db is None:
             return
+        self._unexamined = 0
         broken = findings.bar_excess_db(rotor, self._healthy) > 0
         lighter = before and rotor.amperes < _LIGHTER * before.amperes
         if self._bars_confirmed and lighter and not broken:
@@ -233,6 +256,9 @@ class MotorJudge:
         self._bars, self._bars_confirmed = rotor, broken and was_broken
 
     def _judge_bars(self, channel: str, point: Point) -> None:
+        self._unexamined += 1
+        if self._unexamined > _STALE_STEPS and not self._bars_confirmed:
+            self._bars = None
         evidence, bars = self.evidence, self._bars
         if self._speed and self._speed.slip is not None:
             evidence.values["slip_percent"] = 100 * self._speed.slip

@@ -17,7 +17,7 @@ from gearwarden.models.current.baseline import NO_SIDEBAND_DB, Point
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.machine.elements.motor import MAX_SLIP
 
-BROKEN_BAR_DB = -45.0  # under the supply's line; sound rotors stay under about -50
+BROKEN_BAR_DB = -42.0  # against the supply's line; sound rotors reach about -47
 SHORTEST_SECONDS, LONGEST_SECONDS = 3.0, 12.0
 _EVERY_SECONDS = 6.0
 _SAME_CURRENT, _SAME_HZ = 0.15, 0.01

@@ -21,6 +21,7 @@ SHORT_SHARE = 0.05
 SHORT_SHARE_WITH_VOLTAGES = 0.03
 SHORT_SHARE_UNTRAINED = 0.10  # what a supply with an acceptable unbalance of 1% can cause
 _CLAMP_SHARE = 0.03  # a tenth of one clamp's gain
+_CLAMP_RATIO = 0.6  # of the zero sequence's change to the negative's: 1 for a clamp, 0 for a short
 _FIRST_PHASE = math.radians(50)  # midway between full load and idling
 _PHASE_SPREAD = math.radians(57)  # nearer the border between two phases, neither is named
 # The current's unbalance over the voltage's is the locked-rotor current over the present one,
@@ -52,9 +53,12 @@ def compare(point: Point, baseline: CurrentBaseline | None) -> Unbalance:
     near = min(apart) + _NEAR
     # An unbalanced supply drives the same amperes at any load, so a light load magnifies it.
     scale = min(1.0, point.amperes / max(one.amperes for one in known))
-    found = (
-        _against(point, one, scale) for one, far in zip(known, apart, strict=True) if far <= near
-    )
+    found = []
+    for one, far in zip(known, apart, strict=True):
+        if far <= near:
+            found.append(_against(point, one, scale))  # also if two clamps' leads were exchanged
+            if one.balance and one.balance.reversed != point.balance.reversed:
+                found.append(_against_reversed(point, one, scale))
     return min(found, key=lambda one: (one.clamp is not None, one.share / one.limit))
 
 
@@ -79,19 +83,15 @@ def _untrained(balance: Balance) -> Unbalance:
 def _against(point: Point, healthy: Point, scale: float) -> Unbalance:
     now, then = point.balance, healthy.balance
     assert now and then
-    negative, usual, usual_zero = (complex(*z) for z in (now.negative, then.negative, then.zero))
+    negative, usual = complex(*now.negative), complex(*then.negative)
     volts, usual_volts = now.voltage_negative, then.voltage_negative
-    if turned := now.reversed != then.reversed:
-        usual, usual_zero, usual_volts = usual.conjugate(), usual_zero.conjugate(), None
     limit = SHORT_SHARE_WITH_VOLTAGES if volts and usual_volts else SHORT_SHARE
-    change, zero_change = negative - usual, complex(*now.zero) - usual_zero
-    if abs(zero_change) > max(_CLAMP_SHARE, 0.6 * abs(change)) and not turned:
-        # One clamp's error enters the two sequences turned opposite ways, whatever the error is.
-        third = round(cmath.phase(zero_change / change if change else 1) * 1.5 / math.pi) % 3
-        return Unbalance(0.0, limit, clamp=_channel(third, now))
+    change, zero_change = negative - usual, complex(*now.zero) - complex(*then.zero)
+    if (clamp := _changed_clamp(change, zero_change, now)) is not None:
+        return Unbalance(0.0, limit, clamp=clamp)
     if abs(change) * scale < limit / 2:
         return Unbalance(abs(change) * scale, limit)
-    expected = _expected(usual, usual_zero, healthy.amperes / point.amperes, turned)
+    expected = _expected(usual, complex(*then.zero), healthy.amperes / point.amperes)
     doubts = _LOAD_DOUBT * np.abs(expected - usual)
     best = int(np.argmin(np.abs(negative - expected) - doubts))
     rest, from_supply = negative - complex(expected[best]), 0j
@@ -103,7 +103,36 @@ def _against(point: Point, healthy: Point, scale: float) -> Unbalance:
     return Unbalance(share, limit, angle, _phase(angle, now), None, abs(from_supply) * scale)
 
 
-def _expected(usual: complex, zero: complex, ratio: float, turned: bool) -> Complexes:
+def _against_reversed(point: Point, healthy: Point, scale: float) -> Unbalance:
+    """The motor turns the other way than in training.
+
+    The clamps' errors then trade places between the negative and the zero sequence. The supply's
+    part keeps its size, but may lie at any angle.
+    """
+    now, then = point.balance, healthy.balance
+    assert now and then
+    zero, usual, usual_zero = complex(*now.zero), complex(*then.negative), complex(*then.zero)
+    change = complex(*now.negative) - usual_zero
+    zero_change = min(zero - usual_zero.conjugate(), zero - usual, key=abs)
+    if (clamp := _changed_clamp(change, zero_change, now)) is not None:
+        return Unbalance(0.0, SHORT_SHARE, clamp=clamp)
+    from_supply = abs(usual - zero) * max(1.0, healthy.amperes / point.amperes)
+    share, angle = max(0.0, abs(change) - from_supply) * scale, cmath.phase(change)
+    return Unbalance(share, SHORT_SHARE, angle, _phase(angle, now))
+
+
+def _changed_clamp(change: complex, zero_change: complex, balance: Balance) -> int | None:
+    """A short leaves the zero sequence alone, and a clamp's error enters both sequences alike.
+
+    It enters them turned opposite ways, whatever the error is, and that tells the clamp.
+    """
+    if abs(zero_change) <= max(_CLAMP_SHARE, _CLAMP_RATIO * abs(change)):
+        return None
+    thirds = cmath.phase(zero_change * change.conjugate()) * 1.5 / math.pi
+    return _channel(round(thirds) % 3, balance)
+
+
+def _expected(usual: complex, zero: complex, ratio: float) -> Complexes:
     """What the healthy unbalance may have become, at 1 / `ratio` of the current.
 
     The part from the clamps or the motor's build keeps its share. The part from the supply keeps
@@ -111,8 +140,6 @@ def _expected(usual: complex, zero: complex, ratio: float, turned: bool) -> Comp
     load: its magnetising part, I sin(lag), stays. Which part is which is not known.
     """
     moves = ratio * np.exp(1j * (np.arcsin(np.minimum(np.sin(_LAGS) * ratio, 1)) - _LAGS))
-    if turned:  # the supply's part may now lie anywhere
-        moves = ratio * np.exp(2j * np.pi * np.arange(36) / 36)
     moves = (_FROM_SUPPLY * (moves - 1)).ravel()
     changes: Complexes = np.concatenate((usual * moves, (usual - zero.conjugate()) * moves))
     return changes + usual

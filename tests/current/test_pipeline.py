@@ -166,8 +166,43 @@ def test_training_on_a_damaged_motor_warns(tmp_path):
     assert "rotor" in describe(trained(tmp_path, MOTOR.but(bars_db=-33)))[0]
 
 
+def test_training_leaves_out_stops_and_starts(tmp_path):
+    hum, inrush = MOTOR.but(amperes=0.3).record(100), MOTOR.but(load=38).record(2)
+    model = trained(tmp_path, samples=np.vstack((hum, inrush, MOTOR.record(40))))
+    assert model.current.amperes() == pytest.approx((17, 17), abs=1.5)
+    assert play(model, hum[:20_000])[2] == "stopped"
+
+
+@pytest.mark.parametrize("phase", range(3))
+def test_a_reversed_motor_is_still_judged(model, phase):
+    samples = MOTOR.but(reverse=True, short=0.25, shorted=phase).record(10)
+    assert named(play(model, samples)[1]) == [("vibration", "stator_winding", PHASES[phase])]
+    samples = MOTOR.but(reverse=True).record(10)
+    samples[:, phase] *= 0.5
+    assert {e.kind for e in play(model, samples)[1]} == {"sensor"}
+
+
+def test_exchanged_leads_are_no_fault(model):
+    assert play(model, MOTOR.record(10)[:, [0, 2, 1]].copy())[1:] == ([], "healthy")
+
+
+@pytest.mark.parametrize("window", [0.1, 0.25, 5])
+def test_any_window_will_do(tmp_path, window):
+    machine = MOTOR.machine(f"window = {window}")
+    model = trained(tmp_path, machine=machine, samples=MOTOR.record(max(20, 12 * window)))
+    assert play(model, MOTOR.record(20, 1))[1:] == ([], "healthy")
+    _, events, _ = play(model, MOTOR.but(short=0.12, bars_db=-36).record(25))
+    assert {fault for _, fault, _ in named(events)} == {"stator_winding", "rotor_bar"}
+
+
+def test_a_slow_inverter_is_judged(model):
+    reading, events, standing = play(model, MOTOR.but(speed=0.12, load=0.4).record(20))
+    assert (events, standing) == ([], "healthy")
+    assert reading.values["supply_hz"] == pytest.approx(6, abs=0.1)
+
+
 def test_with_no_model_only_gross_faults_are_named():
     machine = MOTOR.machine()
     assert play(None, MOTOR.record(20), machine=machine)[1:] == ([], "not_judged")
-    _, events, _ = play(None, MOTOR.but(short=0.25).record(20), machine=machine)
+    _, events, _ = play(None, MOTOR.but(short=0.4).record(20), machine=machine)
     assert named(events) == [("vibration", "stator_winding", "u")]

@@ -29,6 +29,7 @@ RACES = {
     "scorers": "scorer_races:scorer_races",
     "lstm": "lstm_races:lstm_races",
     "score": "score_races:score_races",
+    "current": "current_races:current_races",
 }
 FIGURES = {
     "agent": "agent_figures:agent_figures",

@@ -24,6 +24,7 @@ _STEP_SECONDS = 1.0
 _MOST_STEPS = 20_000
 _SAME_DUTY = 0.08  # in the logarithms of current and frequency
 _LEAST_STEPS = 3  # of one duty; fewer are a start or a ramp
+_START_STEPS = 30
 _LEAST_LINE_SHARE = 0.5  # of the steps that carry a current
 _MAINS_HZ = (50.0, 60.0)
 
@@ -114,12 +115,12 @@ def _survey(
             draws.append(structs.replace(draw, current=np.empty(0)))
         if len(draws) > _MOST_STEPS:
             draws, stride = draws[::2], 2 * stride
-    levels = sorted((level for draw in draws if (level := max(draw.rms)) > 0), reverse=True)
+    levels = sorted((d.point.amperes for d in draws if d.point and d.steady), reverse=True)
     if not levels:
         return survey
-    # A start draws six times the running current, but not for a tenth of the running time.
-    flowing = [level for level in levels if level > 0.02 * levels[0]]
-    least = STOPPED_SHARE * (old.amperes()[0] if old else flowing[len(flowing) // 10])
+    # A start draws six times the running current, but not for long.
+    held = levels[min(_START_STEPS, len(levels) // 10)]
+    least = STOPPED_SHARE * (old.amperes()[0] if old else held)
     running = [draw for draw in draws if max(draw.rms) > least]
     lined = [draw for draw in running if draw.point and draw.steady]
     if len(lined) >= max(1.0, _LEAST_LINE_SHARE * len(running)):
