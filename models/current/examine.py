@@ -18,7 +18,7 @@ from gearwarden.models.current.baseline import (
 )
 from gearwarden.models.current.meter import STOPPED_SHARE, CurrentMeter, Draw, current_rows
 from gearwarden.models.current.rotor import SHORTEST_SECONDS, Rotor, RotorWatch
-from gearwarden.models.current.windings import SHORT_SHARE, Unbalance, compare
+from gearwarden.models.current.windings import SHORT_SHARE, Unbalance, compare, usual_short
 from gearwarden.models.diagnosis.results import Diagnosis, Stretch
 from gearwarden.models.machine.description import Machine
 
@@ -187,9 +187,7 @@ def _report_windings(survey: Survey, healthy: CurrentBaseline | None, diagnosis:
         over = _changes(points)
         compared = _is_enough(len(over), survey)
     if _is_enough(len(over), survey):
-        phase = Counter(unbalance.phase for unbalance, _ in over).most_common(1)[0][0]
-        alike = sorted((pair for pair in over if pair[0].phase == phase), key=lambda p: p[0].share)
-        unbalance, point = alike[len(alike) // 2]
+        unbalance, point = usual_short(over)
         diagnosis.findings.append(
             findings.shorted_turns(unbalance, point, survey.currents, compared)
         )

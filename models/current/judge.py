@@ -12,7 +12,7 @@ from gearwarden.models.current import findings
 from gearwarden.models.current.baseline import CurrentBaseline, Point
 from gearwarden.models.current.meter import STOPPED_SHARE, CurrentMeter, Draw, current_rows
 from gearwarden.models.current.rotor import Rotor, RotorWatch
-from gearwarden.models.current.windings import compare
+from gearwarden.models.current.windings import Unbalance, compare, usual_short
 from gearwarden.models.decision.evidence import SensorChecks, SensorFault, Symptom
 from gearwarden.models.measure.features import Measurement, Measurer
 from gearwarden.models.measure.steps import Step
@@ -209,7 +209,7 @@ class MotorJudge:
             else:
                 evidence.sensors[name] = SensorFault("faint", findings.lost_clamp(name))
         if point.balance:
-            self._judge_windings(point)
+            self._judge_windings(point, draw.moments)
         elif self._three_phase and not draw.phase_open:
             evidence.doubt, evidence.unsound = _NO_PHASES, currents
         if not self._watch.continues(point):
@@ -219,26 +219,36 @@ class MotorJudge:
         self._judge_bars(draw.carrying[0], point)
         evidence.compared = bool(self._healthy and evidence.symptoms)
 
-    def _judge_windings(self, point: Point) -> None:
+    def _judge_windings(self, point: Point, moments: list[Point]) -> None:
         assert point.balance
         evidence, currents = self.evidence, self._meter.currents
         evidence.values["negative_sequence_percent"] = 100 * math.hypot(*point.balance.negative)
         if volts := point.balance.voltage_negative:
             evidence.values["voltage_unbalance_percent"] = 100 * math.hypot(*volts)
-        unbalance = compare(point, self._healthy)
+        unbalance, lasted = self._compare(point), 1.0
+        # A short that comes and goes counts for as long as it was there, whatever the window.
+        seen = [(self._compare(moment), moment) for moment in moments]
+        over = [pair for pair in seen if pair[0].share > pair[0].limit]
+        if len(over) > 1:
+            unbalance, point = usual_short(over)
+            lasted = len(over) / len(moments)
         if unbalance.clamp is not None:
             name = currents[unbalance.clamp]
             evidence.sensors[name] = SensorFault("faint", findings.changed_clamp(name))
             evidence.unsound = currents
             return
         evidence.values["unexplained_unbalance_percent"] = 100 * unbalance.share
-        if not self._three_phase:
-            unbalance = structs.replace(unbalance, limit=_UNTRAINED_SHARE)
         excess, finding = findings.winding_excess_db(unbalance), None
         if excess > 0:
             finding = findings.shorted_turns(unbalance, point, currents, self._three_phase)
         evidence.symptoms.append(
-            Symptom(finding.channel if finding else currents[0], excess, finding)
+            Symptom(finding.channel if finding else currents[0], excess, finding, lasted)
+        )
+
+    def _compare(self, point: Point) -> Unbalance:
+        unbalance = compare(point, self._healthy)
+        return (
+            unbalance if self._three_phase else structs.replace(unbalance, limit=_UNTRAINED_SHARE)
         )
 
     def _note_rotor(self, rotor: Rotor | None) -> None:

@@ -21,6 +21,7 @@ _LEAST_CYCLES = 3.5
 _FRAME_SECONDS, _FRAME_CYCLES = 0.2, 6  # at least; the first is what power-quality meters use
 _LINE_SHARE = 0.6  # of a channel's variance
 _STEADY = 1.6  # the largest current of a step over its smallest
+_SHIFTED = 0.01  # of the three currents' sum, from one phase to another: 3% of unbalance
 _LOST = 0.1  # of the strongest phase
 _THREE_PHASE = 0.75  # the positive sequence over the mean phase; three alike give 2/3 at most
 
@@ -38,6 +39,7 @@ class Draw(Struct):
     carrying: list[str] = []  # the currents and voltages that show the supply's line
     point: Point | None = None  # None without such a line
     steady: bool = False
+    moments: list[Point] = []  # one for each frame, where the balance changed within the step
     lost: list[int] = []  # the currents that are absent, while another flows
     phase_open: bool = False  # one is absent, and the other two are equal and opposite
 
@@ -104,12 +106,23 @@ class CurrentMeter:
             return draw
         balance = None
         if count == len(flowing) == 3 and draw.steady:
-            balance = _balance(lines[:3], lines[voltages] if len(voltages) == 3 else None, amperes)
+            volts = lines[voltages] if len(voltages) == 3 else None
+            balance = _balance(lines[:3], volts, amperes)
+            if frames > 2 and np.ptp(sizes[:3] / sizes[:3].sum(axis=0), axis=1).max() > _SHIFTED:
+                draw.moments = _moments(lines[:3], volts, cycles * self.rate)
         elif count == 3 and len(flowing) == 2:
             ratio = complex(np.vdot(*lines[flowing])) / powers[flowing[0]]
             draw.phase_open = abs(ratio.imag) < 0.25 * abs(ratio.real) and 0.7 < abs(ratio) < 1.4
         draw.point = Point(cycles * self.rate, amperes, balance)
         return draw
+
+
+def _moments(currents: Complexes, voltages: Complexes | None, hz: float) -> list[Point]:
+    points = []
+    for j, amperes in enumerate(np.abs(currents).mean(axis=0).tolist()):
+        volts = None if voltages is None else voltages[:, j : j + 1]
+        points.append(Point(hz, amperes, _balance(currents[:, j : j + 1], volts, amperes)))
+    return [point for point in points if point.balance]
 
 
 def _balance(currents: Complexes, voltages: Complexes | None, amperes: float) -> Balance | None:

@@ -100,7 +100,8 @@ class _Sidebands:
         carrier = complex(window @ line)
         self.amperes = abs(carrier)
         size = 1 << (2 * count - 1).bit_length()
-        spectrum = np.fft.fft((line / carrier - 1) * window, size)
+        self._swings, self._frame_seconds = line / carrier - 1, hop / rate
+        spectrum = np.fft.fft(self._swings * window, size)
         power = spectrum.real**2 + spectrum.imag**2
         self.step_hz = rate / hop / size
         self.bin_hz = rate / hop / count
@@ -118,6 +119,14 @@ class _Sidebands:
             side[at + lobe :][: 4 * lobe],
         )
         return max(_median(hand) for hand in hands if len(hand))
+
+    def lasts(self, hz: float, power: float) -> bool:
+        """Whether a line so far below the supply's is in each third. A jolt's spectrum is not."""
+        count = len(self._swings) // 3
+        turning = np.exp(1j * math.tau * hz * self._frame_seconds * np.arange(count))
+        thirds = self._swings[: 3 * count].reshape(3, count)
+        thirds = thirds - thirds.mean(axis=1, keepdims=True)
+        return bool(np.abs(thirds @ (turning * np.hanning(count))).min() > count * power**0.5 / 5)
 
     def peak_hz(self, side: Float64s, at: int) -> float:
         before, top, after = (math.log(power + 1e-30) for power in side[at - 1 : at + 2].tolist())
@@ -214,7 +223,9 @@ def _sideband(
         hz, power = bands.peak_hz(lower, at), float(lower[at])
         if power < max(_FAINTEST, _SIDEBAND * bands.noise(lower, at)):
             continue
-        if _is_the_load(machine, bands, hz, turning, candidates):
+        if power > 10 ** (BROKEN_BAR_DB / 10) and not bands.lasts(hz, power):
+            hidden = True
+        elif _is_the_load(machine, bands, hz, turning, candidates):
             hidden |= turning is not None
         elif bands.upper[at] < _UPPER_EXCESS * power:
             return 10 * math.log10(power), hz

@@ -8,6 +8,8 @@ load and about 90 when idling. Each further phase adds a third of a turn.
 
 import cmath
 import math
+from collections.abc import Sequence
+from statistics import mode
 
 import numpy as np
 from msgspec import Struct
@@ -60,6 +62,13 @@ def compare(point: Point, baseline: CurrentBaseline | None) -> Unbalance:
             if one.balance and one.balance.reversed != point.balance.reversed:
                 found.append(_against_reversed(point, one, scale))
     return min(found, key=lambda one: (one.clamp is not None, one.share / one.limit))
+
+
+def usual_short(seen: Sequence[tuple[Unbalance, Point]]) -> tuple[Unbalance, Point]:
+    """The median in size, of those that point to the commonest phase."""
+    phase = mode(unbalance.phase for unbalance, _ in seen)
+    alike = sorted((pair for pair in seen if pair[0].phase == phase), key=lambda p: p[0].share)
+    return alike[len(alike) // 2]
 
 
 def _distance(point: Point, other: Point) -> float:

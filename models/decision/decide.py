@@ -143,6 +143,7 @@ def _judge_motor(evidence: Evidence, policy: Policy) -> Decision:
     severity: Severity | None = None
     if worst.finding:
         severity = "danger" if rise_db > policy.danger_db else "warning"
+    weight = min(policy.most_weight, 1 + max(0.0, worst.excess_db))
     return Decision(
         severity=severity,
         rule="current" if severity else "clear",
@@ -151,7 +152,7 @@ def _judge_motor(evidence: Evidence, policy: Policy) -> Decision:
         limit=policy.danger_db if severity == "danger" else policy.warning_db,
         rise_db=rise_db,
         health=_health(rise_db, severity, policy) if evidence.compared else None,
-        weight=min(policy.most_weight, 1 + max(0.0, worst.excess_db)) * evidence.steps,
+        weight=weight * worst.lasted * evidence.steps,
     )
 
 

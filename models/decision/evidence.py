@@ -93,6 +93,7 @@ class Symptom(Struct, frozen=True):
     channel: str
     excess_db: float
     finding: Finding | None = None  # once it is over that level
+    lasted: float = 1.0  # the share of the step for which it was
 
 
 class Evidence(Struct, kw_only=True):

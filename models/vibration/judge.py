@@ -54,7 +54,9 @@ class WaveformJudge:
         self._stepper = Stepper(measurer.plan)
         self._sensors = SensorWatch(measurer, baseline, relearning)
         self._tracker = StateTracker(measurer, baseline)
-        self._motor = MotorJudge.of(measurer, model.current if model else None, baseline)
+        self._motor = MotorJudge.of(
+            measurer, model.current if model else None, baseline, relearning
+        )
         self._currents = MotorEvidence()
         self._protection = WaveformLimits(measurer)
         self._rise = RiseMeter(measurer)

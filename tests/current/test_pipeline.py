@@ -201,6 +201,30 @@ def test_a_slow_inverter_is_judged(model):
     assert reading.values["supply_hz"] == pytest.approx(6, abs=0.1)
 
 
+def pulsed(other, on, period, seconds=60):
+    """The usual motor, but `other` for `on` seconds in every `period`."""
+    phase = (np.arange(seconds * MOTOR.rate) / MOTOR.rate + 0.3) % period
+    return np.where(phase[:, None] < on, other.record(seconds), MOTOR.record(seconds))
+
+
+def test_a_short_that_comes_and_goes_is_named_and_a_dip_of_the_mains_is_not(model):
+    _, events, _ = play(model, pulsed(MOTOR.but(short=0.12), 1.6, 4))
+    assert named(events) == [("vibration", "stator_winding", "u")]
+    assert play(model, pulsed(MOTOR.but(supply_unbalance=0.04), 0.5, 5))[1] == []
+
+
+@pytest.mark.parametrize(("on", "period"), [(0.4, 7), (1, 5), (3, 6), (9, 20)])
+def test_steps_of_load_are_no_fault(model, on, period):
+    for load in (0.3, 0.9):
+        assert play(model, pulsed(MOTOR.but(load=load), on, period))[1] == []
+
+
+def test_a_clamp_that_is_learned_again_is_not_held_against_the_old_one(model):
+    pipeline = Pipeline(model.machine, model, MOTOR.rate, origin="test", relearning=["v"])
+    readings = pipeline.feed(MOTOR.but(gains=(1.05, 1.2, 1.0)).record(10))
+    assert (pipeline.active(), readings[-1].health) == ([], None)
+
+
 def test_with_no_model_only_gross_faults_are_named():
     machine = MOTOR.machine()
     assert play(None, MOTOR.record(20), machine=machine)[1:] == ([], "not_judged")
