@@ -21,6 +21,7 @@ BROKEN_BAR_DB = -42.0  # against the supply's line; sound rotors reach about -47
 SHORTEST_SECONDS, LONGEST_SECONDS = 3.0, 12.0
 _EVERY_SECONDS = 6.0
 _SAME_CURRENT, _SAME_HZ = 0.15, 0.01
+_UNBALANCED = 0.15  # of negative sequence
 _LEAST_SLIP = 0.001
 _NAMEPLATE_ERROR = 0.03
 _USUAL_PAIRS = (1, 2, 3, 4)
@@ -79,7 +80,13 @@ class RotorWatch:
     def _examine(self, rpm: float | None) -> Rotor:
         current = np.concatenate([part for part, _ in self._steps])
         hz = sum(point.hz for _, point in self._steps) / len(self._steps)
-        return examine_rotor(self._machine, current, self._rate, hz, rpm)
+        rotor = examine_rotor(self._machine, current, self._rate, hz, rpm)
+        balances = (point.balance for _, point in self._steps if point.balance)
+        unbalanced = any(math.hypot(*balance.negative) > _UNBALANCED for balance in balances)
+        # Such a motor's current flutters by itself, so a sideband needs the slip's own word.
+        if unbalanced and rotor.pole_pass_hz and not rotor.confirmed:
+            return Rotor(rotor.amperes)
+        return rotor
 
 
 class _Sidebands:
