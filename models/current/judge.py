@@ -48,7 +48,11 @@ class MotorEvidence(Struct, kw_only=True):
 
 
 class MotorJudge:
-    """Stands aside, with no `rows`, while the currents are plain waveforms."""
+    """Stands aside until the currents have shown a supply line, in training or here.
+
+    Where a model learned them as plain waveforms, as the first release did, they stay so, and
+    this only adds the faults that need no baseline.
+    """
 
     def __init__(
         self,
@@ -67,6 +71,7 @@ class MotorJudge:
         self._parts: list[Float64s] = []
         self._earlier: list[Float64s] = []
         self._channels: set[str] = set()
+        self._plain = bool(regimes and not healthy)
         self.rows: list[int] = []  # the waveforms that are the motor's, and so no vibration
         self._lowest = healthy.amperes()[0] if healthy else 0.0
         self._three_phase = bool(healthy and any(point.balance for point in healthy.points))
@@ -90,8 +95,8 @@ class MotorJudge:
         regimes: Baseline | None,
         relearning: Collection[str] = (),
     ) -> "MotorJudge | None":
-        """None with no currents, or where a model learned them as plain waveforms."""
-        wanted = current_rows(measurer.machine) and (healthy or not regimes)
+        """None for a machine with no currents."""
+        wanted = current_rows(measurer.machine)
         return cls(measurer, healthy, regimes, relearning) if wanted else None
 
     @property
@@ -110,10 +115,10 @@ class MotorJudge:
         self.evidence = MotorEvidence()
         if not self._healthy:
             lined = draw.point and draw.steady and draw.point.amperes > _HUM_AMPERES
-            self._lines = self._lines + 1 if lined else 0
+            self._lines = self._lines + 1 if lined and not draw.is_ripple() else 0
             if self._lines >= _LINE_STEPS:
                 self._adopt([*draw.carrying, *(self._meter.currents[row] for row in draw.lost)])
-        if not self.rows:
+        if not self._channels:
             assert shaking
             return shaking
         if step.after_gap:
@@ -128,6 +133,9 @@ class MotorJudge:
             self._speed = None
             self.evidence.unsound = self._meter.currents
             self.evidence.doubt = operation.reason or "The motor draws no current."
+        if shaking and self._plain:
+            self.evidence.doubt = ""
+            return shaking
         rpm = step.last.rpm or (self._speed.rpm if self._speed else None)
         if shaking and (shaking.operation.running or not operation.running):
             return shaking
@@ -145,7 +153,8 @@ class MotorJudge:
 
     def _adopt(self, channels: list[str]) -> None:
         self._channels.update(channels)
-        self.rows = [row for row, name in enumerate(self._names) if name in self._channels]
+        if not self._plain:
+            self.rows = [row for row, name in enumerate(self._names) if name in self._channels]
 
     def _measure(self) -> Draw:
         parts, self._parts = self._parts, []
@@ -247,9 +256,9 @@ class MotorJudge:
 
     def _compare(self, point: Point) -> Unbalance:
         unbalance = compare(point, self._healthy)
-        return (
-            unbalance if self._three_phase else structs.replace(unbalance, limit=_UNTRAINED_SHARE)
-        )
+        if self._three_phase or self._plain:
+            return unbalance
+        return structs.replace(unbalance, limit=_UNTRAINED_SHARE)
 
     def _note_rotor(self, rotor: Rotor | None) -> None:
         if rotor is None:
@@ -290,6 +299,8 @@ class MotorJudge:
     def amend(self, checks: SensorChecks) -> SensorChecks:
         """A small current is a light load, and an absent one may be the motor's own fault."""
         amended = dict(checks)
+        if self._plain and not self._judged:
+            return checks
         for name in self._channels.intersection(checks):
             fault, current = checks[name], name in self._meter.currents
             if fault and (fault.fault == "faint" or (current and fault.fault == "flat_line")):

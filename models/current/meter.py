@@ -22,6 +22,7 @@ _FRAME_SECONDS, _FRAME_CYCLES = 0.2, 6  # at least; the first is what power-qual
 _LINE_SHARE = 0.6  # of a channel's variance
 _STEADY = 1.6  # the largest current of a step over its smallest
 _SHIFTED = 0.01  # of the three currents' sum, from one phase to another: 3% of unbalance
+_MAINS_HZ = (50.0, 60.0)
 _LOST = 0.1  # of the strongest phase
 _THREE_PHASE = 0.75  # the positive sequence over the mean phase; three alike give 2/3 at most
 
@@ -42,6 +43,13 @@ class Draw(Struct):
     moments: list[Point] = []  # one for each frame, where the balance changed within the step
     lost: list[int] = []  # the currents that are absent, while another flows
     phase_open: bool = False  # one is absent, and the other two are equal and opposite
+
+    def is_ripple(self) -> bool:
+        """Whether the line rides on a direct current. At the mains' frequency that is a bias."""
+        point = self.point
+        if not point or point.balance or any(abs(point.hz / hz - 1) < 0.02 for hz in _MAINS_HZ):
+            return False
+        return bool(abs(self.current.mean()) > 2 * point.amperes)
 
 
 def current_rows(machine: Machine) -> list[int]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from gearwarden.models.bundle.file import decode_bundle, encode_bundle
 from gearwarden.models.decision.verdict import give_verdict
@@ -223,6 +224,13 @@ def test_a_clamp_that_is_learned_again_is_not_held_against_the_old_one(model):
     pipeline = Pipeline(model.machine, model, MOTOR.rate, origin="test", relearning=["v"])
     readings = pipeline.feed(MOTOR.but(gains=(1.05, 1.2, 1.0)).record(10))
     assert (pipeline.active(), readings[-1].health) == ([], None)
+
+
+def test_a_model_that_learned_plain_waveforms_still_names_gross_faults(model):
+    released = structs.replace(model, current=None)
+    assert play(released, MOTOR.record(20, 1))[1:] == ([], "healthy")
+    _, events, _ = play(released, MOTOR.but(short=0.3, shorted=2).record(20))
+    assert named(events)[-1] == ("vibration", "stator_winding", "w")
 
 
 def test_with_no_model_only_gross_faults_are_named():

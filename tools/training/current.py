@@ -26,7 +26,6 @@ _SAME_DUTY = 0.08  # in the logarithms of current and frequency
 _LEAST_STEPS = 3  # of one duty; fewer are a start or a ramp
 _START_STEPS = 30
 _LEAST_LINE_SHARE = 0.5  # of the steps that carry a current
-_MAINS_HZ = (50.0, 60.0)
 
 
 def with_current(model: Model, files: Sequence[Path], relearn: Sequence[str] = ()) -> Model:
@@ -150,12 +149,8 @@ def _draws(
 def _measure(meter: CurrentMeter, parts: list[Float64s]) -> Draw:
     with np.errstate(all="ignore"):
         draw = meter.measure(np.concatenate(parts, axis=1))
-    if (point := draw.point) and not point.balance:
-        # A direct current's ripple is a line too, but no supply. A clamp's bias looks the same,
-        # so the mains' own frequencies are let pass.
-        direct = abs(draw.current.mean()) > 2 * point.amperes
-        if direct and not any(abs(point.hz / hz - 1) < 0.02 for hz in _MAINS_HZ):
-            draw.point = None
+    if draw.is_ripple():
+        draw.point = None
     return draw
 
 
