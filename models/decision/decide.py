@@ -30,6 +30,7 @@ Place = int | Literal["stopped", "untrained"]  # a number is a regime
 SIGNS: tuple[Sign, ...] = get_args(Sign)
 _HEALTH: dict[Severity | None, float] = {None: 100.0, "info": 75.0, "warning": 40.0, "danger": 5.0}
 _AT_ONCE = 1e6  # steps
+DIAGNOSIS_RULES = ("early_sign", "lasting_defect")
 
 
 class Memory(Struct, frozen=True):
@@ -40,6 +41,7 @@ class Memory(Struct, frozen=True):
     learned: bool = False  # a baseline showed it
     called_out: bool = False
     signs: frozenset[Sign] = frozenset()  # that made a band's rise count
+    named: bool = False  # a diagnosis alone showed it
 
 
 class Decision(Struct, kw_only=True):
@@ -206,7 +208,8 @@ def _weigh(rise: ChannelRise, signs: set[Sign], policy: Policy) -> tuple[float, 
     """The score `rise`. What damage explains needs little; the rest must be large, or grow."""
     scores: dict[RiseRule, float] = {
         "overall_level": policy.overall_weight * rise.overall_db,
-        "lone_band": policy.lone_band_weight * rise.band_db,
+        # One gear line alone is so narrow that any passing tone lifts it far.
+        "lone_band": policy.lone_band_weight * (rise.band_db - rise.line_lead_db),
     }
     bonuses: dict[Sign, float] = {
         "explained": policy.explained_db,
@@ -289,6 +292,7 @@ def _remember(
         memory.learned or (counts and condition.health is not None),
         memory.called_out,
         memory.signs | {sign for sign in SIGNS if counts and sign == condition.rule},
+        memory.named or condition.rule in DIAGNOSIS_RULES,
     )
 
 
@@ -299,6 +303,8 @@ def _calm(evidence: Evidence, memory: Memory, policy: Policy) -> float:
         return 0.0
     if memory.learned and not evidence.compared:
         return 0.0
+    if memory.named and not evidence.compared and (evidence.defects or not evidence.diagnosed):
+        return 0.0  # only a diagnosis that finds nothing shows it gone
     if not operation.running:
         # A stop cures nothing. Only what showed at rest alone can be seen to go at rest.
         return float(places <= {"stopped"})

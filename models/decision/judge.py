@@ -5,7 +5,14 @@ from collections.abc import Callable
 from msgspec import structs
 
 from gearwarden.models.decision.alarms import AlarmBook
-from gearwarden.models.decision.decide import SIGNS, Decision, Memory, Place, decide
+from gearwarden.models.decision.decide import (
+    DIAGNOSIS_RULES,
+    SIGNS,
+    Decision,
+    Memory,
+    Place,
+    decide,
+)
 from gearwarden.models.decision.evidence import Evidence, SensorChecks
 from gearwarden.models.decision.policy import Persistence, Policy
 from gearwarden.models.events import Condition, Event
@@ -78,6 +85,7 @@ def _restored_memory(event: Event) -> Memory:
         called_out=event.severity != "info",
         # The first release named no rule, and let every band count in full.
         signs=frozenset(sign for sign in SIGNS if sign == evidence.get("rule", "impacts")),
+        named=evidence.get("rule") in DIAGNOSIS_RULES,
     )
 
 

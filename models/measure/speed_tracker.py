@@ -8,7 +8,7 @@ from gearwarden.models.measure.bands import BandPlan
 from gearwarden.models.measure.speed import SpeedSearch, measure_speed
 
 _RECHECK_WINDOWS = 256  # between searches while the speed is followed
-_HELD_WINDOWS = 8  # between searches where the usual spectrum is too coarse to follow it
+_HELD_WINDOWS = 16  # between searches where the usual spectrum is too coarse to follow it
 _LONGEST_PAUSE = 64  # between searches that find nothing
 _MOST_MISSES = 2  # in a row; a faint line is lost in the noise of some windows
 _LEVEL_CHANGE_DB = 2.5

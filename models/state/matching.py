@@ -71,10 +71,10 @@ class Matcher:
         # A speed read from the signal may be a neighbour's. A spectrum that fits well is not.
         sensed = step.last.rpm_is_sensed or step.last.load is not None
         index = best(self._running)
-        if not sensed and misfit[index] <= _FIT_MISFIT_DB / 2:
-            usual = regimes[index].rpm
+        if not sensed and misfit[index] <= _FIT_MISFIT_DB:
+            usual, close = regimes[index].rpm, misfit[index] <= _FIT_MISFIT_DB / 2
             far = bool(rpm and usual and not 1 / _FAR < rpm / usual < _FAR)
-            if far or excess[index] <= 0:
+            if (close and excess[index] <= 0) or (far and self.has_own_tones(step, index)):
                 return Match(index, fits(index), like_a_stop=like_a_stop, wrong_speed=far)
 
         ratio: float | None

@@ -21,6 +21,7 @@ _NOISE_GONE_DB = 8.0  # more than a lighter load takes
 _FAINT_DB = 12.0
 _LOUDER_DB = 6.0
 _OWN_NOISE_DB = 2.5
+_EVEN_DB = 3.0
 _PATH_DB = 8.0
 _LEVEL_SPECTRUM_DB = 6.0
 _HELD_STEPS = 300
@@ -89,8 +90,10 @@ def _is_scaled(shifts: Float64s, typical: Float64s) -> bool:
     quietest = by_level[:, : 1 + count // 4].mean(axis=1)
     loudest = by_level[:, -1 - count // 16 :].mean(axis=1)
     lowest = shifts[:, : 1 + count // 4].max(axis=1)
-    middle = np.sort(shifts, axis=1)[:, count // 2]
-    return bool(((quietest - loudest < _OWN_NOISE_DB) & (lowest - middle < _PATH_DB)).any())
+    low, middle, highest = np.sort(shifts, axis=1)[:, [count // 10, count // 2, -1]].T
+    # Damage makes the fall uneven too, but it adds most at high frequencies.
+    even = (middle - low < _EVEN_DB) | (highest - lowest > _PATH_DB)
+    return bool((even & (quietest - loudest < _OWN_NOISE_DB) & (lowest - middle < _PATH_DB)).any())
 
 
 def stopped_regimes(

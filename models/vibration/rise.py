@@ -26,7 +26,7 @@ class RiseMeter:
     def __init__(self, measurer: Measurer) -> None:
         plan = measurer.plan
         self._names = [channel.name for channel in measurer.channels]
-        self._even = plan.even
+        self._even, self._first_line = plan.even, plan.first_line
         self._lowest = [plan.even.start, plan.even.stop]
         # The extra column is the overall level against its typical value.
         self._history = np.empty((SMOOTHING_STEPS, len(self._names), plan.columns + 1))
@@ -69,6 +69,9 @@ class RiseMeter:
                 self._names[i],
                 band_db,
                 overall_db=lasting.item(i, 0),
+                line_lead_db=band_db - float(lasting[i, : self._first_line].max())
+                if column >= self._first_line
+                else 0.0,
                 column=column,
                 fallen_since_db=band_db - now.item(i, column),
                 usual_db=usual_db,

@@ -82,9 +82,8 @@ def test_a_signal_far_too_small_is_a_sensor_alarm(watch, tmp_path, description, 
     samples[:, 0] *= gain
     readings, events = watch(trained_on(description, tmp_path, seconds=12), samples)
     if faults and gain > 0.1:  # so loud a fault may still stand over the baseline
-        # With no mesh to know it by, a motor's faint tones could be a neighbour's.
-        unsure = not description.gear_pairs and "come off" in readings[-1].doubt
-        assert call_outs(events) or (unsure and readings[-1].state == "stopped")
+        assert standing(readings, events) != "healthy"
+        assert call_outs(events) or (readings[-1].doubt and not description.gear_pairs)
         return
     assert [(e.alarm, e.evidence["fault"]) for e in call_outs(events)] == [("sensor.a1", "faint")]
     assert standing(readings, events) == "not_judged"
