@@ -13,6 +13,7 @@ from gearwarden.models.vibration.baseline import SAME_SPEED, Baseline
 NARROW_ALLOWANCE_DB = 3.0  # single lines and low octaves wander more than a wide band does
 UNSEEN_ALLOWANCE_DB = 4.0
 _ALLOWANCE_DB_PER_SHARE = 20.0  # between trained speeds: 2 dB at 10% from the nearest
+_SLOWER = 0.9
 _TONE_DB = 3.0  # in a tone profile, which has already lost what chance gives
 _ANY_SPEED = (0.1, 1.5)  # ratios, where the tones have moved and nothing says where to
 # An inverter's carrier stays put. Its sidebands lie up to five times the supply frequency from
@@ -63,6 +64,8 @@ class References:
         if (key := (index, "beyond", ratio)) not in self._made:
             typical, ceiling = self._carried(index, ratio)
             ceiling += UNSEEN_ALLOWANCE_DB + 40 * math.log10(max(ratio or 1, 1))
+            if ratio and ratio < _SLOWER:
+                ceiling[:, 0] -= UNSEEN_ALLOWANCE_DB  # single bands may gain, but not the whole
             ceiling[:, self._plan.first_line :] = np.inf
             typical += 40 * math.log10(ratio or 1)
             kurtosis = self._kurtosis[index]
