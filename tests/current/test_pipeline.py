@@ -122,6 +122,7 @@ def test_extending_teaches_another_supply(model, tmp_path):
     other = MOTOR.but(supply_unbalance=-0.012j)
     assert play(model, other.record(10, 1))[1]
     extended = trained(tmp_path, other, extend=model)
+    assert "shorted turns" in describe(extended)[0]  # only a person can know that it is not
     for motor in (MOTOR, other):
         assert play(extended, motor.record(10, 1))[1:] == ([], "healthy")
 

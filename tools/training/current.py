@@ -50,7 +50,7 @@ def with_current(model: Model, files: Sequence[Path], relearn: Sequence[str] = (
     if old and set(relearn).intersection(old.channels):
         old = None  # another clamp has another gain, so the old balance no longer holds
     diagnosis = Diagnosis()
-    report(survey, None, diagnosis)
+    report(survey, old, diagnosis)
     if old:
         points = [*old.points, *points]
         sideband_db = max((db for db in (sideband_db, old.sideband_db) if db), default=None)
