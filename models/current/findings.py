@@ -30,7 +30,7 @@ def shorted_turns(
 ) -> Finding:
     assert point.balance
     phase = None if unbalance.phase is None else currents[unbalance.phase]
-    where = f"phase {phase} of the motor's stator" if phase else "the motor's stator"
+    where = f"{_phase(phase)} of the motor's stator" if phase else "the motor's stator"
     advice = "Test the windings' resistance and insulation soon: a short spreads quickly."
     if point.balance.voltage_negative:
         cause = "The supply's voltages do not explain it."
@@ -78,7 +78,7 @@ def open_phase(channel: str, point: Point) -> Finding:
         MOTOR,
         channel,
         _OPEN_PHASE_DB,
-        f"The motor has lost phase {channel}, and is overheating on the other two.",
+        f"The motor has lost {_phase(channel)}, and is overheating on the other two.",
         "Stop it, and check that phase's fuse, contactor and terminals.",
         f"The other two carry {point.amperes:.3g} A, equal and opposite. With an open clamp they "
         "would still be a third of a cycle apart.",
@@ -114,6 +114,10 @@ def changed_clamp(channel: str) -> str:
         "up as they should. Check that the clamp is fully closed, and its range. If it is sound, "
         "test that phase for a leak to earth."
     )
+
+
+def _phase(channel: str) -> str:
+    return channel if "phase" in channel.lower() else f"phase {channel}"
 
 
 def _finding(
