@@ -14,7 +14,7 @@ from gearwarden.models.arrays import Float64s, Int64s, check_array
 from gearwarden.models.decision.evidence import Departure
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.machine.telemetry_settings import MAX_WINDOW
-from gearwarden.models.telemetry.channel_range import ChannelRange as ChannelRange
+from gearwarden.models.telemetry.channel_range import ChannelRange
 from gearwarden.models.telemetry.stops import TRANSITION_WINDOWS, StopRule
 
 NO_EDGE = 1e300

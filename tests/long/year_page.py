@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from gearwarden.tools.console.database import DAY, Database
 from gearwarden.tools.console.ingest import Ingest
@@ -27,8 +28,14 @@ VISITS = 5
 DRAWN_AT = """() => new Promise(function wait(done) {
   const drawn = document.querySelector("[data-charts]")?.drawnStamp !== undefined;
   const finish = () => done(performance.now() / 1000);
-  requestAnimationFrame(() => (drawn ? setTimeout(finish) : wait(done)));
+  if (drawn) requestAnimationFrame(() => setTimeout(finish));
+  else setTimeout(wait, 20, done);
 })"""
+
+
+def processor_seconds():
+    """Of the console, the browser and their helpers."""
+    return {p.pid: sum(p.cpu_times()[:2]) for p in psutil.Process().children(recursive=True)}
 
 
 def write_year(folder, gateway):
@@ -63,9 +70,13 @@ with tempfile.TemporaryDirectory() as scratch:
         chromium() as browser,
     ):
         for tab in ("overview", "trends", "scorers", "spectra"):
-            seconds = []
+            visits = []
             for _ in range(VISITS):
                 with clean_page(browser) as page:
+                    time.sleep(1)  # for the new tab to settle
+                    before = processor_seconds()
                     page.goto(site.address + gateway.page(range="year", tab=tab))
-                    seconds.append(page.evaluate(DRAWN_AT))
-            print(f"{tab}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s")
+                    wall, after = page.evaluate(DRAWN_AT), processor_seconds()
+                    visits.append((wall, sum(x - before.get(pid, 0) for pid, x in after.items())))
+            wall, used = map(statistics.median, zip(*visits, strict=True))
+            print(f"{tab}: {wall:.2f} s, and {used:.2f} s of processor time (medians)")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.decision.verdict import WARNING_HEALTH
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.telemetry.ranges import ChannelRange
+from gearwarden.models.telemetry.channel_range import ChannelRange
 from gearwarden.tools.charts.chart import LimitLine, TrendChart
 from gearwarden.tools.charts.quantities import PROMINENCE, RMS, Trended, trended_values
 from gearwarden.tools.charts.thinning import ABNORMAL, HEALTH, Quantity

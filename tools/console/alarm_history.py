@@ -106,11 +106,6 @@ class Episode(Struct, kw_only=True):
         return self.event.message
 
     @property
-    def advice(self) -> str:
-        """What to do, where the event gives that apart from its message."""
-        return str(self.event.evidence.get("advice", ""))
-
-    @property
     def ending(self) -> Ending | None:
         return self.state.ending
 

@@ -152,7 +152,7 @@ def _work(rows: Sequence[Row], period: Period) -> list[object]:
     for row in waiting:
         standing, reason = row.verdict.standing, row.verdict.reason
         alarm = next((alarm for alarm in row.alarms if alarm.message == reason), None)
-        why = Titled(alarm.headline, alarm.advice or reason) if alarm else Titled("", reason)
+        why = Titled(alarm.headline, reason) if alarm else Titled("", reason)
         state = row.machine.state
         if state and state.prognosis and row.current:
             left = wording.outlook(state.prognosis)
