@@ -91,6 +91,9 @@ class Matcher:
             candidates = [i for i, distance in distances.items() if distance[1] == nearest[1]]
             picture = index, excess[index], misfit[index]
             matches, ratio = self._compare_tones(step, candidates, picture)
+            if ratio == 1:  # hum and whine are in place at every speed, so the levels must agree
+                least = misfit[best(candidates)]
+                matches = [i for i in matches if misfit[i] < least + 1] or candidates
             index, covered = best(matches), not nearest[1]
         kurtosis = step.last.indicators[:, KURTOSIS] / self._kurtosis[index]
         return Match(

@@ -196,7 +196,9 @@ class WaveformJudge:
             self._investigator.interrupt()
             return
         regime, rpm = operation.regime, operation.rpm
-        if baseline and regime is not None and operation.state == "running":
+        if not rpm and self.measurer.machine.rpm_range:
+            regime = None  # it is a guess, and another speed's figures would pass for a fault
+        elif baseline and regime is not None and operation.state == "running":
             rpm = rpm or baseline.regimes[regime].rpm
         self._investigator.add(window, measurement, rpm, regime, seconds)
 
