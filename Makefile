@@ -7,15 +7,23 @@ ifeq ($(shell uname -s)$(shell python3.11 -c 'print(311)' 2>/dev/null),Linux311)
 export TFLITE_RUNTIME_PYTHON := $(CURDIR)/.venv/tflite/bin/python
 endif
 
-.PHONY: demo test lint types system-packages
+.PHONY: demo test test-slow test-tools lint types system-packages
 
 demo: .venv/.console
 	$(BIN)/gearwarden demo $(DEMO_FLAGS)
 
-test: .venv/.dev system-packages $(if $(TFLITE_RUNTIME_PYTHON),.venv/tflite/.ready)
+# Files stay whole on one worker, so that what they share is made once.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+test: test-tools
+	$(PYTEST) -m 'not slow'
+
+test-slow: test-tools
+	$(PYTEST) -m slow
+
+test-tools: .venv/.dev system-packages $(if $(TFLITE_RUNTIME_PYTHON),.venv/tflite/.ready)
 	@# The independent Sparkplug decoder asks for an old paho, which its decoding does not need.
 	$(BIN)/pip install --quiet --no-deps pysparkplug==0.6.1
-	$(BIN)/pytest
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -9,11 +9,13 @@ import pytest
 from support import gearwarden, shared
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("cases", ["data/cases.toml", "data/rigs/cases.toml"])
 @pytest.mark.parametrize("check", ["states", "diagnosis", "life"])
-def test_the_alarms_on_public_recordings_can_be_believed(check):
+def test_the_alarms_on_public_recordings_can_be_believed(check, cases):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
-        [sys.executable, shared("trust.py"), check],
+        [sys.executable, shared("trust.py"), check, "--cases", shared(cases)],
         capture_output=True,
         text=True,
         env=os.environ | {"PATH": path},

@@ -12,11 +12,15 @@ ROOT = Path(__file__).parents[2]
 GEARWARDEN = [sys.executable, "-m", "gearwarden.tools.cli"]
 
 
+def _missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(what)
+
+
 def shared(relative):
-    """A path in the public data beside the checkout; skips the test where it is absent."""
+    """A path in the public data beside the checkout; its absence fails in CI, else skips."""
     path = ROOT.parent / "shared" / relative
     if not path.exists():
-        pytest.skip(f"the public data set {relative} is not in ../shared")
+        _missing(f"the public data set {relative} is not in ../shared")
     return path
 
 
@@ -24,7 +28,7 @@ def program(name):
     """The path of a system program. Its absence fails in CI and skips elsewhere."""
     found = shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin")
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        _missing(f"{name} is not installed")
     return found
 
 
