@@ -193,7 +193,7 @@ def _blows(envelopes: list[_Envelope], wheel: str, rate: float, shafts: list[flo
             # All but one of the harmonics must stand out.
             depth, height = np.sort(depths[fit])[1], np.sort(heights[fit])[1]
             excess = float(min(depth / BLOW_DEPTH, height / VISIBLE))
-            if wheel == "ring" and depth * envelope.share < RING_SHARE:
+            if wheel == "ring" and float(depth) * envelope.share < RING_SHARE:
                 continue
             if excess >= 1:
                 excess = float(depth / BLOW_DEPTH)
