@@ -22,7 +22,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     # With any of these signs the band counts in full, and this much more or less.
     explained_db: float = 4.0
     reshaped_db: float = 2.0
-    impacts_db: float = 0.0
+    impacts_db: float = 0.5
     growing_db: float = 0.0
     impacts: float = 1.03  # times the healthy kurtosis
     running_in_db: float = 1.0  # so much quieter overall, impacts and a bearing's lines are run-in

@@ -32,7 +32,7 @@ class RiseMeter:
         self._history = np.empty((SMOOTHING_STEPS, len(self._names), plan.columns + 1))
         self._count = 0
         self._kurtosis = [deque[float](maxlen=_IMPACT_STEPS) for _ in self._names]
-        self._growth = [Growth() for _ in self._names]
+        self._growth = Growth(self._history.shape[1:])
         self._means: list[float] = []
         self.excess = np.zeros((len(self._names), plan.columns))  # the last medians
         self.leap_db = 0.0  # any band's excess in the last step alone
@@ -55,16 +55,16 @@ class RiseMeter:
         self._excuse_sliding_bias(step, now)
         lasting = recent_median(self._history, self.steps)
         self.excess, self.leap_db = lasting[:, :-1], float(now[:, :-1].max())
+        if reference.known:
+            self._growth.add(lasting, step.seconds)
         rises = []
         for i, column in enumerate(self.excess.argmax(axis=1).tolist()):
             band_db, usual_db = lasting.item(i, column), lasting.item(i, -1)
             if band_db < UNJUDGED_DB / 2:
                 continue
-            kurtosis, growth = self._kurtosis[i], self._growth[i]
+            kurtosis = self._kurtosis[i]
             if step.alive[i]:
                 kurtosis.append(step.last.indicators.item(i, KURTOSIS) / reference.kurtosis.item(i))
-            if reference.known:
-                growth.add(usual_db, step.seconds)
             rise = ChannelRise(
                 self._names[i],
                 band_db,
@@ -77,7 +77,7 @@ class RiseMeter:
                 usual_db=usual_db,
                 reshaped=band_db > 0 and self._is_reshaped(step, reference, i),
                 impacts=sorted(kurtosis)[_CALM_STEPS] if len(kurtosis) == _IMPACT_STEPS else 0.0,
-                growing=growth.growing,
+                growing=self._growth.growing.item(i, column),
                 mm_s=step.last.velocities[i],
                 negligible=negligible[i],
             )

@@ -105,14 +105,17 @@ class RiseWording:
         return f"the line at {hz:.1f} Hz{named}", hz, unit
 
     def _name(self, hz: float, rpm: float) -> str:
-        """The forcing line of which this is the lowest harmonic."""
+        """The forcing lines of which this is a low harmonic. One bin may hold several."""
         slack = self._plan.bin_hz / LINE_BINS / 2
-        for harmonic in range(1, _MOST_HARMONICS + 1):
-            for line in self._lines:
-                low, high = line.span_hz(rpm, harmonic)
-                if not line.fault and low - slack <= hz <= high + slack:
-                    return f", {f'{harmonic} x ' * (harmonic > 1)}{line.name}"
-        return ""
+        names = []
+        for line in (line for line in self._lines if not line.fault):
+            harmonic = round(hz / line.hz(rpm))
+            low, high = line.span_hz(rpm, harmonic)
+            most = 1 if line.kind == "supply" else _MOST_HARMONICS
+            if 1 <= harmonic <= most and low - slack <= hz <= high + slack:
+                names.append((harmonic, f"{harmonic} x " * (harmonic > 1) + line.name))
+        likely = [name for harmonic, name in sorted(names) if harmonic <= 2 * min(names)[0]]
+        return f", {' or '.join(likely)}" if likely else ""
 
     def _largest(self, excess: Float64s) -> list[dict[str, Any]]:
         order = np.argsort(-excess, axis=None)[:_LISTED]

@@ -1,5 +1,6 @@
 """Each rule of the decision alone, on evidence written out by hand."""
 
+import numpy as np
 import pytest
 from msgspec.structs import replace
 
@@ -123,10 +124,13 @@ def test_a_defect_with_no_baseline(found, severity):
     (lambda hours: 6.0 * (hours > 1), False),
     (lambda hours: min(12 * hours, 3), False),
     (lambda hours: -hours, False),
-], ids=["over hours", "over weeks", "a step", "a warm-up", "run-in"])  # fmt: skip
+    (lambda hours: np.random.default_rng(int(4 * hours)).normal(), False),
+], ids=["over hours", "over weeks", "a step", "a warm-up", "run-in", "duties"])  # fmt: skip
 def test_only_lasting_growth_counts(level_at, grows):
-    growth, seen = Growth(), False
+    growth, seen = Growth((1, 3)), False
     for minute in range(0, 60 * 150, 2):
-        growth.add(level_at(minute / 60), 120)
-        seen |= growth.growing
+        level = level_at(minute / 60)
+        growth.add(np.array([[2 * level, 0, level]]), 120)
+        seen |= growth.growing[0, 0]
+        assert not growth.growing[0, 1]
     assert seen == grows
