@@ -19,8 +19,8 @@ from gearwarden.tools.benchmarks.timing import (
     duration,
     figure,
     run_race,
-    scratch,
 )
+from gearwarden.tools.benchmarks.workload import scratch
 
 RACES = {
     "welch": "signal_races:welch_races",

@@ -20,7 +20,8 @@ from gearwarden.agent.protocol.mqtt import MqttSettings, make_client
 from gearwarden.models.events import Event
 from gearwarden.tools.benchmarks import workload
 from gearwarden.tools.benchmarks.fleet import DEVICE, FRAMES_A_SECOND, Run, run_fleet, sensor_frames
-from gearwarden.tools.benchmarks.timing import Figure, duration, figure, scratch
+from gearwarden.tools.benchmarks.timing import Figure, cost_of, duration, figure
+from gearwarden.tools.benchmarks.workload import scratch
 
 SECONDS = 40
 MANY = 32
@@ -42,7 +43,7 @@ def agent_figures() -> Iterator[Figure]:
         peaks[name] = one.resident
         share = f"{one.cpu_share:.2%} of a core"
         yield Figure(f"One machine, {name}", share, "at most 1%", one.cpu_share <= 0.01)
-    yield _size("Peak resident memory, one failing machine", one.resident, 180)
+    yield _size("Peak resident memory, one failing machine", one.resident, 130)
     yield _size("Private memory, one failing machine", one.private, 90)
     yield _delay(one, heard)
 
@@ -81,15 +82,15 @@ def _delay(run: Run, heard: Heard) -> Figure:
 def push_figures() -> Iterator[Figure]:
     machine, key = workload.machine_file(), scratch() / "push.key"
     bundle = scratch() / "pushed.gwm"
-    workload.cost_of("train", machine, workload.recording(machine, 120), "-o", bundle)
-    workload.cost_of("keygen", key)
+    cost_of("train", machine, workload.recording(machine, 120), "-o", bundle)
+    cost_of("keygen", key)
     with _mosquitto() as url, _subscriber(url) as heard, ThreadPoolExecutor(1) as beside:
         settings = f'trusted_keys = ["{key.with_suffix(".pub")}"]\n[mqtt]\nurl = "{url}"\n'
         fleet = beside.submit(run_fleet, machine, 1, sensor_frames(machine, 30, None), settings)
         while not (fleet.done() or any(state.connected for state in heard.states.values())):
             time.sleep(0.1)
         options = ["--machine", "m1", "--key", key, "--broker", url]
-        cost = workload.cost_of("push", bundle, DEVICE, *options)
+        cost = cost_of("push", bundle, DEVICE, *options)
         fleet.result()
     size = figure(bundle.stat().st_size / 1e3)
     yield Figure(

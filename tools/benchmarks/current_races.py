@@ -16,7 +16,7 @@ from gearwarden.models.bundle.model import Model
 from gearwarden.models.events import Reading
 from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.benchmarks import workload
-from gearwarden.tools.benchmarks.timing import Race, scratch, within
+from gearwarden.tools.benchmarks.timing import Race, within
 
 SECONDS = 300
 PEER_WINDOWS = 12  # it looks at the sidebands as often and for as long as we do: twice in these
@@ -25,7 +25,7 @@ _SEQUENCES = np.exp(2j * np.pi / 3) ** np.outer([1, 2, 0], range(3)) / 3
 
 def current_races() -> Iterator[Race]:
     for rate in (5000, 25_600):
-        machine = scratch() / f"motor-{rate}.toml"
+        machine = workload.scratch() / f"motor-{rate}.toml"
         channels = "".join(f'[[channel]]\nname = "{name}"\nunit = "A"\n' for name in "uvw")
         machine.write_text(f'name = "motor"\nsample_rate = {rate}\nrpm = 1470\n{channels}')
         model = load_bundle(workload.trained(machine))
@@ -33,7 +33,7 @@ def current_races() -> Iterator[Race]:
         stack = _UsualStack(_windows(healthy, rate, workload.TRAINING_SECONDS))
         path = workload.recording(machine, SECONDS)
         yield Race(
-            f"One window of `score`, three currents at {rate / 1000:g} kHz",
+            f"Motor, three currents at {rate / 1000:g} kHz",
             partial(_score, model, path),
             {"SciPy + scikit-learn": partial(stack.judge, _windows(path, rate, PEER_WINDOWS))},
             10,

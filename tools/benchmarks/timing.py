@@ -1,24 +1,32 @@
 """Time our code beside its peers, and word the result."""
 
-import atexit
 import math
-import os
 import platform
 import re
-import shutil
-import tempfile
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gearwarden.tools.benchmarks.workload import GEARWARDEN
+
 Call = Callable[[], Any]
 
-_SCRATCH = "GEARWARDEN_BENCHMARK_SCRATCH"
+# A child's peak memory starts from its parent's, so a small process has to stand between.
+_STOPWATCH = """
+import os, subprocess, sys, time
+start = time.monotonic()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, used = os.wait4(child.pid, 0)
+print(time.monotonic() - start, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
+sys.exit(status != 0)
+"""
 _ROUNDS = 7
 _ROUND_SECONDS = 0.02
 
@@ -58,12 +66,25 @@ class Figure:
     met: bool | None = None
 
 
-def scratch() -> Path:
-    """A folder that lasts for this run, and that its child processes share."""
-    if _SCRATCH not in os.environ:
-        os.environ[_SCRATCH] = tempfile.mkdtemp(prefix="gearwarden-benchmark-")
-        atexit.register(shutil.rmtree, os.environ[_SCRATCH])
-    return Path(os.environ[_SCRATCH])
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+    def __str__(self) -> str:
+        cpu = duration(self.cpu_seconds)
+        return f"{duration(self.seconds)} ({cpu} of CPU), {self.megabytes:.0f} MB"
+
+
+def cost_of(*arguments: object) -> Cost:
+    """Run `gearwarden` with these arguments, which must succeed."""
+    command = [*GEARWARDEN, *map(str, arguments)]
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", _STOPWATCH, *command], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return Cost(*map(float, done.stdout.split()))
 
 
 def within(relative: float = 0, absolute: float = 0) -> Callable[[Any, Any], None]:

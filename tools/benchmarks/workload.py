@@ -1,12 +1,15 @@
-"""The simulated machine on which the whole product is timed, and a stopwatch for commands."""
+"""The simulated machine on which the whole product is timed."""
 
+import atexit
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
-from typing import NamedTuple
 
+from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import load_machine
-from gearwarden.tools.benchmarks.timing import duration, scratch
 from gearwarden.tools.simulator.files import write_recording
 from gearwarden.tools.simulator.schedule import Fault, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
@@ -29,36 +32,15 @@ elements = 9
 element_diameter = 7.94
 pitch_diameter = 39.04
 """
-# A child's peak memory starts from its parent's, so a small process has to stand between.
-_STOPWATCH = """
-import os, subprocess, sys, time
-start = time.monotonic()
-child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
-_, status, used = os.wait4(child.pid, 0)
-print(time.monotonic() - start, used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
-sys.exit(status != 0)
-"""
+_SCRATCH = "GEARWARDEN_BENCHMARK_SCRATCH"
 
 
-class Cost(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-    def __str__(self) -> str:
-        cpu = duration(self.cpu_seconds)
-        return f"{duration(self.seconds)} ({cpu} of CPU), {self.megabytes:.0f} MB"
-
-
-def cost_of(*arguments: object) -> Cost:
-    """Run `gearwarden` with these arguments, which must succeed."""
-    command = [*GEARWARDEN, *map(str, arguments)]
-    done = subprocess.run(
-        [sys.executable, "-S", "-c", _STOPWATCH, *command], capture_output=True, text=True
-    )
-    if done.returncode:
-        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
-    return Cost(*map(float, done.stdout.split()))
+def scratch() -> Path:
+    """A folder that lasts for this run, and that its child processes share."""
+    if _SCRATCH not in os.environ:
+        os.environ[_SCRATCH] = tempfile.mkdtemp(prefix="gearwarden-benchmark-")
+        atexit.register(shutil.rmtree, os.environ[_SCRATCH])
+    return Path(os.environ[_SCRATCH])
 
 
 def machine_file(name: str = "gearbox", rate: int = RATE, channels: int = CHANNELS) -> Path:
@@ -78,15 +60,25 @@ def damage(onset: float = 0, growth: float = 0) -> Schedule:
 
 
 def recording(machine: Path, seconds: float, *, faulty: bool = False, seed: int = 1) -> Path:
-    path = machine.with_name(f"{machine.stem}-{seconds}s-{seed}{'-faulty' * faulty}.wav")
+    name = f"{machine.stem}-{seconds}s-{seed}{'-faulty' * faulty}"
+    return simulated(machine, name, damage() if faulty else None, seconds, seed)
+
+
+def simulated(
+    machine: Path, name: str, schedule: Schedule | None, seconds: float, seed: int
+) -> Path:
+    path = machine.with_name(f"{name}.wav")
     if not path.exists():
-        simulator = Simulator(load_machine(machine), damage() if faulty else None, seed=seed)
-        write_recording(simulator, path, seconds)
+        write_recording(Simulator(load_machine(machine), schedule, seed=seed), path, seconds)
     return path
 
 
-def trained(machine: Path) -> Path:
+def trained(machine: Path, healthy: Path | None = None) -> Path:
     path = machine.with_suffix(".gwm")
     if not path.exists():
-        cost_of("train", machine, recording(machine, TRAINING_SECONDS, seed=0), "-o", path)
+        healthy = healthy or recording(machine, TRAINING_SECONDS, seed=0)
+        command = [*GEARWARDEN, "train", str(machine), str(healthy), "-o", str(path)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            raise InputError(f"training on the simulated machine failed:\n{done.stderr}")
     return path
