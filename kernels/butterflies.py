@@ -10,7 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import borrowing_kernel, inline_kernel
-from gearwarden.kernels.lanes import LANES, Lanes, load, repeat, store, transpose
+from gearwarden.kernels.lanes import (
+    LANES,
+    NARROW,
+    Lanes,
+    load,
+    load_narrow,
+    repeat,
+    store,
+    transpose,
+)
 from gearwarden.kernels.signals import Floats, aligned
 
 Complex = tuple[Lanes, Lanes]
@@ -68,14 +77,16 @@ def run_passes(
         while at < stop:
             # The first butterfly of a block turns nothing, and the last pass has only those.
             turn = used + 2 * (radix - 1) * number if number else -1
-            if radix == 4:
-                _butterfly4(work, at, step, turns, turn)
-            elif radix == 5:
-                _butterfly5(work, at, step, turns, turn)
-            elif radix == 3:
-                _butterfly3(work, at, step, turns, turn)
-            else:
-                _butterfly2(work, at, step, turns, turn)
+            # One register's worth of lanes at a time, or the processor would run out of registers.
+            for part in range(0, LANES, NARROW):
+                if radix == 4:
+                    _butterfly4(work, at + part, step, turns, turn)
+                elif radix == 5:
+                    _butterfly5(work, at + part, step, turns, turn)
+                elif radix == 3:
+                    _butterfly3(work, at + part, step, turns, turn)
+                else:
+                    _butterfly2(work, at + part, step, turns, turn)
             at, number = at + POINT, number + 1
             if number == count:
                 at, number = at + (radix - 1) * step, 0
@@ -84,7 +95,7 @@ def run_passes(
 
 @inline_kernel
 def _butterfly2(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a, b = dft2(get(work, at), get(work, at + step))
+    a, b = dft2(_part(work, at), _part(work, at + step))
     if turn >= 0:
         b = turned(b, turns, turn)
     put(work, at, a)
@@ -93,8 +104,8 @@ def _butterfly2(work: Floats, at: int, step: int, turns: Floats, turn: int) -> N
 
 @inline_kernel
 def _butterfly3(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a = get(work, at)
-    both, apart = dft2(get(work, at + step), get(work, at + 2 * step))
+    a = _part(work, at)
+    both, apart = dft2(_part(work, at + step), _part(work, at + 2 * step))
     b, c = dft2_turned(_plus(a, both, -0.5), _scaled(apart, _SIN_THIRD))
     if turn >= 0:
         b, c = turned(b, turns, turn), turned(c, turns, turn + 2)
@@ -105,8 +116,8 @@ def _butterfly3(work: Floats, at: int, step: int, turns: Floats, turn: int) -> N
 
 @inline_kernel
 def _butterfly4(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a, b = get(work, at), get(work, at + step)
-    a, b, c, d = dft4(a, b, get(work, at + 2 * step), get(work, at + 3 * step))
+    a, b = _part(work, at), _part(work, at + step)
+    a, b, c, d = dft4(a, b, _part(work, at + 2 * step), _part(work, at + 3 * step))
     if turn >= 0:
         b, c = turned(b, turns, turn), turned(c, turns, turn + 2)
         d = turned(d, turns, turn + 4)
@@ -118,9 +129,9 @@ def _butterfly4(work: Floats, at: int, step: int, turns: Floats, turn: int) -> N
 
 @inline_kernel
 def _butterfly5(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a = get(work, at)
-    outer, outer_apart = dft2(get(work, at + step), get(work, at + 4 * step))
-    inner, inner_apart = dft2(get(work, at + 2 * step), get(work, at + 3 * step))
+    a = _part(work, at)
+    outer, outer_apart = dft2(_part(work, at + step), _part(work, at + 4 * step))
+    inner, inner_apart = dft2(_part(work, at + 2 * step), _part(work, at + 3 * step))
     put(work, at, _plus(_plus(a, outer, 1.0), inner, 1.0))
     b, e = dft2_turned(
         _plus(_plus(a, outer, _COS_FIFTH), inner, _COS_TWO_FIFTHS),
@@ -137,6 +148,11 @@ def _butterfly5(work: Floats, at: int, step: int, turns: Floats, turn: int) -> N
     put(work, at + 2 * step, c)
     put(work, at + 3 * step, d)
     put(work, at + 4 * step, e)
+
+
+@inline_kernel
+def _part(array: Floats, at: int) -> Complex:
+    return load_narrow(array, at), load_narrow(array, at + LANES)
 
 
 @inline_kernel
@@ -177,7 +193,7 @@ def product(a: Complex, b: Complex) -> Complex:
 def turned(value: Complex, turns: Floats, at: int) -> Complex:
     """Every lane times the one complex number at `turns[at]`."""
     cos, sin = turns[np.uint64(at)], turns[np.uint64(at + 1)]
-    return product(value, (repeat(cos, turns), repeat(sin, turns)))
+    return product(value, (repeat(cos, value[0]), repeat(sin, value[0])))
 
 
 @inline_kernel

@@ -5,25 +5,33 @@ narrow band costs little (Ho and Randall, 2000).
 """
 
 import math
+from bisect import bisect_left, bisect_right
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.fft import c2r, good_size, prev_good_size
 from gearwarden.kernels.fourier import ALWAYS_PLANNED, Plan, Spectrum, fft, plan_for, real_bins
-from gearwarden.kernels.jit import borrowing_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel
 from gearwarden.kernels.signals import Float32s, Floats
+
+# Even, and with no prime factor over 5; complete up to 2**32.
+_FAST_LENGTHS: list[int] = sorted(
+    length
+    for odd in (3**threes * 5**fives for threes in range(20) for fives in range(14))
+    for twos in range(1, 33)
+    if (length := odd << twos) <= 1 << 32
+)
 
 
 def fast_length(least: float) -> int:
     """The shortest even length from `least` up whose transform is fast."""
-    return 2 * good_size(max(1, math.ceil(least / 2)), True)
+    return _FAST_LENGTHS[bisect_left(_FAST_LENGTHS, least)]
 
 
 def fast_length_within(most: float) -> int:
     """The longest even length up to `most` whose transform is fast; at least 2."""
-    return 2 * prev_good_size(max(1, int(most / 2)), True)
+    return _FAST_LENGTHS[max(1, bisect_right(_FAST_LENGTHS, most)) - 1]
 
 
 def transform(x: Floats) -> Spectrum:
@@ -74,7 +82,11 @@ def low_passed(spectra: Spectrum, samples: int) -> Float32s:
     """The signal of each row of `transform`, at the lower rate that gives this many samples."""
     if spectra.ndim != 2 or not 0 < samples // 2 < spectra.shape[1]:
         raise ValueError(f"the spectra hold too few bins for {samples} samples")
-    return _inverse(np.ascontiguousarray(spectra[:, : samples // 2 + 1]), samples)
+    # Hartley's transform is its own inverse, so the forward FFT serves (Bracewell, 1984).
+    signals = np.empty((len(spectra), samples), np.float32)
+    _to_hartley(np.ascontiguousarray(spectra, np.complex64).view(np.float32), 1, signals)
+    _to_hartley(real_bins(signals, 0, samples // 2 + 1).view(np.float32), samples, signals)
+    return signals
 
 
 def add_power_spectra(
@@ -161,11 +173,19 @@ def _squared_envelopes(
             out[i] = np.float32(4) * (real * real + imaginary * imaginary)
 
 
-@kernel
-def _inverse(spectra: Spectrum, samples: int) -> Float32s:
-    signals = np.empty((len(spectra), samples), np.float32)
-    c2r(spectra, signals, np.ones(1, np.int64), False, np.float32(1), 1)  # type: ignore[arg-type]
-    return signals
+@borrowing_kernel
+def _to_hartley(spectra: Float32s, scale: int, out: Float32s) -> None:
+    """Real less imaginary part, of the two-sided spectrum that each one-sided row stands for."""
+    samples, gain = out.shape[1], np.float32(scale)
+    for row in range(len(out)):
+        parts, values = spectra[row], out[row]
+        last = np.uint64(samples)
+        for k in range(np.uint64(1), np.uint64((samples + 1) // 2)):
+            real, imaginary = parts[k + k] * gain, parts[k + k + np.uint64(1)] * gain
+            values[k], values[last - k] = real - imaginary, real + imaginary
+        values[0] = parts[0] * gain
+        if samples % 2 == 0:
+            values[samples // 2] = parts[samples] * gain
 
 
 @lru_cache(maxsize=4)

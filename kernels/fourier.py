@@ -28,7 +28,7 @@ from gearwarden.kernels.butterflies import (
 )
 from gearwarden.kernels.jit import borrowing_kernel, inline_kernel
 from gearwarden.kernels.lanes import LANES, interleave, repeat, unzip, unzip_backwards
-from gearwarden.kernels.signals import Float32s, Floats, aligned
+from gearwarden.kernels.signals import Floats, aligned
 
 Spectrum = NDArray[np.complex64]
 
@@ -73,12 +73,16 @@ def _cost(points: int, count: int) -> int:
     return points * (len(factorise(points)) + 2) * math.ceil(count / LANES)
 
 
-def real_bins(x: Float32s, low: int, high: int) -> Spectrum:
-    """Bins `low` up to `high`, at most to Nyquist, of each row's transform over its length."""
+def real_bins(x: Floats, low: int, high: int) -> Spectrum:
+    """Bins `low` up to `high`, at most to Nyquist, of each row's transform over its length.
+
+    NumPy takes the lengths that have no plan, and float64, whose bins are then complex128.
+    """
     rows, samples = x.shape
-    plan = None if samples % 2 else plan_for(samples // 2)
+    plan = None if samples % 2 or x.dtype != _SINGLE else plan_for(samples // 2)
     if plan is None:
-        return np.fft.rfft(x, norm="forward")[:, low:high].astype(np.complex64)
+        with np.errstate(all="ignore"):  # as in a kernel, infinity quietly spoils its row
+            return np.ascontiguousarray(np.fft.rfft(x, norm="forward")[:, low:high])
     # The kernel works eight bins at a time, and runs over each end of these.
     bins = np.empty(rows * (high - low) + LANES, np.complex64)
     pairs = np.empty(samples + 2 * POINT, np.float32)
@@ -135,7 +139,7 @@ def _between_steps(scratch: Floats, column: int, plan: Plan, turn: int, k: int) 
 
 @borrowing_kernel
 def _real_bins(
-    x: Float32s, low: int, high: int, plan: Plan, scratch: Floats, pairs: Floats, bins: Floats
+    x: Floats, low: int, high: int, plan: Plan, scratch: Floats, pairs: Floats, bins: Floats
 ) -> None:
     """Pairs of samples are transformed as complex numbers, and the bins wanted are untangled."""
     samples = x.shape[1]

@@ -13,9 +13,11 @@ from gearwarden.kernels.lanes import (
     WIDE,
     Lanes,
     greatest,
+    higher,
     lane_numbers,
     load_first_wide,
     load_wide,
+    lower,
     repeat,
     root,
     sign_changes,
@@ -142,14 +144,12 @@ def _mean_and_peak(x: Floats, row: int) -> tuple[float, float]:
         for at in range(block, min(end, block + _BLOCK), 2 * WIDE):
             value, other = load_wide(x, at) - base, load_wide(x, at + WIDE) - base
             sums, other_sums = sums + value, other_sums + other
-            low, other_low = _lower(low, value), _lower(other_low, other)
-            high, other_high = _higher(high, value), _higher(other_high, other)
+            low, other_low = lower(low, value), lower(other_low, other)
+            high, other_high = higher(high, value), higher(other_high, other)
         shift += total(sums + other_sums)
         sums = other_sums = repeat(0, sums)
     shift /= samples
-    return shift, greatest(
-        _higher(_higher(high, other_high) - shift, shift - _lower(low, other_low))
-    )
+    return shift, greatest(higher(higher(high, other_high) - shift, shift - lower(low, other_low)))
 
 
 @inline_kernel
@@ -262,16 +262,6 @@ def _add_totals(
         totals[4] + total(sums[4]),
         totals[5] + total(sums[5]),
     )
-
-
-@inline_kernel
-def _lower(a: Lanes, b: Lanes) -> Lanes:
-    return where_less(a, b, a, b)
-
-
-@inline_kernel
-def _higher(a: Lanes, b: Lanes) -> Lanes:
-    return where_less(b, a, a, b)
 
 
 @inline_kernel

@@ -17,9 +17,6 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
-# numba loads rocket-fft by itself at the first call, unless this has done so more cheaply.
-import gearwarden.kernels.fft  # noqa: F401
-
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, which lets loops use vector instructions. "nnan" and "ninf"
@@ -46,6 +43,8 @@ def borrowing_kernel(function: Function) -> Function:
 
 def _cached(function: Function, **options: bool) -> Function:
     dispatcher = numba.njit(nogil=True, **_OPTIONS, **options)(function)
+    # No kernel uses another package's extensions to numba, so loading one need not import them.
+    dispatcher._compilation_chain_init_hook = lambda: None
     with contextlib.suppress(RuntimeError):  # no folder is writable: compile at every start
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)

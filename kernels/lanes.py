@@ -6,7 +6,8 @@ takes their precision. Positions count elements of a C-contiguous array as if it
 are not checked.
 
 The loads that end in `_wide` give WIDE numbers instead, as many float32 as one register holds.
-They are for loops that keep many sums and do not care how many lanes each has.
+They are for loops that keep many sums and do not care how many lanes each has. `load_narrow`
+gives as many of the eight as one register holds.
 """
 
 import operator
@@ -22,6 +23,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 8
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 WIDE = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+NARROW = min(WIDE, LANES)
 
 # Kernels annotate with this; numba infers the real type.
 Lanes = Any
@@ -111,6 +113,7 @@ def _loads(width: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 load, load_first = _loads(LANES)
 load_wide, load_first_wide = _loads(WIDE)
+load_narrow, _ = _loads(NARROW)
 
 
 def _numbers(vector: Any) -> Any:
@@ -169,10 +172,10 @@ def greatest(_: Any, lanes: Any) -> Any:
     """The highest of the lanes, as float64. A NaN may be passed over."""
 
     def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def higher(a: Any, b: Any) -> Any:
+        def join(a: Any, b: Any) -> Any:
             return builder.select(builder.fcmp_ordered("<", b, a), a, b)
 
-        return _fold(context, builder, signature, args[0], higher)
+        return _fold(context, builder, signature, args[0], join)
 
     return types.float64(lanes), write
 
@@ -215,6 +218,20 @@ def where_less(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> An
         return builder.select(builder.fcmp_ordered("<", *vectors[:2]), *vectors[2:])
 
     return _common_type(left, right)(left, right, chosen, otherwise), write
+
+
+def _chooser(comparison: str) -> Callable[..., Any]:
+    def define(_: Any, first: Any, second: Any) -> Any:
+        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(comparison, *args), *args)
+
+        return (first(first, second), write) if first == second else None
+
+    return _primitive(define)
+
+
+# Lane by lane. Where either is NaN, they give the second.
+lower, higher = _chooser("<"), _chooser(">")
 
 
 @_primitive

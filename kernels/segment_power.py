@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from gearwarden.kernels.butterflies import (
     POINT,
     Complex,
+    Passes,
     as_points,
     dft2,
     dft2_turned,
@@ -29,7 +30,7 @@ from gearwarden.kernels.butterflies import (
     run_passes,
     transposed,
 )
-from gearwarden.kernels.jit import inline_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel
 from gearwarden.kernels.lanes import LANES, load, repeat, store, total
 from gearwarden.kernels.signals import Floats, aligned
 
@@ -40,10 +41,10 @@ _HALF_ROOT = math.sqrt(0.5)
 
 class Plan(NamedTuple):
     taper: Floats
-    radices: NDArray[np.int64]  # of every pass but the last 8-point one
-    turns: Floats
+    whole: Passes  # the first passes, which leave blocks that fit the first-level cache
+    block: Passes  # the rest, but for the last 8-point one
     leaf_turns: Floats
-    places: NDArray[np.uint32]  # where each frequency lies in the scrambled output
+    leaves: NDArray[np.int64]  # leaf `leaves[f]` holds frequencies f, f + len(leaves)...
 
 
 def suits(segment: int) -> bool:
@@ -52,21 +53,31 @@ def suits(segment: int) -> bool:
 
 def make_plan(taper: NDArray[np.float64], dtype: np.dtype[Any]) -> Plan:
     points = len(taper) // LANES
-    passes = plan_passes(points, factorise(points // LANES), dtype)
-    leaves = np.add.outer(np.argsort(passes.places), np.arange(LANES) * (points // LANES))
-    angles = -2 * np.pi * np.multiply.outer(leaves, np.arange(LANES)) / len(taper)
-    scrambled = leaves[:, None, :] + points * np.arange(LANES)[:, None]
+    radices = factorise(points // LANES)
+    first = min(2, max(0, len(radices) - 2))
+    places = plan_passes(points, radices, dtype).places
+    frequencies = np.add.outer(np.argsort(places), np.arange(LANES) * (points // LANES))
+    angles = -2 * np.pi * np.multiply.outer(frequencies, np.arange(LANES)) / len(taper)
     return Plan(
         aligned(taper, dtype),
-        passes.radices,
-        passes.turns,
+        plan_passes(points, radices[:first], dtype),
+        plan_passes(points // math.prod(radices[:first]), radices[first:], dtype),
         as_points(np.exp(1j * angles), dtype),
-        np.argsort(scrambled.ravel()).astype(np.uint32),
+        places,
     )
 
 
-@kernel
-def add_power(
+def add_power(x: Floats, hop: int, count: int, scale: float, plan: Plan, out: Floats) -> None:
+    """Add to `out` the one-sided power of `count` centred, tapered segments, times `scale`."""
+    spare = np.empty(3 * len(plan.taper) + POINT, x.dtype)
+    whole, block = plan.whole, plan.block
+    # Arrays pass into a kernel much faster one by one than in tuples.
+    passes = (*whole, block.radices, block.turns)
+    _add_power(x, hop, count, scale, plan.taper, *passes, plan.leaf_turns, plan.leaves, spare, out)
+
+
+@borrowing_kernel
+def _add_power(
     x: Floats,
     hop: int,
     count: int,
@@ -74,31 +85,49 @@ def add_power(
     taper: Floats,
     radices: NDArray[np.int64],
     turns: Floats,
+    blocks: NDArray[np.int64],
+    block_radices: NDArray[np.int64],
+    block_turns: Floats,
     leaf_turns: Floats,
-    places: NDArray[np.uint32],
+    leaves: NDArray[np.int64],
+    spare: Floats,
     out: Floats,
 ) -> None:
-    """Add to `out` the one-sided power of `count` centred, tapered segments, times `scale`."""
     segment = len(taper)
-    half = segment // 2
-    spare = np.empty(3 * segment + POINT, x.dtype)
-    skip = -np.int64(spare.ctypes.data) % 64 // spare.itemsize
+    size = 2 * segment // len(blocks)
+    skip = int(-np.int64(spare.ctypes.data) % 64 // spare.itemsize)  # to a cache line
     work, power = spare[skip : skip + 2 * segment], spare[skip + 2 * segment :]
     for channel in range(len(x)):
-        signal, row = x[channel], out[channel]
         for batch in range(0, count, 2 * _PAIRS_PER_FLUSH):
             for at in range(0, segment, LANES):
                 store(power, at, repeat(0, x))
             for first in range(batch, min(count, batch + 2 * _PAIRS_PER_FLUSH), 2):
                 second = min(first + 1, count - 1)
-                _fill(signal, first * hop, second * hop, taper, work)
-                run_passes(work, 0, segment // LANES, radices, turns)
-                # An odd segment out is paired with itself.
-                _add_leaves(work, leaf_turns, 1.0 if second > first else 0.5, power)
-            row[0] += power[places[0]] * scale
-            row[half] += power[places[half]] * scale
-            for k in range(np.uint64(1), np.uint64(half)):
-                row[k] += (power[places[k]] + power[places[np.uint64(segment) - k]]) * scale
+                _fill(x[channel], first * hop, second * hop, taper, work)
+                run_passes(spare, skip, segment // LANES, radices, turns)
+                # An odd segment out is paired with itself. Its powers are then their own mirror
+                # image, so of two blocks that mirror each other, one is enough.
+                alone = second == first
+                for number in range(len(blocks) // 2 + 1 if alone else len(blocks)):
+                    weight = 0.5 if alone and 2 * number % len(blocks) == 0 else 1.0
+                    start = blocks[number] * size
+                    run_passes(work, start, size // POINT, block_radices, block_turns)
+                    _add_leaves(work, start, start + size, leaf_turns, weight, power)
+            _unscramble(power, leaves, x.dtype.type(scale), out[channel])
+
+
+@inline_kernel
+def _unscramble(power: Floats, leaves: NDArray[np.int64], scale: Any, out: Floats) -> None:
+    """Add each frequency's power and that of its mirror image."""
+    count, half = len(leaves), _LEAF // 2
+    for first in range(count):
+        own = leaves[first] * _LEAF
+        mirror = leaves[count - first] * _LEAF + _LEAF - 1 if first else _LEAF
+        for k in range(0 if first else 1, half):
+            both = power[np.uint64(own + k)] + power[np.uint64(mirror - k)]
+            out[np.uint64(first + k * count)] += both * scale
+    out[0] += power[0] * scale
+    out[half * count] += power[half] * scale
 
 
 @inline_kernel
@@ -124,9 +153,11 @@ def _fill(signal: Floats, first: int, second: int, taper: Floats, work: Floats) 
 
 
 @inline_kernel
-def _add_leaves(work: Floats, leaf_turns: Floats, weight: float, power: Floats) -> None:
+def _add_leaves(
+    work: Floats, start: int, stop: int, leaf_turns: Floats, weight: float, power: Floats
+) -> None:
     """Finish the transform 64 values at a time, and add their power."""
-    for at in range(0, len(work), LANES * POINT):
+    for at in range(start, stop, LANES * POINT):
         points = _dft8(
             (
                 get(work, at),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels import any_length_power, segment_power
-from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.jit import borrowing_kernel
 from gearwarden.kernels.signals import Float64s, Floats, as_channels
 
 
@@ -31,7 +31,7 @@ def welch(x: Floats, rate: float, segment: int, overlap: int | None = None) -> F
     count = (samples - segment) // hop + 1
     psd = np.zeros((channels, segment // 2 + 1), x.dtype)
     add_power, plan = _method(segment, x.dtype)
-    add_power(x, hop, count, 1 / (rate * count), *plan, psd)
+    add_power(x, hop, count, 1 / (rate * count), plan, psd)
     return psd
 
 
@@ -66,16 +66,16 @@ def line_powers(
 
 
 @lru_cache(maxsize=16)
-def _method(segment: int, dtype: np.dtype[Any]) -> tuple[Callable[..., None], tuple[Any, ...]]:
+def _method(segment: int, dtype: np.dtype[Any]) -> tuple[Callable[..., None], Any]:
     """The kernel for this length, and its tables."""
     taper = np.hanning(segment + 1)[:-1] if segment > 1 else np.ones(1)
     taper /= np.sqrt(np.square(taper).sum())
     if segment_power.suits(segment):
         return segment_power.add_power, segment_power.make_plan(taper, dtype)
-    return any_length_power.add_power, (taper.astype(dtype),)
+    return any_length_power.add_power, taper.astype(dtype)
 
 
-@kernel
+@borrowing_kernel
 def _band_powers(psd: Floats, edges: NDArray[np.int64], bin_hz: float, out: Float64s) -> None:
     for channel in range(len(psd)):
         for band in range(len(edges) - 1):
@@ -86,7 +86,7 @@ def _band_powers(psd: Floats, edges: NDArray[np.int64], bin_hz: float, out: Floa
             out[channel, band] = power * bin_hz
 
 
-@kernel
+@borrowing_kernel
 def _line_powers(
     psd: Floats, bin_hz: float, lines_hz: Float64s, half_width_hz: Float64s, out: Float64s
 ) -> None:

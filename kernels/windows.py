@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from gearwarden.kernels.jit import inline_kernel, kernel
-from gearwarden.kernels.signals import Float64s, Floats
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
+from gearwarden.kernels.lanes import WIDE, greatest, higher, load_first_wide, load_wide, lower
+from gearwarden.kernels.signals import Float32s, Float64s, Floats
 
 _TILE = 1024  # samples that stay in the first-level cache while each channel is picked out
 
@@ -46,38 +47,55 @@ def _less(flat: Floats, at: np.uint64, offset: float) -> float:
     return difference
 
 
-@kernel
-def clipped_shares(x: Floats) -> Float64s:
-    """The share of each float32 channel's samples that is piled up on its extreme values.
+def clipped_shares(x: Float32s) -> Float64s:
+    """The share of each channel's samples that is piled up on its extreme values.
 
     A free signal thins out towards its peaks. A pile counts when it outnumbers the next 2% of
     the range, and the converter's steps are finer than that.
     """
-    channels, samples = x.shape
-    shares = np.zeros(channels)
-    for channel in range(channels):
+    shares = np.zeros(len(x))
+    _clipped_shares(x, np.empty((x.shape[1] // _TILE + 1, 2), np.float32), shares)
+    return shares
+
+
+@borrowing_kernel
+def _clipped_shares(x: Float32s, extremes: Float32s, shares: Float64s) -> None:
+    samples = x.shape[1]
+    for channel in range(len(x)):
         row = x[channel]
-        bits = row.view(np.int32)
-        # Compared as ordered integers, which vectorises where a NaN-keeping maximum does not.
-        least, most = np.int32(2**31 - 1), np.int32(-(2**31))
-        for i in range(samples):
-            key = np.int32(bits[i] ^ ((bits[i] >> 31) & 0x7FFFFFFF))
-            least, most = min(least, key), max(most, key)
-        ends = np.empty(2, np.int32)
-        ends[0] = least ^ ((least >> 31) & 0x7FFFFFFF)
-        ends[1] = most ^ ((most >> 31) & 0x7FFFFFFF)
-        low, high = ends.view(np.float32)[0], ends.view(np.float32)[1]
-        on_rails = np.int32(0)
-        for i in range(samples):
-            on_rails = np.int32(on_rails + ((row[i] == low) | (row[i] == high)))
+        low = high = row[0]
+        for tile in range(len(extremes)):
+            extremes[tile, 0], extremes[tile, 1] = _extremes(row, tile * _TILE)
+            low, high = min(low, extremes[tile, 0]), max(high, extremes[tile, 1])
+        on_rails = 0
+        for tile in range(len(extremes)):
+            if extremes[tile, 0] == low or extremes[tile, 1] == high:  # in a free signal, two do
+                for i in range(
+                    np.uint64(tile * _TILE), np.uint64(min(samples, (tile + 1) * _TILE))
+                ):
+                    on_rails += (row[i] == low) | (row[i] == high)
         if on_rails < max(8, samples // 500) or not high > low:
             continue
         margin = 0.02 * (high - low)
-        near_rails, finest = 0, high - low
+        near_rails, finest, has_nan = 0, high - low, False
         for i in range(1, samples):
             near_rails += low < row[i] < low + margin or high - margin < row[i] < high
+            has_nan |= row[i] != row[i]
             if row[i] != row[i - 1]:
                 finest = min(finest, abs(row[i] - row[i - 1]))
-        if on_rails > 2 * near_rails and (finest < margin / 2 or near_rails):
+        if on_rails > 2 * near_rails and (finest < margin / 2 or near_rails) and not has_nan:
             shares[channel] = on_rails / samples
-    return shares
+
+
+@inline_kernel
+def _extremes(row: Float32s, start: int) -> tuple[float, float]:
+    """The least and greatest of the row's first sample and the tile from `start` on."""
+    count = min(_TILE, len(row) - start)
+    end = start + count - count % (2 * WIDE)
+    low = high = load_first_wide(row, end, start + count - end, row[0])
+    other_low = other_high = load_first_wide(row, end + WIDE, start + count - end - WIDE, row[0])
+    for at in range(start, end, 2 * WIDE):
+        value, other = load_wide(row, at), load_wide(row, at + WIDE)
+        low, other_low = lower(low, value), lower(other_low, other)
+        high, other_high = higher(high, value), higher(other_high, other)
+    return -greatest(0 - lower(low, other_low)), greatest(higher(high, other_high))

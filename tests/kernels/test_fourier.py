@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from gearwarden.kernels.envelope import fast_length, fast_length_within, low_passed, transform
 from gearwarden.kernels.fourier import ALWAYS_PLANNED, plan_for, real_bins
 
 SMOOTH = sorted(2**a * 3**b * 5**c for a in range(18) for b in range(11) for c in range(8))
@@ -35,3 +36,17 @@ def test_a_bad_value_spoils_its_own_row_only():
     x = np.ones((3, 1350), np.float32)
     x[1, 700] = np.nan
     assert np.isfinite(real_bins(x, 3, 14)).all(axis=1).tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("samples", [2, 3, 64, 135, 256, 2000, 2025])
+def test_low_passing_matches_numpys_inverse(samples):
+    spectra = transform(np.random.default_rng(samples).standard_normal((3, 4000), np.float32))
+    wanted = np.fft.irfft(spectra.astype(complex), samples, norm="forward")
+    np.testing.assert_allclose(low_passed(spectra, samples), wanted, rtol=0, atol=2e-6)
+
+
+def test_fast_lengths_are_the_nearest_even_ones_with_small_factors():
+    even = np.array([n for n in SMOOTH if n % 2 == 0])
+    for length in [0, 1, 2, 2.5, 7, 8, 1001, 47_999.5, 48_000, 48_000.5, 99_999]:
+        assert fast_length(length) == even[even >= length][0]
+        assert fast_length_within(length) == even[even <= max(length, 2)][-1]

@@ -57,12 +57,3 @@ def test_code_for_other_types_is_not_run(start, tmp_path):
     single, double = sorted(tmp_path.rglob("*.nbc"))
     single.write_bytes(double.read_bytes())
     assert start()[0] == "compiled"
-
-
-def test_kernels_do_not_import_scipy_fft_but_leave_it_importable():
-    script = (
-        "import sys, gearwarden.kernels.spectrum\n"
-        "assert 'scipy.fft' not in sys.modules\n"
-        "import scipy.fft\n"
-    )
-    subprocess.run([sys.executable, "-c", script], check=True)
