@@ -33,7 +33,7 @@ lint: .venv/.dev
 types: .venv/.dev
 	mkdir -p build/typing/gearwarden
 	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/gearwarden/$$package; done
-	MYPYPATH=build/typing $(BIN)/mypy -p gearwarden
+	MYPYPATH=build/typing $(BIN)/mypy -p gearwarden -p benchmarks
 
 system-packages:
 	.ci/system-packages

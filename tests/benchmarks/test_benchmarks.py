@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from gearwarden.tools.benchmarks import __main__ as command
-from gearwarden.tools.benchmarks.timing import Race, run_race, within
+from benchmarks import __main__ as command
+from benchmarks.timing import Race, run_race, within
 from gearwarden.tools.commands import bench
 from support import gearwarden
 
@@ -17,7 +17,9 @@ def test_a_race_whose_answers_differ_is_not_timed():
 
 def test_the_command_prints_a_chosen_table():
     options = ["indicators", "--no-write", "--no-generic"]
-    lines = subprocess.check_output([*command.COMMAND, *options], text=True).splitlines()
+    lines = subprocess.check_output(
+        [*command.COMMAND, *options], cwd=command.PAGE.parents[1], text=True
+    ).splitlines()
     assert sum(line.startswith("| 20 indicators") and "NumPy" in line for line in lines) == 3
 
 

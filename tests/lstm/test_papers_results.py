@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec.structs import replace
 
+from benchmarks import axle_endurance
 from gearwarden.models.lstm.model import cut_sequences
 from gearwarden.models.machine.description import load_machine
 from gearwarden.models.machine.lstm_settings import LstmSettings
-from gearwarden.tools.benchmarks import axle_endurance
 from gearwarden.tools.training.lstm import weights
 from gearwarden.tools.training.lstm.examples import read_windows
 from gearwarden.tools.training.lstm.fit import fit_lstm

@@ -1,1 +1,1 @@
-"""Speed and memory, measured beside the best peers."""
+"""What `gearwarden bench` runs: the real agent on simulated sensors."""

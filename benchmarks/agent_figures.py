@@ -15,12 +15,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from benchmarks.timing import Figure, cost_of, duration, figure
 from gearwarden.agent.protocol.messages import State, fleet_filter
 from gearwarden.agent.protocol.mqtt import MqttSettings, make_client
 from gearwarden.models.events import Event
 from gearwarden.tools.benchmarks import workload
 from gearwarden.tools.benchmarks.fleet import DEVICE, FRAMES_A_SECOND, Run, run_fleet, sensor_frames
-from gearwarden.tools.benchmarks.timing import Figure, cost_of, duration, figure
 from gearwarden.tools.benchmarks.workload import scratch
 
 SECONDS = 40

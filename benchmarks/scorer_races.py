@@ -13,10 +13,10 @@ import tl2cgen
 import treelite
 from sklearn import decomposition, ensemble, svm
 
+from benchmarks.timing import Call, Race, within
 from gearwarden.kernels.dpca import dpca_statistics
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.scorers.forest import Forest
-from gearwarden.tools.benchmarks.timing import Call, Race, within
 from gearwarden.tools.benchmarks.workload import scratch
 from gearwarden.tools.training.scorers.forest import export_isolation_forest, export_random_forest
 from gearwarden.tools.training.scorers.osvm import export_osvm

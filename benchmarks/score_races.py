@@ -11,13 +11,13 @@ import scipy.signal
 import soundfile
 from sklearn import decomposition, ensemble, preprocessing, svm
 
+from benchmarks.timing import Race, within
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.bundle.file import load_bundle
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.events import Reading
 from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.benchmarks import workload
-from gearwarden.tools.benchmarks.timing import Race, within
 from gearwarden.tools.simulator.schedule import Fault, Point, Schedule
 
 SECONDS = 300

@@ -1,4 +1,4 @@
-"""What a serial source costs: `python -m gearwarden.tools.benchmarks.serial_streams`.
+"""What a serial source costs: `python -m benchmarks.serial_streams`.
 
 A child process writes a stream into a pseudo-terminal in real time, a packet each millisecond
 as USB does. This process reads it through the supervisor and reports its own CPU time.

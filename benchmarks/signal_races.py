@@ -8,10 +8,10 @@ import scipy.fft
 import scipy.signal
 from numpy.lib.stride_tricks import sliding_window_view
 
+from benchmarks.timing import Race, within
 from gearwarden.kernels.indicators import frequency_indicators, time_indicators
 from gearwarden.kernels.spectrum import welch
 from gearwarden.models.arrays import Float32s, Floats
-from gearwarden.tools.benchmarks.timing import Race, within
 
 RATE = 48_000.0
 

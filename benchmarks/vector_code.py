@@ -1,6 +1,6 @@
 """Count the vector instructions in each kernel that monitoring uses.
 
-`python -m gearwarden.tools.benchmarks.vector_code`, on arm64 (real or emulated) or x86-64. numba
+`python -m benchmarks.vector_code`, on arm64 (real or emulated) or x86-64. numba
 shows the code only of what it has just compiled, so this starts from an empty cache.
 """
 

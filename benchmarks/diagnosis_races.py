@@ -9,11 +9,11 @@ import scipy.interpolate
 import scipy.ndimage
 import scipy.signal
 
+from benchmarks.signal_races import RATE, vibration
+from benchmarks.timing import Race, within
 from gearwarden.kernels.envelope import band_envelopes, envelope_spectrum, transform
 from gearwarden.kernels.orders import resample_by_angle
 from gearwarden.models.arrays import Float32s, Floats
-from gearwarden.tools.benchmarks.signal_races import RATE, vibration
-from gearwarden.tools.benchmarks.timing import Race, within
 
 BAND_HZ = (4000, 8000)
 BANK_WIDTHS_HZ = (5400, 2700, 1350)

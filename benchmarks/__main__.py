@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from gearwarden.tools.benchmarks.timing import (
+from benchmarks.timing import (
     Figure,
     Race,
     Result,
@@ -41,8 +41,8 @@ FIGURES = {
     "tolerance": "command_figures:tolerance_figures",
 }
 OPT_IN = ("train-long", "push", "tolerance")
-COMMAND = [sys.executable, "-m", "gearwarden.tools.benchmarks"]
-PAGE = Path(__file__).parents[2] / "docs" / "speed.md"
+COMMAND = [sys.executable, "-m", "benchmarks"]
+PAGE = Path(__file__).parents[1] / "docs" / "speed.md"
 
 
 def main() -> None:

@@ -8,13 +8,13 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 from onnx import TensorProto, helper, numpy_helper
 
+from benchmarks.scorer_races import onnx_session
+from benchmarks.timing import Call, Race, within
 from gearwarden.kernels.lstm import GATES
 from gearwarden.models.arrays import Float32s
 from gearwarden.models.lstm.network import Network, Quantized
 from gearwarden.models.lstm.tflite import to_tflite
 from gearwarden.models.machine.lstm_settings import LstmSettings
-from gearwarden.tools.benchmarks.scorer_races import onnx_session
-from gearwarden.tools.benchmarks.timing import Call, Race, within
 
 # Sequences, and the ratio to reach. The paper judges 4,300 in one run.
 TARGETS = {"1 sequence": (1, 2), "4,300 sequences": (4300, 4)}

@@ -10,13 +10,13 @@ import scipy.signal
 import soundfile
 from sklearn import decomposition, ensemble, svm
 
+from benchmarks.timing import Race, within
 from gearwarden.models.arrays import Float32s, Float64s
 from gearwarden.models.bundle.file import load_bundle
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.events import Reading
 from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.benchmarks import workload
-from gearwarden.tools.benchmarks.timing import Race, within
 
 SECONDS = 300
 PEER_WINDOWS = 12  # it looks at the sidebands as often and for as long as we do: twice in these

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from gearwarden.tools.benchmarks.timing import Cost, Figure, cost_of, figure
+from benchmarks.timing import Cost, Figure, cost_of, figure
 from gearwarden.tools.benchmarks.workload import machine_file, recording, scratch, trained
 
 # An hour is 2.8 GB. Ten files stand for it, each named many times over.

@@ -1,6 +1,6 @@
 """A simulated endurance test of a rear axle, judged from 1 kHz torque by both OSVMs and the LSTM.
 
-    python -m gearwarden.tools.benchmarks.axle_endurance -o axle.html
+    python -m benchmarks.axle_endurance -o axle.html
 
 Every run drives one programme, of which only the part at 1584 rpm and 500 Nm is judged. The axle
 runs in, wears evenly, and at last cracks a tooth of its crown wheel. The models learn from a few
