@@ -8,12 +8,14 @@ import contextlib
 import pickle
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import add_symbol
 from numba.core.caching import FunctionCache
-from numba.core.runtime import rtsys
+from numba.core.runtime import _nrt_python
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
@@ -65,7 +67,7 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         # numba would first import its whole compiler, and SciPy with it, at a cost of 0.15 s and
         # 15 MB. Machine code needs only the allocator.
-        rtsys.initialize(context)
+        _declare_allocator()
         try:
             compiled = self._load_overload(signature, context)
         except Exception:  # a damaged pickle can raise anything
@@ -82,6 +84,13 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return (*super()._index_key(signature, codegen), *_SHARED_SOURCES)
+
+
+@cache
+def _declare_allocator() -> None:
+    """numba's own way to do this also compiles, which reads 20 MB of LLVM into memory."""
+    for name, address in _nrt_python.c_helpers.items():
+        add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 class _Sealed:

@@ -3,10 +3,16 @@
 import ctypes
 import gc
 import mmap
+import re
 from contextlib import suppress
 from pathlib import Path
 
 M_ARENA_MAX = -8
+# A read-only part of a library in which the loader changed no page, whether in memory or swapped.
+_UNCHANGED_LIBRARY = re.compile(
+    rb"^(\w+)-(\w+) r-.p .*\.so[.\d]*\n(?:\w+:.*\n)*?Anonymous: +0 kB\n(?:\w+:.*\n)*?Swap: +0 kB",
+    re.MULTILINE,
+)
 
 _libc = ctypes.CDLL(None)
 
@@ -24,10 +30,8 @@ def release_start_up() -> None:
     gc.freeze()
     with suppress(AttributeError, OSError):
         _libc.malloc_trim(0)
-        # Once the kernels are loaded, none of LLVM's code runs. These pages are an unchanged
-        # copy of its file, and come back by themselves if a new model needs the compiler.
-        for line in Path("/proc/self/maps").read_text().splitlines():
-            if line.endswith("/libllvmlite.so") and " r-xp " in line:
-                start, end = (int(address, 16) for address in line.split()[0].split("-"))
-                size = ctypes.c_size_t(end - start)
-                _libc.madvise(ctypes.c_void_p(start), size, mmap.MADV_DONTNEED)
+        # Most of a library's code runs only while it loads, and LLVM's only while kernels do.
+        # These pages are unchanged copies of files, and come back by themselves when needed.
+        for start, end in _UNCHANGED_LIBRARY.findall(Path("/proc/self/smaps").read_bytes()):
+            size = ctypes.c_size_t(int(end, 16) - int(start, 16))
+            _libc.madvise(ctypes.c_void_p(int(start, 16)), size, mmap.MADV_DONTNEED)
