@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.jit import kernel
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
 
 SYNC_0, SYNC_1 = 0xB7, 0x47
 HEADER_BYTES = 14
@@ -28,7 +28,7 @@ def _crc_tables() -> NDArray[np.uint32]:
 CRC_TABLES = _crc_tables()
 
 
-@kernel
+@inline_kernel
 def _little_endian(data: Bytes, at: int, size: int) -> int:
     value = 0
     for i in range(size):
@@ -36,7 +36,7 @@ def _little_endian(data: Bytes, at: int, size: int) -> int:
     return value
 
 
-@kernel
+@inline_kernel
 def _crc32(data: Bytes, start: int, stop: int) -> int:
     crc = 0xFFFFFFFF
     at = start
@@ -87,7 +87,7 @@ def find_frames(data: Bytes) -> tuple[NDArray[np.int64], int]:
     return frames[:count], at
 
 
-@kernel
+@borrowing_kernel
 def unpack_frames(
     data: Bytes,
     spans: NDArray[np.int64],

@@ -2,42 +2,45 @@
 
 import numpy as np
 
-from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel
 from gearwarden.kernels.lanes import WIDE, greatest, higher, load_first_wide, load_wide, lower
 from gearwarden.kernels.signals import Float32s, Float64s, Floats
 
 _TILE = 1024  # samples that stay in the first-level cache while each channel is picked out
 
 
-@kernel
 def split_channels(block: Floats, offsets: Float64s, window: Floats, start: int) -> None:
     """Write (samples, channels) less `offsets` into (channels, samples) from `start` on.
 
     The offset goes before the value is rounded to the window's precision, so a small signal
     on a large one survives. `window` must be C-contiguous.
     """
-    channels, length = block.shape[1], window.shape[1]
-    flat, out = block.ravel(), window.ravel()[start:]
-    if channels == 4:
-        _split_together(flat, (offsets[0], offsets[1], offsets[2], offsets[3]), out, length)
-    elif channels == 3:
-        _split_together(flat, (offsets[0], offsets[1], offsets[2]), out, length)
+    flat, out, length = block.ravel(), window.ravel()[start:], window.shape[1]
+    if len(offsets) in (3, 4):
+        _split_together(flat, tuple(offsets.tolist()), out, length)
     else:
-        for first in range(0, len(block), _TILE):
-            for channel in range(channels):
-                source, target = flat[first * channels + channel :], out[channel * length + first :]
-                offset = offsets[channel]
-                for i in range(np.uint64(min(_TILE, len(block) - first))):
-                    target[i] = _less(source, i * np.uint64(channels), offset)
+        _split_in_turn(flat, offsets, out, length)
 
 
-@inline_kernel
+@borrowing_kernel
 def _split_together(flat: Floats, offsets: tuple[float, ...], out: Floats, length: int) -> None:
     """The compiler knows a tuple's length, and so can take all channels from one vector load."""
     channels = np.uint64(len(offsets))
     for i in range(np.uint64(len(flat) // len(offsets))):
         for k in range(len(offsets)):
             out[np.uint64(k * length) + i] = _less(flat, i * channels + np.uint64(k), offsets[k])
+
+
+@borrowing_kernel
+def _split_in_turn(flat: Floats, offsets: Float64s, out: Floats, length: int) -> None:
+    channels = len(offsets)
+    samples = len(flat) // channels
+    for first in range(0, samples, _TILE):
+        for channel in range(channels):
+            source, target = flat[first * channels + channel :], out[channel * length + first :]
+            offset = offsets[channel]
+            for i in range(np.uint64(min(_TILE, samples - first))):
+                target[i] = _less(source, i * np.uint64(channels), offset)
 
 
 @inline_kernel

@@ -1,43 +1,80 @@
-"""Compiling, ahead of need, every kernel that a pipeline may reach."""
+"""Compiling, ahead of need, every kernel that a pipeline may reach, and no other.
+
+One window of noise reaches most of them. Those that only a certain signal or state would reach
+are called by name. tests/kernels/test_warm_up.py checks the list against failing machines.
+"""
 
 import numpy as np
 
+from gearwarden.kernels import combs, envelope, levels, orders, telemetry, tones
+from gearwarden.kernels.spectrum import line_powers, welch
 from gearwarden.models.bundle.model import Model
-from gearwarden.models.diagnosis.diagnose import diagnose
-from gearwarden.models.diagnosis.results import Stretch
+from gearwarden.models.current.meter import current_rows
 from gearwarden.models.machine.description import Machine
-from gearwarden.models.measure.tones import KnownTones
 from gearwarden.models.measure.windows import window_length
 from gearwarden.models.pipeline import Pipeline
+from gearwarden.models.scorers.novelty import NoveltyScorer
+from gearwarden.models.state.operation import Operation
 
-_DIAGNOSIS_SAMPLES = 1 << 14
-_DIAGNOSIS_TURNS = 40
+_SAMPLES = 1000  # no power of two, and long enough for our own FFT
 
 
 def warm_up(machine: Machine, model: Model | None, rate: float | None) -> None:
     """Otherwise the first alarm would wait for the compiler."""
     pipeline = Pipeline(machine, model, rate, origin="warm-up")
     random = np.random.default_rng(0)
+    if model:
+        _warm_model(model)
     if machine.kind == "telemetry" or rate is None:
         pipeline.feed(random.standard_normal((1, len(machine.channels))))
         return
     if model and model.sample_rate:
         machine, rate = model.fitted_to(machine, rate), model.sample_rate
-    waveforms = machine.indices("waveform")
-    block = random.standard_normal(
-        (window_length(machine, rate), len(machine.channels)), np.float32
-    )
-    if model and model.baseline:
-        # Loud enough to be judged, and at a speed that is no stop.
-        block[:, waveforms] *= 10 ** (model.baseline.typical[-1, :, 0] / 20)
-        block[:, machine.indices("speed")] = model.baseline.regimes[-1].rpm or 1000
+    shape = window_length(machine, rate), len(machine.channels)
+    block = random.standard_normal(shape, np.float32)
     pipeline.feed(block)
-    KnownTones(np.zeros(8, np.float32)).share_in_place(np.zeros(8, np.float32))
     pipeline.feed(block[:2].astype(np.float64))
-    samples = random.standard_normal((len(waveforms), _DIAGNOSIS_SAMPLES), np.float32)
-    turns = np.linspace(0, _DIAGNOSIS_TURNS, _DIAGNOSIS_SAMPLES)
-    rpm = _DIAGNOSIS_TURNS * 60 * rate / _DIAGNOSIS_SAMPLES
-    for pair in machine.gear_pairs:
-        samples += np.sin(2 * np.pi * machine.mesh_order(pair) * turns)
-    for known_turns in (turns, None):
-        diagnose(machine, [Stretch(samples, rpm, known_turns)], rate)
+
+    waveforms = machine.indices("waveform")
+    if model and model.lstm:
+        model.lstm.start(machine).score(np.ascontiguousarray(block.T[waveforms]))
+    currents = len(current_rows(machine))
+    # Until a model says otherwise, a current may lack the supply's line and count as vibration.
+    vibrates = currents < len(waveforms) or not (model and model.current)
+    has_speed = machine.speed_span() or machine.indices("speed") or machine.indices("tacho")
+    if currents or has_speed:
+        for segment in (_SAMPLES, 256):  # searches choose their segments by the speed
+            psd = welch(np.ones((1, _SAMPLES), np.float32), rate, segment)
+        line_powers(psd, 1.0, np.ones(1), np.ones(1))
+    if vibrates and has_speed:
+        _warm_diagnosis(machine)
+
+
+def _warm_model(model: Model) -> None:
+    if model.novelty:
+        NoveltyScorer(model.novelty).score(model.novelty.centres[0], 0)
+    if baseline := model.baseline:
+        typical, profile = baseline.typical, np.zeros(8, np.float32)
+        levels.regime_fits(typical[0], np.ones(typical.shape[1], bool), 1, typical, typical)
+        levels.recent_median(np.zeros((1, 1, 1)), 1)
+        levels.tone_shares(profile, profile, profile, 1)
+    if rows := model.telemetry:
+        rows.start(model.machine).judge(rows.mean.copy(), Operation("running", 0))
+        if rows.gate:
+            telemetry.kde_quantile(np.arange(10.0), 0.9)
+
+
+def _warm_diagnosis(machine: Machine) -> None:
+    signal, places = np.ones((1, _SAMPLES), np.float32), np.array([1.0, 9.0])
+    orders.resample_by_angle(signal, places, 8.0)
+    if machine.gear_pairs:
+        orders.synchronous_averages(signal, 8.0, 8)
+    lines = envelope.band_envelopes(envelope.transform(signal)[0], np.array([[1, 300]]), 300)
+    envelopes = envelope.low_passed(lines, 256)
+    envelope.add_power_spectra(signal.copy(), np.zeros((1, 3), np.float32), envelopes, 128, 0.001)
+    ratios = tones.prominence(signal, 32)
+    combs.match_combs(combs.find_peaks(ratios), np.ones((4, 1)), 1.0, 2.0, 1)
+    tones.best_path(tones.comb_scores(ratios, places, places), 1.0)
+    tones.list_families(ratios, 4.0, 8.0, 2.0, 2)
+    tones.best_family(ratios, 4.0, 8.0, np.empty((1, 2)))
+    tones.erase_peaks(ratios, places, places)

@@ -20,7 +20,8 @@ class SpeedTracker:
     def __init__(self, machine: Machine, plan: BandPlan) -> None:
         self._machine, self._rate = machine, plan.rate
         self._search = SpeedSearch(machine, plan.bin_hz, plan.bins)
-        self._searchable = machine.speed_span() is not None
+        kinds = {machine.channels[i].quantity for i in machine.indices("waveform")}
+        self._searchable = machine.speed_span() is not None and kinds != {"current"}
         self._last: float | None = None
         self._held: float | None = None
         self._level_db = math.inf  # at the last search
