@@ -33,6 +33,7 @@ RACES = {
 }
 FIGURES = {
     "agent": "agent_figures:agent_figures",
+    "first-start": "first_start:first_start_figures",
     "train": "command_figures:train_figures",
     "train-long": "command_figures:long_train_figures",
     "start": "command_figures:start_figures",

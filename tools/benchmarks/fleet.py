@@ -8,7 +8,7 @@ import tempfile
 import time
 import tty
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,8 @@ class Run:
     cpu_share: float = 0.0
     resident: float = 0.0
     private: float = 0.0
+    start_seconds: float = 0.0  # until it opened its ports
+    start_resident: float = 0.0  # the peak until then, which includes any compiling
     lag: float = 0.0  # the longest that a sensor had to hold a frame back
     # For each machine, the monotonic time at which its first sample was taken.
     starts: dict[str, float] = field(default_factory=dict)
@@ -78,8 +80,9 @@ def run_fleet(
         stack.callback(agent.terminate)
         on_start(agent.pid)
         try:
-            _await_reader(agent, list(ports.values()))
-            return _play(agent.pid, ports, frames)
+            seconds, peak = _await_reader(agent, list(ports.values()))
+            run = _play(agent.pid, ports, frames)
+            return replace(run, start_seconds=seconds, start_resident=peak)
         except OSError as error:
             raise InputError(f"the agent did not run ({error}):\n{log.read_text()}") from error
 
@@ -109,16 +112,22 @@ def _agent_file(folder: Path, machine_file: Path, names: list[str], settings: st
     return folder / "agent.toml"
 
 
-def _await_reader(agent: "subprocess.Popen[bytes]", ports: list[int]) -> None:
+def _await_reader(agent: "subprocess.Popen[bytes]", ports: list[int]) -> tuple[float, float]:
+    """How long that took, and the peak memory meanwhile."""
     hung_up = select.poll()
     for port in ports:
         hung_up.register(port, select.POLLHUP)
-    deadline = time.monotonic() + START_SECONDS
+    began, peak = time.monotonic(), 0.0
     while hung_up.poll(0):
-        if agent.poll() is not None or time.monotonic() > deadline:
+        if agent.poll() is not None or time.monotonic() > began + START_SECONDS:
             raise TimeoutError("it did not open its ports")
+        # After compiling, the agent starts afresh, and Linux forgets its peak.
+        with contextlib.suppress(KeyError):  # it has just ended
+            peak = max(peak, megabytes(Path(f"/proc/{agent.pid}/status"), "VmHWM"))
         time.sleep(0.05)
+    seconds = time.monotonic() - began
     time.sleep(BOOT_SECONDS)
+    return seconds, peak
 
 
 def _play(pid: int, ports: dict[str, int], frames: Sequence[bytes]) -> Run:

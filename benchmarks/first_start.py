@@ -1,0 +1,65 @@
+"""What a new gateway needs once: to compile its kernels, and to train on its own snapshots."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest import mock
+
+from benchmarks.timing import Figure, cost_of, duration
+from gearwarden.agent.lifecycle.snapshots import LEAST_SNAPSHOT_SECONDS, MOST_SNAPSHOTS
+from gearwarden.tools.benchmarks import workload
+from gearwarden.tools.benchmarks.fleet import run_fleet, sensor_frames
+
+BOARD_MEGABYTES = 512
+_WARM_UP = """
+import sys
+from pathlib import Path
+from gearwarden.models.machine.description import load_machine
+from gearwarden.models.warm_up import warm_up
+machine = load_machine(Path(sys.argv[1]))
+warm_up(machine, None, machine.sample_rate)
+"""
+
+
+def first_start_figures() -> Iterator[Figure]:
+    machine, folder = workload.machine_file(), workload.scratch()
+    workload.trained(machine)
+    frames = sensor_frames(machine, 6, None)
+    snapshots = [
+        workload.recording(machine, LEAST_SNAPSHOT_SECONDS, seed=seed)
+        for seed in range(MOST_SNAPSHOTS)
+    ]
+    with _new_gateway():
+        first = run_fleet(machine, 1, frames)
+    seconds, peak = first.start_seconds, first.start_resident
+    yield Figure("First start, until it reads", duration(seconds), "8 s", seconds <= 8)
+    yield _fitting("Peak resident memory of that start", f"{peak:.0f} MB", peak)
+
+    with _new_gateway():
+        # The cache as an agent with no model leaves it.
+        subprocess.run([sys.executable, "-c", _WARM_UP, machine], check=True)
+        cost = cost_of("train", machine, *snapshots, "-o", folder / "commissioned.gwm")
+    total = cost.megabytes + first.private
+    yield _fitting(
+        f"Commissioning: training on {MOST_SNAPSHOTS} snapshots",
+        f"{cost}; {total:.0f} MB with the agent's private memory",
+        total,
+    )
+
+
+@contextmanager
+def _new_gateway() -> Iterator[None]:
+    """An empty kernel cache, and none of the libraries that only a workstation has."""
+    with TemporaryDirectory() as folder:
+        for name in ("pandas", "pyarrow"):  # scikit-learn loads them wherever it finds them
+            Path(folder, f"{name}.py").write_text("raise ModuleNotFoundError(name=__name__)")
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder, PYTHONPATH=folder):
+            yield
+
+
+def _fitting(work: str, measured: str, megabytes: float) -> Figure:
+    return Figure(work, measured, f"under {BOARD_MEGABYTES} MB", megabytes < BOARD_MEGABYTES)
