@@ -28,7 +28,7 @@ from gearwarden.models.vibration.judge import WaveformJudge
 OnWindow = Callable[[Reading, Float32s], None]
 
 _NO_MODEL = "There is no model, so only limits and sensors are checked."
-_LONGEST_SNAPSHOT_GAP = 86_400.0  # seconds; a longer jump is the clock's, or an outage
+_LONGEST_GAP = 86_400.0  # seconds that one reading can count for; more may be the clock's jump
 
 
 class Pipeline:
@@ -117,7 +117,9 @@ class Pipeline:
         readings = []
         for used, window in self._windower.feed(samples):
             reading = self._begin(first + used)
-            seconds = self._elapsed(reading, window.samples.shape[1] / self._rate)
+            length = window.samples.shape[1] / self._rate
+            elapsed = self._elapsed(reading, length)
+            seconds = elapsed if window.after_gap else length
             with np.errstate(all="ignore"):  # wild values are for the sensor checks to report
                 counts = judge.judge(window, reading, seconds)
             assert judge.last
@@ -192,7 +194,7 @@ class Pipeline:
         if before is None or reading.time is None:
             return usual
         elapsed = reading.time - before
-        return elapsed if 0 < elapsed <= _LONGEST_SNAPSHOT_GAP else usual
+        return min(elapsed, _LONGEST_GAP) if elapsed > 0 else usual
 
     def _finish(
         self, reading: Reading, operation: Operation, seconds: float, counts: bool

@@ -28,6 +28,7 @@ _HUM_AMPERES = 0.1  # what an idle clamp picks up from the cables around it stay
 _IDLE_SHARE = 1 / 3  # of the highest current, for the lowest that no training has shown
 _UNTRAINED_SHARE = 0.2  # with no baseline, an idling motor on a poor supply must call no one out
 _STALE_STEPS = 600
+_OVERLOAD = 2.75  # times the heaviest trained current; from idle to full load is less
 _LIGHTER = 0.8  # under this share of the current at which they showed, broken bars can hide
 _SLOW_HZ = 10.0  # below it, one step holds too few cycles
 _BY_CURRENT = "Only the missing current shows the stop; a clamp that is off would look alike."
@@ -221,11 +222,19 @@ class MotorJudge:
             self._judge_windings(point, draw.moments)
         elif self._three_phase and not draw.phase_open:
             evidence.doubt, evidence.unsound = _NO_PHASES, currents
-        if not self._watch.continues(point):
+        # Slip follows the load, so a speed measured at another current is out of date.
+        loaded = point.amperes / self._speed.amperes if self._speed else 1.0
+        if not (self._watch.continues(point) and _LIGHTER < loaded < 1 / _LIGHTER):
             self._speed = None
         sensed = last.rpm if last.rpm_is_sensed else None
         self._note_rotor(self._watch.add(draw.current, point, sensed))
         self._judge_bars(draw.carrying[0], point)
+        if self._healthy and (times := point.amperes / self._healthy.amperes()[1]) > _OVERLOAD:
+            self._speed = None
+            evidence.doubt = (
+                f"The motor draws {times:.1f} times the most that it did in training. If that is "
+                "no normal load, look for a jam; `high` on its current would call you."
+            )
         evidence.compared = bool(self._healthy and evidence.symptoms)
 
     def _judge_windings(self, point: Point, moments: list[Point]) -> None:

@@ -122,7 +122,8 @@ class AlarmBook:
         alarm.faults_named.add(fault)
 
     def _clear(self, alarm: _Alarm, active: Event) -> None:
-        message = f"The {active.alarm.replace('_', ' ')} alarm has cleared: its cause is gone."
+        name = active.alarm.replace("_", " ").replace("sensor.", "sensor ")
+        message = f"The {name} alarm has cleared: its cause is gone."
         evidence = {"raised_by": active.id}
         self._emit(
             "clear", active.alarm, active.kind, Condition(active.severity, message, evidence)

@@ -4,10 +4,12 @@ Protection holds a person's limits against what is measured. Condition holds the
 it. Sight, the third layer, has already taken out the channels that cannot be believed.
 """
 
+import math
 from typing import Literal, get_args
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gearwarden.models.decision.evidence import (
     BEARING_FAULTS,
@@ -41,6 +43,7 @@ class Memory(Struct, frozen=True):
     learned: bool = False  # a baseline showed it
     called_out: bool = False
     signs: frozenset[Sign] = frozenset()  # that made a band's rise count
+    duty_db: float = -math.inf  # see Rise
     named: bool = False  # a diagnosis alone showed it
 
 
@@ -74,7 +77,7 @@ def decide(evidence: Evidence, memory: Memory, policy: Policy) -> Decision:
             decision.weight = max(protection.weight, condition.weight)
     elif memory.called_out and decision.health is not None:
         decision.health = min(decision.health, 50.0)  # quiet at idle is not cured
-    decision.memory = _remember(memory, evidence.operation, protection, condition, policy)
+    decision.memory = _remember(memory, evidence, protection, condition, policy)
     if condition.rise_db is None or condition.rise_db < policy.clear_db or not memory.learned:
         decision.calm = _calm(evidence, memory, policy)
     return decision
@@ -127,6 +130,10 @@ def _condition(evidence: Evidence, memory: Memory, policy: Policy) -> Decision:
         )
     if evidence.compared:
         return Decision(health=None if evidence.operation.state == "stopped" else 100.0)
+    return _judge_defects(evidence, policy)
+
+
+def _judge_defects(evidence: Evidence, policy: Policy) -> Decision:
     if evidence.defects:
         lasting = next((one for one in evidence.defects if _lasts(one, policy)), None)
         if lasting:
@@ -163,7 +170,7 @@ def _gravity(decision: Decision) -> tuple[int, float]:
 
 
 def _lasts(defect: Defect, policy: Policy) -> bool:
-    """With no baseline, time alone tells damage from a bearing that is running in."""
+    """With no baseline for this duty, time alone tells damage from a bearing that is running in."""
     persists = (
         defect.seconds >= policy.defect_seconds and defect.grown_db > -policy.defect_fading_db
     )
@@ -191,6 +198,8 @@ def _judge_rise(evidence: Evidence, rise: Rise, memory: Memory, policy: Policy) 
             severity, limit = "danger", policy.danger_db
     elif evidence.defects and (evidence.diagnosed or memory.places):
         severity = "info"
+        if not rise.known and (named := _judge_defects(evidence, policy)).severity == "warning":
+            return replace(named, health=_HEALTH["warning"], rise_db=rise_db)
     return Decision(
         severity=severity,
         rule=rule if rise_db > policy.warning_db else "early_sign" if severity else "clear",
@@ -271,7 +280,7 @@ def _health(rise_db: float, severity: Severity | None, policy: Policy) -> float:
 
 def _remember(
     memory: Memory,
-    operation: Operation,
+    evidence: Evidence,
     protection: Decision | None,
     condition: Decision,
     policy: Policy,
@@ -287,34 +296,38 @@ def _remember(
     # Heat outlasts the duty that made it, so only the duty that raised the alarm can clear it.
     settled = memory.called_out and memory.places - {"stopped"}
     return Memory(
-        memory.places if settled else memory.places | _places(operation),
+        memory.places if settled else memory.places | _places(evidence.operation),
         memory.channels | {one.channel for one in shown if one.channel},
         memory.learned or (counts and condition.health is not None),
         memory.called_out,
         memory.signs | {sign for sign in SIGNS if counts and sign == condition.rule},
+        evidence.rise.duty_db if evidence.rise and not settled else memory.duty_db,
         memory.named or condition.rule in DIAGNOSIS_RULES,
     )
 
 
 def _calm(evidence: Evidence, memory: Memory, policy: Policy) -> float:
     """How much a quiet moment says about the cause having gone."""
-    operation, places = evidence.operation, memory.places
+    operation, places, rise = evidence.operation, memory.places, evidence.rise
     if operation.state == "settling" or not memory.channels.isdisjoint(evidence.unsound):
         return 0.0
     if memory.learned and not evidence.compared:
         return 0.0
-    if memory.named and not evidence.compared and (evidence.defects or not evidence.diagnosed):
+    compared = evidence.compared and (rise is None or rise.known)
+    if memory.named and not compared and (evidence.defects or not evidence.diagnosed):
         return 0.0  # only a diagnosis that finds nothing shows it gone
     if not operation.running:
         # A stop cures nothing. Only what showed at rest alone can be seen to go at rest.
         return float(places <= {"stopped"})
     regimes = {place for place in places if isinstance(place, int)}
-    if evidence.rise and any(one.usual_db < -policy.ended_db for one in evidence.rise.channels):
+    shown = [one for one in (rise.channels if rise else ()) if one.channel in memory.channels]
+    if any(one.usual_db < -policy.ended_db for one in shown):
         return 0.0  # it idles, or the sensor has come loose
     if not (regimes and evidence.compared):
         return 1.0
     alike = operation.regime in regimes and (operation.state == "running" or "untrained" in places)
-    return 1.0 if alike else policy.other_regime_calm
+    lighter = rise is not None and rise.duty_db < memory.duty_db - policy.lighter_db
+    return 1.0 if alike else 0.0 if lighter else policy.other_regime_calm
 
 
 def _places(operation: Operation) -> set[Place]:

@@ -39,6 +39,7 @@ class Departure(Struct, frozen=True):
     message: str
     fault: str | None = None  # such as "high winding"; another name is news to an active alarm
     details: dict[str, Any] = {}  # for the event; nothing is decided by these
+    collapsed: bool = False  # under half of its lowest trained value
 
 
 class RowEvidence(Struct, frozen=True):
@@ -74,6 +75,8 @@ class Rise(Struct, frozen=True):
     channels: list[ChannelRise]  # those that could be judged
     steps: int  # behind the medians
     resembles_fault: bool = False  # the LSTM was taught this very thing
+    known: bool = True  # the ceilings are trained, and no generous guess for an unseen duty
+    duty_db: float = 0.0  # the healthy overall level in this duty, which says how hard it works
 
 
 class Defect(Struct, frozen=True):

@@ -62,8 +62,8 @@ class LimitWatch:
         self._bounds = bounds
         self._lasted: dict[Bound, float] = {}
 
-    def passed(self, values: Sequence[float], seconds: float) -> list[Breach]:
-        """`values` stand for the last `seconds`. NaN was not measured, and stops the clock."""
+    def passed(self, values: Sequence[float], seconds: float, running: bool) -> list[Breach]:
+        """`values` stand for the last `seconds`. NaN and a stop hold a delay's clock."""
         breaches = []
         for value, bounds in zip(values, self._bounds, strict=True):
             for bound in bounds:
@@ -71,7 +71,7 @@ class LimitWatch:
                     # Nothing is known of the time before the first value that passes.
                     lasted = self._lasted[bound] = self._lasted.get(bound, -seconds) + seconds
                     breaches.append(Breach(bound, value, lasted))
-                elif self._lasted and value == value and bound in self._lasted:
+                elif running and self._lasted and value == value and bound in self._lasted:
                     # A level that wavers about its limit still gets there in the end.
                     self._lasted[bound] = min(self._lasted[bound], bound.delay or 0) - 2 * seconds
                     if self._lasted[bound] <= 0:

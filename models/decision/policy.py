@@ -42,8 +42,9 @@ class Policy(Struct, frozen=True, kw_only=True):
     defect_growth_db: float = 6.0
     defect_fading_db: float = 2.0
 
-    # A fault may hide in another regime, so calm there says little about it.
+    # A fault may hide in another regime, so calm there says little, and in a lighter one nothing.
     other_regime_calm: float = 0.01
+    lighter_db: float = 1.0
     change_db: float = 2.0  # the scorers notice far less, which is not worth a person's time
     # A stop that only the signal's weakness shows is reported after this many of the longest
     # stops seen, and after a day at least.

@@ -82,8 +82,8 @@ class RowJudge:
         ]
         evidence = Evidence(
             operation=self.operation,
-            breaches=self._watch.passed(measured, seconds),
-            unsound=faults.keys() | (values.keys() - present.keys()),
+            breaches=self._watch.passed(measured, seconds, self.operation.running),
+            unsound=faults.keys() | (values.keys() - present.keys()) | self._collapsed(assessed),
             compared=assessed.compared,
             departure=assessed.departure,
             negligible=self._is_negligible(assessed, values),
@@ -117,6 +117,12 @@ class RowJudge:
         ):
             return Operation.outside(rpm)
         return operation
+
+    def _collapsed(self, assessed: RowEvidence) -> set[str]:
+        """A level far under anything trained is likelier a loose sensor than a cure."""
+        departure = assessed.departure
+        collapsed = departure and departure.collapsed and not departure.harmful
+        return {departure.channel} if departure and collapsed else set()
 
     def _is_negligible(self, assessed: RowEvidence, values: dict[str, float]) -> bool:
         name = assessed.departure.channel if assessed.departure else ""

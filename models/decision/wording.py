@@ -28,7 +28,7 @@ def word_alarm(
     elif decision.rule == "early_sign":
         sentences.append("Early sign, with no need to act yet.")
     elif decision.rule == "lasting_defect":
-        sentences.append("The machine was already damaged when watching began.")
+        sentences.append("No baseline covers this running, but the damage does not fade.")
     if finding:
         sentences += [finding.message, finding.advice]
     if departure := evidence.departure:
@@ -91,7 +91,7 @@ def _breach(breach: Breach, operation: Operation, advise: bool) -> str:
             f"of {limit}{at_speed(operation)}." + " Check the machine." * advise
         )
     side = "above" if bound.rule == "high" else "below"
-    subject = f"{bound.channel} {bound.subject}".rstrip()
+    subject = f"The {bound.subject} of {bound.channel}" if bound.subject else bound.channel
     return f"{subject} is {value}, {side} its safety limit of {limit}. Check the machine now."
 
 

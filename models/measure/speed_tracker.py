@@ -10,7 +10,8 @@ from gearwarden.models.measure.speed import SpeedSearch, measure_speed
 _RECHECK_WINDOWS = 256  # between searches while the speed is followed
 _HELD_WINDOWS = 16  # between searches where the usual spectrum is too coarse to follow it
 _LONGEST_PAUSE = 64  # between searches that find nothing
-_MOST_MISSES = 2  # in a row; a faint line is lost in the noise of some windows
+_MOST_MISSES = 6  # in a row; a faint line is lost in the noise of some windows
+_STEADY = 0.01  # change from one search to the next
 _LEVEL_CHANGE_DB = 2.5
 
 
@@ -24,6 +25,7 @@ class SpeedTracker:
         self._searchable = machine.speed_span() is not None and kinds != {"current"}
         self._last: float | None = None
         self._held: float | None = None
+        self._moving = False
         self._level_db = math.inf  # at the last search
         self._age, self._misses, self._pause = 0, 0, 1
 
@@ -37,7 +39,7 @@ class SpeedTracker:
         if rpm:
             patience, self._held = _RECHECK_WINDOWS, None
         elif self._held:
-            patience = 1 if after_gap or self._misses else _HELD_WINDOWS
+            patience = 1 if after_gap or self._misses or self._moving else _HELD_WINDOWS
         else:
             patience = self._pause
         # At twice the speed every line that was followed is still there, but not the level.
@@ -45,7 +47,8 @@ class SpeedTracker:
         if self._age >= patience or changed:
             found = measure_speed(self._machine, samples, self._rate)
             finer = found and self._search.follow(psd, found.rpm)
-            self._misses = 0 if found else self._misses + 1
+            self._moving = bool(found and abs(found.rpm / (self._last or math.inf) - 1) > _STEADY)
+            self._misses = 0 if found else 1 if changed else self._misses + 1
             if found or after_gap or changed or self._misses > _MOST_MISSES:
                 self._held = found.rpm if found and not finer else None
             rpm = finer if found else rpm

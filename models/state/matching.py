@@ -28,6 +28,7 @@ class Match(Struct, frozen=True):
     like_a_stop: bool = False
     tones_gone: bool = False  # the regime has tones, and they are not there at any speed
     wrong_speed: bool = False  # the one read from the signal is far from what the levels say
+    by_levels: int = 0  # the nearest regime if the speed is left aside
     impacts: bool = False
     excess_db: float = 0.0  # of the band that stands highest over that regime's ceiling
 
@@ -104,6 +105,7 @@ class Matcher:
             like_a_stop=like_a_stop,
             tones_gone=not ratio and self._tones[index].any,
             impacts=bool(np.any(kurtosis[step.alive] > _IMPACTS)),
+            by_levels=best(self._running),
             excess_db=excess[index],
         )
 

@@ -14,7 +14,7 @@ from gearwarden.models.measure.steps import Step
 from gearwarden.models.state.tracker import Situation
 from gearwarden.models.vibration.baseline import Baseline
 
-_FAINT_DB = 15.0  # under its quietest running level, while another channel runs as usual
+_FAINT_DB = 12.0  # under its quietest running level, while another channel runs as usual
 _USUAL_DB = 3.0
 # Of these the mean is itself measured, so a change in it is no drift.
 _STATIC_QUANTITIES = {"torque", "force", "current", "pressure", "power", "flow", "frequency"}
@@ -101,6 +101,8 @@ class SensorWatch:
                 f"reads {times:.0f} times less than in training, while the machine runs. Check "
                 "that it is still fixed to the machine, and its unit and gain."
             )
+            if situation.faint and (step.last.run or step.last.rpm_is_sensed):
+                words += " If the machine stands, its run or speed signal is stuck."
             return None if state == "stopped" else _fault(channel, "faint", words)
         if clipped:
             words = (
@@ -130,7 +132,7 @@ class SensorWatch:
         """The run, speed and load signals. These lag, so they are given time."""
         measurer, last = self._measurer, step.last
         checks: dict[str, SensorFault | None] = {}
-        decisive = measurer.run_channel if last.run is not None else measurer.shaft.channel
+        decisive = measurer.run_channel if last.run is False else measurer.shaft.channel
         for channel, present in (
             (measurer.run_channel, last.run is not None),
             (measurer.shaft.channel, last.rpm_is_sensed),
@@ -154,7 +156,9 @@ class SensorWatch:
 
 def _lost_signal(channel: Channel, present: bool) -> SensorFault:
     words = (
-        "shows a stop while the machine vibrates as if running" if present else "gives no values"
+        "does not agree with the machine's vibration, and may be stuck"
+        if present
+        else "gives no values"
     )
     message = f"Sensor {channel.name} {words}. Check the sensor and its cable."
     return SensorFault("flat_line" if present else "non_finite", message, at_once=True)

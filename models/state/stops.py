@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,7 @@ from gearwarden.models.measure.bands import BandPlan
 from gearwarden.models.measure.steps import Step
 from gearwarden.models.measure.tones import KnownTones, ToneScale, compare_tones
 from gearwarden.models.state.matching import Match
-from gearwarden.models.vibration.baseline import Baseline
+from gearwarden.models.vibration.baseline import Baseline, Regime
 
 STOP_DROP_DB = 12.0  # under the quietest running regime: a quarter of its amplitude
 _SURE_DROP_DB = 20.0  # a gap that no change of speed or load between neighbouring regimes explains
@@ -21,6 +21,7 @@ _NOISE_GONE_DB = 8.0  # more than a lighter load takes
 _FAINT_DB = 12.0
 _LOUDER_DB = 6.0
 _OWN_NOISE_DB = 2.5
+_SHAKEN_MM_S = 0.5  # the most that a neighbour is taken to pass on
 _EVEN_DB = 3.0
 _PATH_DB = 8.0
 _LEVEL_SPECTRUM_DB = 6.0
@@ -47,19 +48,22 @@ class TrainedStops:
             return "running"
         typical = self._baseline.typical[match.regime][step.alive, self._even]
         shifts = step.levels[step.alive, self._even] - typical
-        # Three quarters of every channel's bands have fallen by this. Damage only adds, and
-        # vibration falls no faster than speed cubed, and rises at least as fast as speed.
         ratio = match.ratio or 1
-        fallen_db = -float(np.sort(shifts, axis=1)[:, 3 * shifts.shape[1] // 4].max())
-        fallen_db += (60 if ratio < 1 else 20) * math.log10(ratio)
+        fallen_db = _fallen(shifts, ratio, 3 / 4)
         over_quietest = (step.levels[:, 0] - self._quietest)[step.alive]
         weak = fallen_db > _FAINT_DB and over_quietest.max() < -_FALLEN_DB
         if signalled:
             return "faint" if weak else "running"
-        scaled = fallen_db > _NOISE_GONE_DB and _is_scaled(shifts, typical)
-        if (scaled or (weak and match.impacts)) and own_tones():
+        # Impacts fill most bands, so then the few that they spare must show the fall.
+        if match.impacts and _fallen(shifts, ratio, 1 / 4) > _FAINT_DB and own_tones():
+            return "faint"
+        if fallen_db > _NOISE_GONE_DB and _is_scaled(shifts, typical) and own_tones():
             return "faint" if weak else "running"
         if match.impacts and match.excess_db > 0:  # no stop adds impacts above the running level
+            return "running"
+        # A pump that runs dry loses its noise too, but still shakes at its own speed.
+        loudest = float(over_quietest.max())
+        if loudest > _FAINT_DB or (loudest > -_FALLEN_DB and (match.ratio == 1 or own_tones())):
             return "running"
         # By the median: one axis of a cheap sensor may be near its own noise even when running.
         silent = not match.ratio and np.median(over_quietest) < -STOP_DROP_DB
@@ -77,6 +81,15 @@ class TrainedStops:
         # A gross fault buries the tones. A pick-up fails easily, and a drive's word does not.
         buried = step.last.run is None and over_quietest > _LOUDER_DB and match.impacts
         return match.fits or buried or own_tones()
+
+
+def _fallen(shifts: Float64s, speed_ratio: float, share: float) -> float:
+    """The dB by which this share of every channel's bands has fallen, beyond what speed explains.
+
+    Vibration falls no faster than speed cubed, and rises at least as fast as speed.
+    """
+    fallen_db = -float(np.sort(shifts, axis=1)[:, int(share * shifts.shape[1])].max())
+    return fallen_db + (60 if speed_ratio < 1 else 20) * math.log10(speed_ratio)
 
 
 def _is_scaled(shifts: Float64s, typical: Float64s) -> bool:
@@ -97,24 +110,36 @@ def _is_scaled(shifts: Float64s, typical: Float64s) -> bool:
 
 
 def stopped_regimes(
-    typical: Float64s, tones: Float32s, turning: list[bool], plan: BandPlan
+    typical: Float64s, tones: Float32s, regimes: Sequence[Regime], plan: BandPlan
 ) -> list[bool]:
-    """Which of training's regimes, quietest first, are stops. `turning` ones showed a speed.
+    """Which of training's regimes, quietest first, are stops.
 
-    A stop is far quieter than running, and featureless, or beyond a wide gap, or without the
-    speed that louder regimes show. But where a louder regime's tones come back at lower
-    frequencies, it is slow running.
+    A stop is far quieter than running. It is also featureless, or beyond a wide gap, or without
+    the speed that running shows, or so much quieter that its speed must be a neighbour's.
     """
-    overall = typical[:, :, 0]
-    stopped = []
-    for i in range(len(typical) - 1):
-        drops = (overall[i + 1 :] - overall[i]).max(axis=1)
-        featureless = is_bare_noise(typical[i, :, plan.even], tones[i])
-        speedless = not turning[i] and all(turning[i + 1 :]) and drops.min() >= STOP_DROP_DB
-        quiet = drops.min() >= _SURE_DROP_DB or (featureless and drops.max() >= STOP_DROP_DB)
-        _, ratio = compare_tones([KnownTones(louder) for louder in tones[i + 1 :]], tones[i])
-        stopped.append(bool(quiet or speedless) and (ratio or 1) >= 1)
-    return [*stopped, False]
+    speeds = [regime.rpm for regime in regimes]
+    overall, running = typical[:, :, 0], [len(typical) - 1]
+    for i in reversed(range(len(typical) - 1)):
+        drops = (overall[running] - overall[i]).max(axis=1)
+        louder = [speeds[k] for k in running]
+        if (rpm := speeds[i]) and all(louder):
+            fallen = (
+                _fallen((typical[i] - typical[k])[:, plan.even], rpm / (speeds[k] or rpm), 3 / 4)
+                for k in running
+            )
+            stopped = drops.min() >= STOP_DROP_DB and min(fallen) > _FAINT_DB
+            # Beside a faulty regime, healthy running is quiet too. But it still shakes.
+            stopped &= (regimes[i].mm_s or 0.0) < _SHAKEN_MM_S
+        else:
+            featureless = is_bare_noise(typical[i, :, plan.even], tones[i])
+            stopped = drops.min() >= (STOP_DROP_DB if all(louder) else _SURE_DROP_DB)
+            stopped |= featureless and drops.max() >= STOP_DROP_DB
+            # Where a louder regime's tones come back at lower frequencies, it is slow running.
+            _, ratio = compare_tones([KnownTones(tones[k]) for k in running], tones[i])
+            stopped &= (ratio or 1) >= 1
+        if not stopped:
+            running.append(i)
+    return [i not in running for i in range(len(typical))]
 
 
 class UntrainedStops:

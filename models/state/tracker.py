@@ -20,6 +20,7 @@ _QUIETER_DB = 6.0
 _LOUDER_DB = 3.0
 _MOST_LOAD_DB = 8.0
 _STATED_MARGIN = 1.1
+_START_SECONDS, _COAST_SECONDS = 90.0, 25.0
 _LOST_DB = 10.0
 _NO_SENSOR = Operation("unknown", reason="No vibration sensor gives a usable signal.")
 _BY_WEAKNESS = "Only the weak signal shows the stop; a sensor that has come off would look alike."
@@ -29,7 +30,7 @@ class Situation(Struct, frozen=True):
     operation: Operation
     reference: Reference | None = None
     faint: bool = False  # it runs, but every channel reads far too small
-    signal_belied: bool = False  # it runs, although the run or speed signal says not
+    signal_belied: bool = False  # it runs, but not as the run or speed signal says
 
 
 class StateTracker:
@@ -41,6 +42,7 @@ class StateTracker:
         self._working_rpm = min(speeds or machine.speed_span() or [0.0])
         self._flat_at_rest = bool(baseline and baseline.flat_at_rest)
         self._settler = Settler()
+        self._faint_for, self._was_stopped = 0.0, False
 
     def update(self, step: Step) -> Situation:
         last = step.last
@@ -54,6 +56,13 @@ class StateTracker:
         else:
             return Situation(_NO_SENSOR)
         operation = situation.operation
+        self._faint_for = self._faint_for + step.seconds if situation.faint else 0.0
+        if operation.state == "stopped" or operation.judged:
+            self._was_stopped = not operation.judged
+        # A run signal leads the start and lags the stop, and a ramp takes its time.
+        grace = _START_SECONDS if self._was_stopped else _COAST_SECONDS
+        if situation.faint and last.run and not last.rpm_is_sensed and self._faint_for < grace:
+            return Situation(Operation("settling", reason="It is starting or stopping."))
         if operation.state == "stopped":
             self._settler.stopped()
         if not operation.judged:
@@ -88,28 +97,54 @@ class _Untrained:
 
 class _Trained:
     def __init__(self, measurer: Measurer, baseline: Baseline) -> None:
-        self._baseline, self._even = baseline, measurer.plan.even
+        self._measurer, self._baseline, self._even = measurer, baseline, measurer.plan.even
         self._matcher = Matcher(baseline, measurer.plan)
         self._stops = TrainedStops(baseline, measurer.plan)
         self._references = References(baseline, measurer.plan)
         low, high = measurer.machine.speed_span() or (0.0, 0.0)
         self._stated = low / _STATED_MARGIN, high * _STATED_MARGIN
-        self._never_ran = not any(self._is_stated(regime.rpm) for regime in baseline.regimes)
+        self._was_still = all(regime.is_barely_moving() for regime in baseline.regimes)
+        self._was_at_speed = any(self._is_stated(regime.rpm) for regime in baseline.regimes)
 
     def locate(self, step: Step, signalled: bool | None) -> Situation:
         last = step.last
         rpm = None if signalled is False else last.rpm or None
         match = self._matcher.match(step, rpm)
+        belied = signalled is False
+        if (
+            rpm
+            and last.rpm_is_sensed
+            and not match.fits
+            and (true := self._true_speed(step, match))
+        ):
+            rpm, match, belied = true, self._matcher.match(step, true), True
         own_tones = partial(self._matcher.has_own_tones, step, match.regime)
         motion = self._stops.motion(step, match, signalled, own_tones)
         if motion == "faint":
             return Situation(_NO_SENSOR, faint=True)
-        if motion != "running":
-            reason = _BY_WEAKNESS if motion == "quiet" else ""
-            stop = Operation("stopped", reason=reason, signalled=signalled is False)
-            return Situation(stop)
+        if motion == "quiet":
+            return Situation(Operation("stopped", reason=_BY_WEAKNESS, guessed=True))
+        if motion == "stopped":
+            return Situation(Operation("stopped", signalled=signalled is False))
         operation, reference = self._place(step, match, None if match.wrong_speed else rpm)
-        return Situation(operation, reference, signal_belied=signalled is False)
+        return Situation(operation, reference, signal_belied=belied)
+
+    def _true_speed(self, step: Step, match: Match) -> float | None:
+        """The speed that the waveforms show, if that belies a drive's word."""
+        channel, stated = self._measurer.shaft.channel, step.last.rpm or 0.0
+        if channel is None or channel.role != "speed":
+            return None  # a tacho's pulses cannot freeze
+        found = self._measurer.speed_in(step.last)
+        if not found or 1 / _STATED_MARGIN < found / stated < _STATED_MARGIN:
+            return None
+        # A neighbour has a speed too. So the machine's own tones must have left the stated speed,
+        # or stand at the one that was found.
+        if match.ratio == 1:
+            return None if self._matcher.has_own_tones(step, match.regime) else found
+        there = self._matcher.match(step, found)
+        return (
+            found if there.ratio == 1 and self._matcher.has_own_tones(step, there.regime) else None
+        )
 
     def _place(
         self, step: Step, match: Match, rpm: float | None
@@ -133,13 +168,16 @@ class _Trained:
                 return Operation("running", index, rpm), between
             if match.impacts and not (step.last.rpm_is_sensed or self._is_stated(rpm)):
                 # A damaged bearing's lines can pass for the harmonics of another speed.
-                rpm = ratio = None
-                return unseen("its speed cannot be told", references.beyond(index, None))
+                slower = ratio if ratio and ratio < 1 and index == match.by_levels else None
+                rpm, index = None, match.by_levels
+                return unseen("its speed cannot be told", references.beyond(index, slower))
             return unseen(_point(rpm, ratio, step.last.load), references.beyond(index, ratio))
         if match.tones_gone and self._lost_a_tone(step, trained):
             return unseen("its tones have left their places", references.beyond(index, None))
-        if (quieter := -shifts[:, 0].max()) > _QUIETER_DB:
-            return unseen(f"every channel is {quieter:.0f} dB quieter or more", trained)
+        if -shifts[:, 0].max() > _QUIETER_DB or -shifts[:, 0].min() > _MOST_LOAD_DB:
+            return unseen(f"a channel is {-shifts[:, 0].min():.0f} dB quieter", trained)
+        if np.percentile(shifts[:, self._even], 25, axis=1).min() < -_MOST_LOAD_DB:
+            return unseen("much of its spectrum has fallen away, as with a loose sensor", trained)
         if step.last.load is None and not match.impacts and self._only_louder(shifts):
             return unseen("its whole spectrum is louder, as under a higher load", trained)
         return Operation("running", index, rpm), trained
@@ -148,8 +186,9 @@ class _Trained:
         return rpm is not None and self._stated[0] <= rpm <= self._stated[1]
 
     def _is_first_start(self, shifts: Float64s, match: Match, rpm: float | None) -> bool:
-        """Training never saw the stated speed. Now it shows, with a noise to match."""
-        if not (self._never_ran and self._is_stated(rpm)) or match.impacts:
+        """Training saw no sign of running. Now a speed shows, with a noise to match."""
+        new_speed = self._is_stated(rpm) and not self._was_at_speed
+        if not (new_speed or (rpm and self._was_still)) or match.impacts:
             return False
         louder_db = float(np.percentile(shifts[:, self._even], 25, axis=1).min())
         return louder_db > _MOST_LOAD_DB + 40 * math.log10(max(match.ratio or 1, 1))

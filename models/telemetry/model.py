@@ -156,7 +156,9 @@ class TelemetryJudge:
         """Without the values that say nothing of the machine's condition."""
         # What shakes a machine that is known to be off is its neighbour, and a start passes
         # through resonances.
-        shaken = tracker.signalled_stop or self.operation.state == "settling"
+        # A stop that has a reason rests on the vibration alone, and so is not known.
+        known_stop = self.operation.state == "stopped" and not self.operation.reason
+        shaken = tracker.signalled_stop or known_stop or self.operation.state == "settling"
         unused = [*tracker.faults, *(self._shaken if shaken else self._signals)]
         if unused:
             row = row.copy()

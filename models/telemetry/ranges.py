@@ -192,7 +192,7 @@ class RangeJudge:
             "outside": [one.name for one, out in zip(self._channels, outside, strict=True) if out],
         }
         if worst < 0:
-            return Departure(channel.name, False, message, details=details)
+            return Departure(channel.name, False, message, None, details, 0 <= value < low / 2)
         # Naming them makes a second fault news, even while the first keeps the alarm on.
         faults = {
             k: f"{'high' if votes > 0 else 'low'} {self._channels[k].name}"

@@ -1,7 +1,7 @@
 """The frozen picture of a healthy machine: its regimes and the levels in each."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from gearwarden.models.arrays import Float32s, Float64s, check_array
 
@@ -10,6 +10,7 @@ SAME_SPEED = 0.02  # the share by which a regime's speed may be off, as its ceil
 _SLIP = 0.045  # the same, where the speed is only read from the signal and load moves it
 _MOST_HEADROOM_DB = 40.0
 _NOISE_KURTOSIS = 3.2
+_STILL_MM_S = 0.25
 _DECIBELS = (-1000.0, 1000.0)
 
 
@@ -21,6 +22,14 @@ class Regime(Struct, frozen=True):
     load_range: tuple[float, float] | None
     lines_tracked: bool  # the speed was known, so the gear lines' levels mean something
     metrics: dict[str, float] = {}  # the diagnosis's measurements of the healthy machine
+    mm_s: float | None = None  # usual, on the channel that shakes most
+
+    def as_stop(self) -> "Regime":
+        return structs.replace(self, stopped=True, rpm=None)
+
+    def is_barely_moving(self) -> bool:
+        """Few machines run so smoothly, but a neighbour shakes a standing one as much."""
+        return self.mm_s is not None and self.mm_s < _STILL_MM_S
 
     def speeds(self) -> tuple[float, float] | None:
         """The speeds that count as this regime's, if they are known."""

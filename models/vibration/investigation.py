@@ -11,6 +11,7 @@ from gearwarden.models.diagnosis.diagnose import SHORTEST_WANTED, diagnose, want
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, Stretch
 from gearwarden.models.measure.features import Measurement, Measurer
 from gearwarden.models.measure.windows import Window
+from gearwarden.models.state.signals import speed_jumped
 from gearwarden.models.vibration.baseline import Baseline
 
 ROUTINE_SECONDS = 120.0
@@ -47,13 +48,14 @@ class Investigator:
         self._origin = np.zeros(0)
         self._regime: int | None = None
         self._spoiled = np.zeros(len(self._waveforms), bool)  # in any window gathered
-        self._due = False
+        self._due = self._unbroken = False
         self._seconds = self._wait = 0.0
         self._pause = ROUTINE_SECONDS
         self._evidence_db = 0.0
         self._recent: deque[dict[str, Finding]] = deque(maxlen=3)  # each diagnosis's news, by key
         self._first_seen: dict[str, _FirstSeen] = {}
         self.ignored = [False] * len(self._waveforms)  # channels that are not to be believed
+        self.trusts_shaft = True  # the speed sensor, if there is one
         self.latest = Diagnosis()
         self.defects: list[Defect] = []  # the latest news that another recent diagnosis also had
         self.is_current = False  # whether `latest` dates from after the evidence last moved
@@ -68,7 +70,8 @@ class Investigator:
         self._wait = 0.0
 
     def interrupt(self) -> None:
-        self._stretches.clear()
+        """What was gathered still counts, or short runs would never be diagnosed."""
+        self._unbroken = False
 
     def end_recording(self) -> bool:
         """One that is long enough is diagnosed alone, since the next may be at another speed."""
@@ -90,9 +93,12 @@ class Investigator:
         if self._wait > 0:
             self._wait -= max(measurement.seconds, elapsed)
             return
+        if rpm and self._stretches and speed_jumped(rpm, self._stretches[-1][-1].rpm):
+            self._stretches.clear()
         # Each window has its own offset; a stretch must have one, or it would hold steps.
         offsets = window.offsets[self._waveforms]
-        if window.after_gap or not self._stretches:
+        if window.after_gap or not (self._stretches and self._unbroken):
+            self._unbroken = True
             self._stretches.append([])
             self._origin = offsets
         samples = measurement.samples + (offsets - self._origin).astype(np.float32)[:, None]
@@ -149,7 +155,9 @@ class Investigator:
     def _join(self, windows: list[_Gathered]) -> Stretch:
         samples, signals, speeds = zip(*windows, strict=True)
         shaft, known = self._measurer.shaft, [rpm for rpm in speeds if rpm]
-        turns = shaft.turns(np.concatenate(signals)) if shaft.channel else None
+        turns = (
+            shaft.turns(np.concatenate(signals)) if shaft.channel and self.trusts_shaft else None
+        )
         rpm = float(np.median(known)) if known else None
         joined = np.concatenate(samples, axis=1)
         joined[self._spoiled] = 0

@@ -11,7 +11,7 @@ from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.current.judge import MotorEvidence, MotorJudge
 from gearwarden.models.decision.alarms import AlarmBook
-from gearwarden.models.decision.decide import Decision
+from gearwarden.models.decision.decide import DIAGNOSIS_RULES, Decision
 from gearwarden.models.decision.evidence import Evidence, Rise
 from gearwarden.models.decision.judge import AlarmJudge, observe_sensors
 from gearwarden.models.decision.policy import Policy
@@ -96,6 +96,7 @@ class WaveformJudge:
         self.last = measurement = self.measurer.measure(window)
         if self._motor:
             self._motor.add(window, measurement)
+        self._protection.add(window)
         if step := self._stepper.add(measurement):
             self._step = step
             clipped = self._sensors.screen(step)
@@ -126,7 +127,12 @@ class WaveformJudge:
         faults = {name: fault for name, fault in checks.items() if fault}
         serious = (fault.message for fault in faults.values() if fault.severity != "info")
         self._sensor_trouble = next(serious, "")
-        return {*faults, *self._relearning, *self._currents.unsound}
+        # An offset leaves the vibration as it was, unless the gain has changed with it.
+        usable = {
+            c.name for c, alive in zip(self.measurer.channels, step.alive, strict=True) if alive
+        }
+        spoiled = (n for n, f in faults.items() if f.fault != "bias_drift" or n not in usable)
+        return {*spoiled, *self._relearning, *self._currents.unsound}
 
     def _score(self, measurement: Measurement) -> dict[str, float]:
         novelty, operation = self._novelty, self.operation
@@ -143,7 +149,7 @@ class WaveformJudge:
 
     def _decide(self, step: Step, clipped: Float64s, unsound: set[str]) -> None:
         operation, investigator = self.operation, self._investigator
-        breaches = self._protection.passed(step, self._seconds)
+        breaches = self._protection.passed(step, self._seconds, operation.running)
         self._seconds = 0.0
         rise = self._measure_rise(step, clipped)
         if operation.state == "settling":
@@ -187,7 +193,13 @@ class WaveformJudge:
             max(0.0, meter.leap_db if leaps else band_db) + max(0.0, overall_db)
         )
         resembles = self._scores.get("lstm", -math.inf) > self._limits.get("lstm", math.inf)
-        return Rise(channels, meter.steps, resembles and not self._sensor_trouble)
+        return Rise(
+            channels,
+            meter.steps,
+            resembles and not self._sensor_trouble,
+            reference.known,
+            float(reference.typical[:, 0].max()),
+        )
 
     def _investigate(self, window: Window, measurement: Measurement, seconds: float) -> None:
         operation, baseline = self.operation, self._baseline
@@ -196,10 +208,13 @@ class WaveformJudge:
             self._investigator.interrupt()
             return
         regime, rpm = operation.regime, operation.rpm
-        if not rpm and self.measurer.machine.rpm_range:
-            regime = None  # it is a guess, and another speed's figures would pass for a fault
+        reference = self._situation.reference
+        unplaced = not rpm and self.measurer.machine.rpm_range
+        if unplaced or not reference or (not reference.known and measurement.load is not None):
+            regime = None  # it is a guess, and another duty's figures would pass for a fault
         elif baseline and regime is not None and operation.state == "running":
             rpm = rpm or baseline.regimes[regime].rpm
+        self._investigator.trusts_shaft = not self._situation.signal_belied
         self._investigator.add(window, measurement, rpm, regime, seconds)
 
     def _note_novelty(self, step: Step) -> None:
@@ -230,11 +245,12 @@ class WaveformJudge:
         return wording.change(self.operation, [names[i] for i in most], self._score_details())
 
     def _word(self, decision: Decision, evidence: Evidence, fault: str | None) -> Condition:
-        if evidence.defects and (rpm := self._investigator.latest.rpm):
+        rpm = self._investigator.latest.rpm
+        if evidence.defects and rpm and not (decision.breach or self.operation.rpm):
             # A part is named at the speed that the diagnosis confirmed, from more signal.
             evidence = structs.replace(evidence, operation=structs.replace(self.operation, rpm=rpm))
         step, reference, rise = self._step, self._situation.reference, None
-        if decision.rise and step and reference:
+        if decision.rise and step and reference and decision.rule not in DIAGNOSIS_RULES:
             excess = self._rise.excess
             rise = self._wording.describe(decision, evidence.operation, step, reference, excess)
         condition = word_alarm(decision, evidence, fault, rise)

@@ -79,7 +79,9 @@ class References:
             for i in self._baseline.running()
             for end in self._baseline.regimes[i].load_range or ()
         ]
-        if load is not None and loads and not min(loads) <= load <= max(loads):
+        if not any(loads):
+            load = None  # training learned nothing of it
+        if load is not None and not min(loads) <= load <= max(loads):
             return None
         sides = (
             self._either_side(rpm) if rpm and self._speeds else [(1.0, self._baseline.running())]

@@ -17,6 +17,7 @@ UNJUDGED_DB = -100.0
 
 _FALLEN_DB = 6.0
 _HEAVY_CLIPPING = 0.1
+_BURSTS, _BURST_STEPS = 10, 40  # loud steps among so many
 _SLIDING = 0.2  # of the RMS, in one step
 # Knocks and electrical spikes lift the kurtosis of some steps. Damage lifts it in all but a few.
 _IMPACT_STEPS, _CALM_STEPS = 20, 2
@@ -32,6 +33,7 @@ class RiseMeter:
         self._history = np.empty((SMOOTHING_STEPS, len(self._names), plan.columns + 1))
         self._count = 0
         self._kurtosis = [deque[float](maxlen=_IMPACT_STEPS) for _ in self._names]
+        self._bursts = [deque[tuple[int, float]](maxlen=_BURSTS) for _ in self._names]
         self._growth = Growth(self._history.shape[1:])
         self._means: list[float] = []
         self.excess = np.zeros((len(self._names), plan.columns))  # the last medians
@@ -68,7 +70,7 @@ class RiseMeter:
             rise = ChannelRise(
                 self._names[i],
                 band_db,
-                overall_db=lasting.item(i, 0),
+                overall_db=self._overall(i, lasting.item(i, 0), now.item(i, 0)),
                 line_lead_db=band_db - float(lasting[i, : self._first_line].max())
                 if column >= self._first_line
                 else 0.0,
@@ -83,6 +85,15 @@ class RiseMeter:
             )
             rises.append(rise)
         return rises
+
+    def _overall(self, channel: int, lasting_db: float, now_db: float) -> float:
+        """The median hides a knock, but must not hide bursts that come all the time."""
+        bursts = self._bursts[channel]
+        if now_db > max(lasting_db, 0) + _FALLEN_DB:
+            bursts.append((self._count, now_db))
+        if len(bursts) < _BURSTS or self._count - bursts[0][0] > _BURST_STEPS:
+            return lasting_db
+        return max(lasting_db, min(level_db for _, level_db in bursts))
 
     def _is_reshaped(self, step: Step, reference: Reference, channel: int) -> bool:
         """Neither run-in nor load takes away a quarter of the spectrum: something has given way."""

@@ -19,6 +19,7 @@ from gearwarden.models.state.operation import Operation
 from gearwarden.models.vibration.references import Reference
 
 _LISTED = 5
+_GAIN_DB = 12.0
 _LINE_SHARE = 0.5  # of a band's power, in one peak, for the band to be called a line
 _MOST_HARMONICS = 10
 
@@ -60,10 +61,18 @@ class RiseWording:
         usual, rms = (
             10 ** (levels.item(row, 0) / 20) for levels in (reference.typical, step.levels)
         )
+        overall = f"from {amount(usual, channel.unit)} to {amount(rms, channel.unit)}"
+        changes = [f"the overall level went {overall}"]
+        if rise.column:
+            changes.insert(0, f"{where} went from {amount(before, unit)} to {amount(now, unit)}")
+        alike = (
+            rise.usual_db > _GAIN_DB
+            and np.ptp((step.levels - reference.typical)[row, self._plan.even]) < _GAIN_DB / 2
+        )
         figures = (
-            f"On {channel.name}{at_speed(operation)}, {where} went from {amount(before, unit)} to "
-            f"{amount(now, unit)}, and the overall level from {amount(usual, channel.unit)} to "
-            f"{amount(rms, channel.unit)}."
+            f"On {channel.name}{at_speed(operation)}, {', and '.join(changes)}."
+            + " Every band has risen alike, so check the sensor's unit and gain first."
+            * bool(alike)
             + " Much of the spectrum has fallen away at the same time." * rise.reshaped
             + f" That scores {decision.value:.1f} dB (limit {decision.limit:g} dB)."
         )

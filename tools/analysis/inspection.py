@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from gearwarden.kernels.spectrum import welch
+from gearwarden.kernels.windows import clipped_shares
 from gearwarden.models.arrays import Floats
 from gearwarden.models.diagnosis.diagnose import diagnose, wanted_seconds
 from gearwarden.models.diagnosis.results import Diagnosis, Finding, SpeedSource, Stretch
@@ -173,6 +174,13 @@ def _measure(
         elif row.min() == row.max():
             faults.add(f"Channel {channel.name} is a flat line: check the sensor and its cable.")
         else:
+            if clipped_shares(np.ascontiguousarray(row[None], np.float32))[0]:
+                faults.add(
+                    f"Channel {channel.name} is clipping, so its true levels are higher and its "
+                    "findings are in doubt. Widen the sensor's range."
+                )
+            if machine.limits or channel.high is not None or channel.low is not None:
+                faults.add("The machine file's own limits are not checked here; `score` does that.")
             known = math.isfinite(mm_s) and meter.low_hz < meter.high_hz
             level = Level(
                 channel.name,

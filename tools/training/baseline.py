@@ -46,12 +46,13 @@ def fit_baseline(found: Observations) -> tuple[Baseline, Int64s]:
     ).astype(float)
     scale = ToneScale(plan.bins)
     tones = np.array([scale.profile(psd) for psd in spectra])
+    highest_load = max(abs(step.load or 0) for step in steps)
+    regimes = [_regime(group, highest_load) for group in members]
     if any(step.signalled is not None for step in steps):
         stopped = [bool(standing[mask].all()) for mask in masks]
     else:
-        stopped = stopped_regimes(typical, tones, [bool(agreed_speed(g)) for g in members], plan)
-    highest_load = max(abs(step.load or 0) for step in steps)
-    regimes = [_regime(*pair, highest_load) for pair in zip(members, stopped, strict=True)]
+        stopped = stopped_regimes(typical, tones, regimes, plan)
+    regimes = [r.as_stop() if stop else r for r, stop in zip(regimes, stopped, strict=True)]
     means = np.array([step.means for step in steps])
     diagnoses = [step.diagnosis for step in steps if step.diagnosis]
     strengths: dict[str, float] = {}
@@ -100,7 +101,12 @@ def _kurtosis_ceiling(steps: list[Observation]) -> Float64s:
     return np.asarray(np.minimum(high, _KURTOSIS_SPREAD * usual) * (1 + 2 / len(steps)))
 
 
-def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Regime:
+def _velocity(steps: list[Observation]) -> float | None:
+    usual = float(np.median([step.mm_s for step in steps]))
+    return usual if np.isfinite(usual) else None
+
+
+def _regime(steps: list[Observation], highest_load: float) -> Regime:
     speeds = [step.rpm for step in steps if step.rpm]
     sensed = [step.rpm for step in steps if step.rpm and step.rpm_is_sensed]
     loads = [step.load for step in steps if step.load is not None]
@@ -112,14 +118,15 @@ def _regime(steps: list[Observation], stopped: bool, highest_load: float) -> Reg
                 measured.setdefault(name, []).append(value)
     margin = _LOAD_MARGIN * highest_load
     return Regime(
-        stopped=stopped,
+        stopped=False,
         steps=len(steps),
-        rpm=None if stopped else agreed_speed(steps),
+        rpm=agreed_speed(steps),
         rpm_range=(min(sensed) * (1 - SAME_SPEED), max(sensed) * (1 + SAME_SPEED))
         if sensed
         else None,
         load_range=(min(loads) - margin, max(loads) + margin) if loads else None,
         lines_tracked=tracked,
+        mm_s=_velocity(steps),
         metrics={name: float(np.median(values)) for name, values in measured.items()},
     )
 

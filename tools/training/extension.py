@@ -8,7 +8,7 @@ from msgspec import structs
 from gearwarden.models.arrays import Int64s
 from gearwarden.models.errors import InputError
 from gearwarden.models.measure.bands import BandPlan
-from gearwarden.models.state.stops import stopped_regimes
+from gearwarden.models.state.stops import STOP_DROP_DB, stopped_regimes
 from gearwarden.models.vibration.baseline import MAX_REGIMES, Baseline
 
 _BY_REGIME = ("typical", "ceiling", "floor", "kurtosis", "tones")
@@ -23,21 +23,23 @@ def with_regimes(old: Baseline, new: Baseline, plan: BandPlan, signalled: bool) 
             f"recordings add {len(new.regimes)}. Train a new model on all duties together"
         )
     arrays = {key: np.concatenate((getattr(old, key), getattr(new, key))) for key in _BY_REGIME}
-    added = list(new.regimes)
-    if not signalled:  # a recording of standby alone has no running to be quieter than
+    regimes = [*old.regimes, *new.regimes]
+    if not signalled:  # a recording of standby alone had no running to be quieter than
         order = np.argsort(arrays["typical"][:, :, plan.even].mean(axis=(1, 2)))
-        turning = [bool((*old.regimes, *added)[i].rpm) for i in order]
-        stops = stopped_regimes(arrays["typical"][order], arrays["tones"][order], turning, plan)
-        for index, stopped in zip((order - len(old.regimes)).tolist(), stops, strict=True):
-            if index >= 0 and stopped:
-                added[index] = structs.replace(added[index], stopped=True, rpm=None)
+        order = order[[not regimes[i].stopped for i in order]]
+        ordered = [regimes[i] for i in order]
+        stops = stopped_regimes(arrays["typical"][order], arrays["tones"][order], ordered, plan)
+        for index in order[stops].tolist():
+            # An old regime that shook was running, however loud the new ones are.
+            if index >= len(old.regimes) or regimes[index].is_barely_moving():
+                regimes[index] = regimes[index].as_stop()
     strengths = old.strengths | {
         key: max(strength, old.strengths.get(key, strength))
         for key, strength in new.strengths.items()
     }
     lowest, highest = np.minimum(old.bias, new.bias)[:, 0], np.maximum(old.bias, new.bias)[:, 1]
     return Baseline(
-        regimes=(*old.regimes, *added),
+        regimes=tuple(regimes),
         bias=np.stack((lowest, highest), axis=1),
         clipped=np.maximum(old.clipped, new.clipped),
         flat_at_rest=old.flat_at_rest or new.flat_at_rest,
@@ -57,7 +59,14 @@ def with_sensors(old: Baseline, new: Baseline, rows: Sequence[int]) -> tuple[Bas
     others = [row for row in range(old.typical.shape[1]) if row not in rows]
     nearest = np.array([_nearest_regime(old, new, i, others) for i in range(len(new.regimes))])
     usual = max(new.running(), key=lambda i: new.regimes[i].steps)
-    change = (new.typical[usual] - old.typical[nearest[usual]])[rows]
+    changes = new.typical[usual] - old.typical[nearest[usual]]
+    showed_speed = old.regimes[nearest[usual]].rpm and not new.regimes[usual].rpm
+    if changes[:, 0].max() < -STOP_DROP_DB and (others or showed_speed):
+        raise InputError(
+            "the machine seems to stand still in these recordings; a sensor is relearned from "
+            "running"
+        )
+    change = changes[rows]
     arrays = {key: getattr(old, key).copy() for key in ("typical", "ceiling", "floor", "kurtosis")}
     for index in old.running():
         for key, allowance in (("typical", 0), ("ceiling", 1), ("floor", -1)):

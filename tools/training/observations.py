@@ -39,6 +39,7 @@ class Observation:
     means: Float64s
     kurtosis: Float64s
     clipped: Float64s
+    mm_s: float  # on the channel that shakes most; NaN if none gives a velocity
     rpm: float | None
     rpm_is_sensed: bool
     load: float | None
@@ -188,6 +189,7 @@ class _Collector:
                 last.indicators[:, MEAN].copy(),
                 last.indicators[:, KURTOSIS].copy(),
                 last.clipped,
+                float(np.fmax.reduce(last.velocities)),
                 last.rpm,
                 last.rpm_is_sensed,
                 last.load,

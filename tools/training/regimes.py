@@ -21,6 +21,7 @@ LOAD_SPAN = 0.15  # of the highest load
 _APART_DB = 4.0  # on average over all bands; run-in and warm-up move them less
 _HOP_DB = 10.0
 _REACH = 1.25
+_SWEPT = 0.5
 _TRACED = 0.75
 
 
@@ -39,7 +40,11 @@ def label_regimes(steps: list[Observation], bands: Float32s, standing: NDArray[n
     chosen = _in_short_recordings(steps)
     points = _operating_points(steps, standing)
     groups = _cluster(points, founders, chosen, "complete", _points_apart)
-    groups[_in_ramps(steps, bands)] = LEFT_OUT
+    if np.mean(groups == LEFT_OUT) > _SWEPT:  # a slow sweep dwells nowhere, and means all of it
+        chosen[:] = True
+        groups = _cluster(points, founders, chosen, "complete", _points_apart)
+    else:
+        groups[_in_ramps(steps, bands)] = LEFT_OUT
     labels = np.full(len(steps), LEFT_OUT)
     for group in np.unique(groups[groups != LEFT_OUT]):
         members = np.flatnonzero(groups == group)

@@ -20,6 +20,7 @@ def describe(model: Model, verbose: bool = False) -> list[str]:
     summary, machine = model.summary, model.machine
     files = f"{summary['files']} file" + "s" * (summary["files"] != 1)
     lines = [f"Warning: {warning}" for warning in warnings(model)]
+    lines += [f"Caution: {caution}" for caution in summary.get("cautions", ())]
     if model.baseline and model.novelty:
         lines += [
             f"{machine.name}: learned from {summary['seconds']:,.1f} s of signal in {files}, at "
