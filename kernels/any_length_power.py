@@ -6,7 +6,7 @@ from gearwarden.kernels.fourier import real_bins
 from gearwarden.kernels.jit import borrowing_kernel
 from gearwarden.kernels.signals import Floats
 
-_BATCH_SAMPLES = 1 << 15  # stay in the cache from one step to the next
+_BATCH_SAMPLES = 1 << 16  # stay in the cache from one step to the next
 
 
 def add_power(x: Floats, hop: int, count: int, scale: float, taper: Floats, out: Floats) -> None:
