@@ -10,7 +10,9 @@ from tempfile import TemporaryDirectory
 from unittest import mock
 
 from benchmarks.timing import Figure, cost_of, duration
-from gearwarden.agent.lifecycle.snapshots import LEAST_SNAPSHOT_SECONDS, MOST_SNAPSHOTS
+from gearwarden.agent.lifecycle.learner import BASELINE_BYTES
+from gearwarden.agent.lifecycle.snapshots import snapshot_bytes, snapshot_seconds
+from gearwarden.models.machine.description import load_machine
 from gearwarden.tools.benchmarks import workload
 from gearwarden.tools.benchmarks.fleet import run_fleet, sensor_frames
 
@@ -29,9 +31,10 @@ def first_start_figures() -> Iterator[Figure]:
     machine, folder = workload.machine_file(), workload.scratch()
     workload.trained(machine)
     frames = sensor_frames(machine, 6, None)
+    described = load_machine(machine)
+    count = int(BASELINE_BYTES / snapshot_bytes(described, workload.RATE))
     snapshots = [
-        workload.recording(machine, LEAST_SNAPSHOT_SECONDS, seed=seed)
-        for seed in range(MOST_SNAPSHOTS)
+        workload.recording(machine, snapshot_seconds(described), seed=seed) for seed in range(count)
     ]
     with _new_gateway():
         first = run_fleet(machine, 1, frames)
@@ -45,7 +48,7 @@ def first_start_figures() -> Iterator[Figure]:
         cost = cost_of("train", machine, *snapshots, "-o", folder / "commissioned.gwm")
     total = cost.megabytes + first.private
     yield _fitting(
-        f"Commissioning: training on {MOST_SNAPSHOTS} snapshots",
+        f"Commissioning: training on its {count} snapshots",
         f"{cost}; {total:.0f} MB with the agent's private memory",
         total,
     )
