@@ -2,7 +2,7 @@
 
     python tests/long/prognosis.py
 
-The truth is the time at which the danger alarm is first raised. Every earlier reading that
+The truth is the time at which the score first passes the danger limit. Every earlier reading that
 carries a prognosis counts, including those made while the machine was still healthy.
 """
 
@@ -14,6 +14,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from gearwarden.models.decision.policy import POLICY
 from gearwarden.tools.analysis.scoring import score_recordings
 from gearwarden.tools.training.train import train
 from support.lives import lives, write_snapshots
@@ -30,7 +31,7 @@ def main():
     held, widths, shares = [], [], []
     for life in lives():
         readings = readings_of(life)
-        dangers = (r.time for r in readings if any(e.severity == "danger" for e in r.events))
+        dangers = (r.time for r in readings if r.scores.get("rise", 0) > POLICY.danger_db)
         danger = next(dangers, np.inf)
         made = [(danger - r.time, r.prognosis) for r in readings if r.prognosis and r.time < danger]
         holds = [ahead.earliest <= left <= ahead.latest for left, ahead in made]

@@ -126,7 +126,7 @@ class _Tally:
             lines.append(f"Health {when}: {last.health:.0f} of 100.")
             if ahead := last.prognosis:
                 lines.append(
-                    f"If the trend holds, danger is {ahead.expected / 3600:.3g} h away "
+                    f"If the trend holds, the danger limit is {ahead.expected / 3600:.3g} h away "
                     f"({ahead.earliest / 3600:.3g} to {ahead.latest / 3600:.3g} h)."
                 )
         return [*lines, f"Verdict: {self._verdict()}"]
