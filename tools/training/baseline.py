@@ -80,7 +80,8 @@ def _mean_spectrum(steps: list[Observation]) -> Float32s:
     """Without the knocks, whose ringing would pass for the machine's tones."""
     kept = [(step.levels[:, 0].max(), step.psd) for step in steps if step.psd is not None]
     loudest = np.median([level for level, _ in kept]) + _KNOCK_DB
-    return np.asarray(np.mean([psd for level, psd in kept if level <= loudest], axis=0))
+    calm = [psd for level, psd in kept if level <= loudest]
+    return np.asarray(sum(calm) / len(calm))  # np.mean would first copy them all
 
 
 def _speed_allowance(psd: Float32s, plan: BandPlan) -> Float64s:

@@ -143,6 +143,8 @@ def _train_waveforms(machine: Machine, files: list[Path]) -> Model:
     found = observe(measurer, files)
     _require_enough(found, files)
     baseline, labels = fit_baseline(found)
+    for step in found.steps:  # up to 100 MB, which a small gateway needs for the scorers
+        step.psd = None
     rows = _running_rows(found, baseline, labels)
     summary = summarise(found, baseline, labels, len(files), len(rows.features))
     telemetry = None
