@@ -14,6 +14,7 @@ _EXCESS_WEIGHT = 0.1
 _FIT_DB = 2.0  # over a ceiling
 _FIT_MISFIT_DB = 3.0
 _FAR = 1.4  # as a ratio of speeds; the noise floor would show so large a change
+_SAME_FLOOR_DB = 1.0  # of misfit
 _STOP_DB = 6.0  # over a trained stop's ceiling
 _IMPACTS = 1.2  # times the healthy kurtosis
 _TONE_CHECK_STEPS = 48
@@ -75,7 +76,9 @@ class Matcher:
         if not sensed and misfit[index] <= _FIT_MISFIT_DB:
             usual, close = regimes[index].rpm, misfit[index] <= _FIT_MISFIT_DB / 2
             far = bool(rpm and usual and not 1 / _FAR < rpm / usual < _FAR)
-            if (close and excess[index] <= 0) or (far and self.has_own_tones(step, index)):
+            # Some tones never move, so a louder floor bears out a faster speed despite them.
+            belied = far and (misfit[index] <= _SAME_FLOOR_DB or (rpm or 0) < (usual or 0))
+            if (close and excess[index] <= 0) or (belied and self.has_own_tones(step, index)):
                 return Match(index, fits(index), like_a_stop=like_a_stop, wrong_speed=far)
 
         ratio: float | None

@@ -35,3 +35,11 @@ def test_a_gearbox_trained_under_load_is_quiet_at_idle_unless_broken(tmp_path):
 
     assert not severities("h30hz0.csv")
     assert severities("b30hz0.csv")
+
+
+def test_a_rig_trained_at_its_slowest_speed_is_quiet_at_its_fastest(tmp_path):
+    """Its electrical tones stay in place, as if the speed had not changed."""
+    runs, model = shared("data/rigs/uestc"), tmp_path / "rig.gwm"
+    gearwarden("train", shared("data/rigs/uestc.toml"), runs / "N_800_1.wav", "-o", model)
+    printed = gearwarden("score", model, *[runs / "N_1400_2.wav"] * 3, "--json").stdout
+    assert {json.loads(line)["severity"] for line in printed.splitlines()} <= {"info"}
