@@ -3,10 +3,10 @@
 from typing import Protocol
 
 from gearwarden.agent.protocol.measurements import Trend
-from gearwarden.agent.protocol.messages import MachineReport, State
+from gearwarden.agent.protocol.messages import MachineReport, State, Status
 from gearwarden.models.events import Event
 
-News = Event | State | Trend | MachineReport
+News = Event | State | Status | Trend | MachineReport
 
 
 class Output(Protocol):

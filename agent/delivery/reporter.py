@@ -242,6 +242,7 @@ class Reporter:
         if self._status.online:
             self._status = status
             self.dispatcher.retain(status_topic(status.device), encode_retained(status))
+            self.dispatcher.notify(status)
 
     def _will(self) -> bytes:
         """Called on the uplink's thread. It is kept small: a broker may refuse a large one."""

@@ -6,8 +6,15 @@ from datetime import datetime
 
 import msgspec
 
-from gearwarden.agent.protocol.measurements import Trend
-from gearwarden.agent.protocol.messages import GATEWAY, MachineReport, State, topic_level
+from gearwarden.agent.delivery.outputs import News
+from gearwarden.agent.protocol.messages import (
+    GATEWAY,
+    ActiveAlarm,
+    MachineReport,
+    State,
+    Status,
+    topic_level,
+)
 from gearwarden.agent.sparkplug.payload import REBIRTH, DataType, Metric, Value, encode_payload
 from gearwarden.models.decision.verdict import give_verdict
 from gearwarden.models.events import Event
@@ -67,7 +74,7 @@ class EdgeNode:
     def end_session(self) -> None:
         self._bd_seq = None
 
-    def take(self, message: Event | State | Trend | MachineReport) -> list[Packet]:
+    def take(self, message: News) -> list[Packet]:
         time = self._now()
         if message.time:
             time = round(datetime.fromisoformat(message.time).timestamp() * 1000)
@@ -75,6 +82,9 @@ class EdgeNode:
             return self._take_event(message, time)
         if isinstance(message, State):
             return self._take_state(message, time)
+        if isinstance(message, Status):
+            self._alarms[GATEWAY] = _unshelved(message.alarms)
+            return self._set(GATEWAY, self._all_alarms(), time)
         if isinstance(message, MachineReport):
             # Naming the scores ahead of their first trend spares the host a second birth.
             scores = dict.fromkeys(_folder("Scores", message.limits))
@@ -97,8 +107,7 @@ class EdgeNode:
 
     def _take_state(self, state: State, time: int) -> list[Packet]:
         machine = state.machine
-        active = {one.event.alarm: one.event for one in state.alarms if not one.shelved_until}
-        self._alarms[machine] = active
+        active = self._alarms[machine] = _unshelved(state.alarms)
         values: dict[str, Value] = {
             "State": state.state,
             **_verdict_values(state),
@@ -198,6 +207,10 @@ def _verdict_values(state: State) -> dict[str, Value]:
         "Health": state.health if present else None,
         "Last Judged": round(1000 * last.time) if last and last.time and not present else None,
     }
+
+
+def _unshelved(alarms: Iterable[ActiveAlarm]) -> dict[str, Event]:
+    return {one.event.alarm: one.event for one in alarms if not one.shelved_until}
 
 
 def _alarm_values(events: Iterable[Event]) -> dict[str, Value]:

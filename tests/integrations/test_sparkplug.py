@@ -13,7 +13,7 @@ from gearwarden.agent.sparkplug.output import SparkplugOutput
 from gearwarden.agent.sparkplug.payload import asks_for_rebirth
 from gearwarden.agent.sparkplug.settings import SparkplugSettings
 from gearwarden.models.decision.verdict import Verdict, give_verdict
-from gearwarden.models.events import Event, Judged, iso_time
+from gearwarden.models.events import Condition, Event, Judged, iso_time
 from support.broker import Broker, wait_for
 from support.gateway import Gateway, bundle, machine_text
 from support.sparkplug import Host, decode, spb, values
@@ -224,6 +224,23 @@ def test_a_removed_machine_ends_and_takes_its_alarm_with_it(broker, tmp_path):
     assert values(host.heard("NBIRTH")[-1])["Alarm/Level"] == 0
     told = [json.loads(values(data).get("Event") or "{}") for data in host.heard("NDATA")]
     assert any(one.get("event") == "clear" and one["machine"] == "box" for one in told)
+
+
+def test_an_alarm_about_the_gateway_still_shows_after_a_restart(broker, tmp_path):
+    gateway = Gateway(tmp_path / "gw", broker.url, tables='[sparkplug]\ngroup = "plant"')
+
+    def messages():
+        sent = [*host.heard("NBIRTH"), *host.heard("NDATA")]
+        return [values(payload).get("Alarm/Message") for payload in sent]
+
+    with Host(broker) as host, gateway.gearbox():
+        with gateway.in_process() as agent:
+            agent.notice("agent.disk", Condition("warning", "The disk is full."))
+            wait_for(lambda: "The disk is full." in messages())
+        host.await_count("NDEATH", 2)
+        host.received.clear()
+        with gateway.in_process():
+            wait_for(lambda: "The disk is full." in messages())
 
 
 def test_history_is_bounded_counted_and_keeps_events(monkeypatch):

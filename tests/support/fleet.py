@@ -207,7 +207,7 @@ class Site:
 
     def query(self, sql):
         address = f"file:{self.folder}/history.sqlite?mode=ro"
-        with closing(sqlite3.connect(address, DEADLINE, uri=True)) as db:
+        with closing(sqlite3.connect(address, timeout=DEADLINE, uri=True)) as db:
             return db.execute(sql).fetchall()
 
     def count(self, source):

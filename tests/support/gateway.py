@@ -200,7 +200,7 @@ class Gateway:
 
     def _select(self, query, *values):
         address = f"file:{self.state}/agent.db?mode=ro"
-        with closing(sqlite3.connect(address, DEADLINE, uri=True)) as database:
+        with closing(sqlite3.connect(address, timeout=DEADLINE, uri=True)) as database:
             return [json.loads(value) for (value,) in database.execute(query, values)]
 
     def stored(self, **fields):
