@@ -39,6 +39,12 @@ from gearwarden.models.events import Event, Judged
 FLUSH_SECONDS = 2.0
 SAVE_SHELVING_SECONDS = 600.0
 DUPLICATE_NAME = "agent.duplicate_name"
+# Under these alarms about the gateway, a machine's last reading may not be the present one.
+IN_DOUBT = {
+    DUPLICATE_NAME: "Two gateways report under this name.",
+    "agent.stuck": "Monitoring on its gateway is stuck.",
+    "agent.reporting": "Its gateway has failed to report something.",
+}
 
 
 class Reporter:
@@ -101,8 +107,8 @@ class Reporter:
         if state is None:
             return None
         unheard = "" if state.connected else "No samples are arriving."
-        if self.alarms[GATEWAY].is_active(DUPLICATE_NAME):
-            unheard = "Two gateways report under this name."
+        doubts = (why for alarm, why in IN_DOUBT.items() if self.alarms[GATEWAY].is_active(alarm))
+        unheard = next(doubts, unheard)
         verdict = give_verdict(
             state,
             (alarm.event for alarm in alarms.active),
@@ -186,7 +192,7 @@ class Reporter:
     def _event_told(self, event: Event) -> None:
         if event.machine in self.alarms:
             self._stale.add(event.machine)
-        if event.alarm == DUPLICATE_NAME:  # it bears on every verdict
+        if event.alarm in IN_DOUBT:  # it bears on every verdict
             self._stale.update(self._machines)
 
     def _order_changed(self, machine: str, record: OrderRecord) -> None:

@@ -185,6 +185,8 @@ def test_stuck_scoring_costs_counted_samples_and_the_watchdog(gateway, heard, mo
         with monkeypatch.context() as impatient:
             impatient.setattr(service, "STUCK_SECONDS", 0)
             heard.wait(NOTICES, alarm="agent.stuck")
+            state = heard.wait(STATE, lambda state: "stuck" in state["verdict"]["reason"])
+            assert state["verdict"]["standing"] == "not_judged"
             told.clear()
             checks = Mock(wraps=agent._check_progress)
             impatient.setattr(agent, "_check_progress", checks)
