@@ -10,6 +10,15 @@ from gearwarden.models.events import Condition
 
 NOTICE_SECONDS = 3600.0  # how long an alarm about something that happened once stays up
 CARRIED_OVER_SECONDS = 60.0  # an earlier run's trouble is over unless it shows again by then
+# These tell of something that happened once, which a restart does not undo.
+HAPPENINGS = (
+    "agent.cache_damaged",
+    "agent.database_damaged",
+    "agent.ledger_damaged",
+    "agent.restarted",
+    "agent.settings",
+    "agent.state_lost",
+)
 DATABASE_SECONDS, BROKER_SECONDS = 20.0, 10.0
 
 
@@ -24,7 +33,11 @@ class Notices:
         now: Callable[[], float],
     ) -> None:
         self._alarms, self._database, self._publisher, self._now = alarms, database, publisher, now
-        self._expiries = {alarm.name: now() + CARRIED_OVER_SECONDS for alarm in alarms.active}
+        self._expiries = {
+            alarm.name: now()
+            + (NOTICE_SECONDS if alarm.name in HAPPENINGS else CARRIED_OVER_SECONDS)
+            for alarm in alarms.active
+        }
         self._dropped = publisher.outbox.dropped.total() if publisher else 0
 
     def give(self, alarm: str, condition: Condition, seconds: float = NOTICE_SECONDS) -> None:

@@ -129,15 +129,13 @@ class Pushes:
         entry = self._context.registry.entry(offer.machine)
         trial = entry.life.trial
         taken = (offer.id, in_hand, trial and trial.push and trial.push.offer)
-        words = f"{offer.by} withdrew it."
-        if offer.size:
-            words = f"{offer.by} sent {offer.summary} in its place."
         last = None
         for order in (*orders.waiting(), *offer.replaces):
             if order.kind == "push" and order.id not in taken:
-                orders.update(order.became("withdrawn", words))
+                orders.update(offer.displaced(order))
             last = orders.find(order.id)
         if not offer.size:
+            words = f"{offer.by} withdrew it."
             news = Transfer(
                 offer=offer.id, serial=offer.serial, stage="refused", message=words, order=last
             )

@@ -163,6 +163,13 @@ class Offer(SignedOrder, frozen=True, kw_only=True, tag="offer"):
         order = OrderRecord(id=self.id, kind="push", fate="waiting", by=self.by, note=self.note)
         return order.became("waiting", message, progress)
 
+    def displaced(self, earlier: OrderRecord) -> OrderRecord:
+        """The fate of a push that was still waiting when this offer came."""
+        if earlier.settled:
+            return earlier
+        deed = f"sent {self.summary} in its place" if self.size else "withdrew it"
+        return earlier.became("withdrawn", f"{self.by} {deed}.")
+
 
 class Signed(Message, frozen=True, kw_only=True):
     body: bytes  # a SignedOrder as JSON

@@ -247,3 +247,13 @@ def test_a_rollback_undoes_any_change_and_no_failed_model_returns(seed):
         # There is one folder of snapshots.
         plans = {setup.plan.id for setup in (life.current, life.previous) if setup and setup.plan}
         assert len(plans) <= 1
+
+
+def test_a_restart_soon_ends_a_trouble_that_is_over_but_not_the_news_of_a_loss(bench):
+    for alarm in ("agent.disk", "agent.state_lost"):
+        bench.reporter.notices.give(alarm, Condition("warning", "Words."))
+    bench.start()
+    for now, left in ((3000, ["agent.state_lost"]), (3601, [])):
+        bench.now = now
+        bench.reporter.tick()
+        assert [alarm.name for alarm in bench.reporter.alarms["_gateway"].active] == left

@@ -130,9 +130,12 @@ def test_a_waiting_push_is_shown_replaced_and_withdrawn_with_a_trace(gateway, br
         assert "ana withdrew model" in cli("withdraw", "gw")
         assert waiting_push(remote, "gw", "box") is None
         assert not remote.retained(f"gearwarden-control/gw/chunk/{second.id}/0")
+        third = send(remote, "gw", "box", Parcel(limits=()), by="cy")
+        assert "replaces" not in third.message
         with gateway.online(heard):
-            fate(heard, first, "withdrawn")
-            assert fate(heard, second, "withdrawn")["by"] == "ben"
+            assert fate(heard, first, "withdrawn")["message"].startswith("ben sent model")
+            taken_back = fate(heard, second, "withdrawn")
+            assert (taken_back["by"], taken_back["message"]) == ("ben", "ana withdrew it.")
             assert remote.state("gw", "box").model == bundle_version(bundle())
 
 

@@ -14,7 +14,7 @@ from gearwarden.tools.console.users import Users
 from gearwarden.tools.remote import client
 from gearwarden.tools.remote.client import Remote
 from gearwarden.tools.remote.keys import load_private_key
-from gearwarden.tools.remote.pushes import Parcel, send
+from gearwarden.tools.remote.pushes import Parcel, send, withdraw
 from support.broker import DEADLINE, wait_for
 from support.console_pages import begin, follow, press
 from support.fleet import console_here
@@ -165,6 +165,22 @@ def test_a_waiting_model_shows_and_can_be_withdrawn_and_two_rollbacks_are_one(
             seen = wait_for(lambda: state(site).previous_model and state(site)).setup
             assert [order(site, "rollback", setup=seen)[0] for _ in range(2)] == [200, 409]
             wait_for(lambda: state(site).model == bundle_version(bundle()))
+
+
+def test_a_push_taken_back_at_the_command_line_waits_no_longer(tmp_path, broker):
+    def shown():
+        site.fetch(BOX)
+        return [fate for _, fate in fates(site)]
+
+    with plant(tmp_path, broker) as (gateway, _, site), gateway.remote(broker) as command_line:
+        with gateway.in_process():
+            wait_for(lambda: state(site))
+        send(command_line, "gw", "box", Parcel(limits=()))
+        wait_for(lambda: shown() == ["waiting"])
+        send(command_line, "gw", "box", Parcel(limits=()))
+        wait_for(lambda: shown() == ["withdrawn", "waiting"])
+        withdraw(command_line, "gw", "box")
+        wait_for(lambda: shown() == ["withdrawn", "withdrawn"])
 
 
 def test_an_order_whose_answer_is_lost_waits_and_is_never_called_failed(

@@ -69,6 +69,6 @@ def run(args: argparse.Namespace) -> int:
             rollout = Rollout(remote, parcel, args.note, args.timeout, bar.update)
             if not for_each(targets[:first], partial(rollout.try_on_canary, soak=args.soak)):
                 for target in targets[first:]:
-                    print(f"{target.label}: not sent, since a canary failed")
+                    bar.write(f"{target.label}: not sent, since a canary failed")
                 return 1
             return 0 if for_each(targets[first:], rollout.send) else 1

@@ -100,11 +100,11 @@ class Dispatcher:
         self._console.changed()
 
     def look_for_push(self, device: str, machine: str) -> None:
-        """One left from the command line for an absent gateway is known only to the broker."""
+        """What the command line left or took back for an absent gateway, only the broker knows."""
 
         def look() -> None:
             with self.remote() as remote:
-                if record := pushes.waiting_push(remote, device, machine):
+                for record in pushes.unfetched_pushes(remote, device, machine):
                     self.learn(device, machine, record)
 
         with self._lock:

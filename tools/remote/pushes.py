@@ -75,15 +75,15 @@ def send(
         raise RemoteError("a push needs a machine, and a model or settings for it")
     status = remote.target(device, machine)
     slot = _Slot(remote, device, machine)
-    offer = slot.offer
+    offer, displaced = slot.offer, None
     if not (offer and offer.id == id):  # else it is there already
-        if offer and slot.waiting() and _has_model(offer) and not parcel.model:
+        displaced = slot.waiting()
+        if offer and displaced and _has_model(offer) and not parcel.model:
             raise RemoteError(f"{offer.summary} still waits for {device}; withdraw it first")
         data = (parcel.model or b"") + parcel.settings
         offer = replace(
-            slot.new_offer(status, data, by),
+            slot.new_offer(status, data, by, parcel.summary),
             settings_bytes=len(parcel.settings),
-            summary=parcel.summary,
             note=note,
             setup=setup,
         )
@@ -93,8 +93,8 @@ def send(
         except NoAnswer as error:
             return offer.record(f"It is not known whether the broker has it: {error}.")
     record = slot.follow(offer, _at_the_broker(offer), timeout if status.online else 0, on_news)
-    lost = [f" It replaces a waiting push by {old.by}." for old in offer.replaces[-1:]]
-    return cleaned(replace(record, message=record.message + "".join(lost)))
+    lost = f" It replaces a waiting push by {displaced.by}." if displaced else ""
+    return cleaned(replace(record, message=record.message + lost))
 
 
 def waiting_push(remote: Remote, device: str, machine: str) -> OrderRecord | None:
@@ -103,13 +103,21 @@ def waiting_push(remote: Remote, device: str, machine: str) -> OrderRecord | Non
     return record and cleaned(record)
 
 
+def unfetched_pushes(remote: Remote, device: str, machine: str) -> list[OrderRecord]:
+    """What only the broker knows of while the device is away: the withdrawn, then the waiting."""
+    slot = _Slot(remote, device, machine)
+    # Of one that the device had begun, only the device can say whether it was stopped in time.
+    withdrawn = [record for record in slot.withdrawn() if not record.time]
+    return [cleaned(record) for record in (*withdrawn, slot.waiting()) if record]
+
+
 def withdraw(remote: Remote, device: str, machine: str, *, by: str | None = None) -> OrderRecord:
     """The fate of the push that waited. Raises RemoteError if there is none."""
     status, slot = remote.status(device), _Slot(remote, device, machine)
     waiting, taken = slot.waiting(), slot.offer
     if not (waiting and taken):
         raise RemoteError(f"nothing waits for {machine!r} on {device}; a rollback undoes a push")
-    offer = replace(slot.new_offer(status, b"", by), summary="a withdrawal")
+    offer = slot.new_offer(status, b"", by, "a withdrawal")
     slot.place(offer, b"")
     words = f"{offer.by} withdrew {taken.summary}."
     if not status.online and not (slot.transfer and slot.transfer.offer == taken.id):
@@ -147,23 +155,29 @@ class _Slot:
             return _at_the_broker(offer)
         return (transfer.order or _at_the_broker(offer)) if transfer.stage == "receiving" else None
 
-    def new_offer(self, status: Status, data: bytes, by: str | None) -> Offer:
+    def withdrawn(self) -> tuple[OrderRecord, ...]:
+        """Earlier pushes whose end the device has not yet heard of."""
+        offer, transfer = self.offer, self.transfer
+        return offer.replaces if offer and not (transfer and transfer.offer == offer.id) else ()
+
+    def new_offer(self, status: Status, data: bytes, by: str | None, summary: str) -> Offer:
         heading = self._remote.heading(self._device, self._machine, by)
         # Another workstation's clock may be ahead of this one's.
         earlier = (last.serial + 1 for last in (self.offer, self.transfer) if last)
         heading["serial"] = max([heading["serial"], *earlier])
-        unseen = self.offer and not (self.transfer and self.transfer.offer == self.offer.id)
-        replaced = [*self.offer.replaces] if self.offer and unseen else []
-        replaced += filter(None, [self.waiting()])
-        return Offer(
+        offer = Offer(
             **heading,
+            summary=summary,
             identity=status.identity,
             size=len(data),
             sha256=hashlib.sha256(data).hexdigest(),
             chunks=[hashlib.sha256(chunk).hexdigest() for chunk in _chunks(data)],
             chunk_bytes=CHUNK_BYTES,
-            replaces=tuple(replaced[-MOST_REPLACED:]),
         )
+        replaced = self.withdrawn()
+        if waiting := self.waiting():
+            replaced += (offer.displaced(waiting),)
+        return replace(offer, replaces=replaced[-MOST_REPLACED:])
 
     def place(self, offer: Offer, data: bytes) -> None:
         signed = self._remote.sign(offer)
