@@ -39,6 +39,10 @@ class ActiveAlarms:
     def is_active(self, name: str) -> bool:
         return self._state(name).active
 
+    def past(self) -> list[Alarm]:
+        """Those that have ended, each as it last was."""
+        return [alarm for alarm in self._alarms.values() if not alarm.state.active]
+
     def listed(self) -> list[ActiveAlarm]:
         return [
             ActiveAlarm(

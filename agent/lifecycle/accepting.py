@@ -38,6 +38,9 @@ class Accepting:
         self._accepted: dict[str, Alarm] = {}  # as they were when the person spoke
         self._setup, self._model = changes.store.token, changes.store.version
         self._kept_for = _worst(self._on_condition())
+        # The alarms that the kept running raised. They speak against it even once they have ended.
+        past = alarms.past() if unusual.snapshots.count else []
+        self._raised = {alarm.name: alarm for alarm in past if alarm.is_condition}
 
     def follow_setup(self) -> None:
         """After any change of model, settings or stream."""
@@ -48,6 +51,7 @@ class Accepting:
         if self._model != self._store.version:  # another finds other running unusual
             self._model, self._kept_for = self._store.version, 0
             self._unusual.forget()
+            self._raised.clear()
 
     def add(self, block: TimedBlock, readings: list[Reading], reading: Reading | None) -> None:
         active = self._alarms.active
@@ -57,7 +61,9 @@ class Accepting:
         worst = _worst(found)
         if worst > self._kept_for:
             self._unusual.begin()
+            self._raised.clear()
         self._kept_for = worst
+        self._raised.update((alarm.name, alarm) for alarm in found)
         if found and self._store.model:
             # Never what a faulty sensor gave, nor running that is past a safety limit.
             sound = all(alarm.is_condition for alarm in active if alarm.spoils_signal)
@@ -94,7 +100,11 @@ class Accepting:
         if not (alarms or self._unusual.snapshots.count):
             raise Refusal("the model finds nothing unusual, so there is nothing to accept")
         rising = ["It has been getting worse, as damage does."] * self._unusual.is_rising()
-        self._warn(action, [*_defects(alarms), *rising])
+        active = {alarm.name for alarm in alarms}
+        ended = _defects([alarm for name, alarm in self._raised.items() if name not in active])
+        if ended:
+            ended.append("That alarm has ended, but the running behind it would be learned.")
+        self._warn(action, [*_defects(alarms), *ended, *rising])
         self._accepted, self._confirmed = {alarm.name: alarm for alarm in alarms}, action.confirmed
         self._order = order.became("waiting", GATHERING, self._unusual.progress)
         self._unusual.wanted = True

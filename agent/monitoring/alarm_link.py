@@ -19,6 +19,10 @@ class AlarmLink:
         """These may be a moment behind."""
         return self._owner.active
 
+    def past(self) -> list[Alarm]:
+        """Only before the scoring thread has started."""
+        return self._owner.past()
+
     def now(self) -> tuple[Alarm, ...]:
         """The active ones, once all that this thread has said is applied."""
         return ask(self._post, lambda: self._owner.active).result()

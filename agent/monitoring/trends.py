@@ -174,7 +174,7 @@ class TrendLog:
         self._lines = 0
 
     def append(self, line: str) -> None:
-        path = self._path or self._resume()
+        path = self._path if self._path and self._path.exists() else self._resume()
         self._path = None  # after a failed write, look again at what the file holds
         with path.open("ab") as file:
             file.write(line.encode() + b"\n")

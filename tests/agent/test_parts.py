@@ -1,6 +1,7 @@
 """The agent file, topics, trends and archives."""
 
 import gzip
+import shutil
 import subprocess
 import sys
 
@@ -109,6 +110,14 @@ def test_trends_are_kept_for_their_days_and_survive_a_torn_line(tmp_path, monkey
     today.write_bytes(b"2")
     TrendLog(tmp_path, 1e6, trend_seconds=300).append("21")
     assert today.read_bytes() == b"2\n21\n"
+
+
+def test_a_trend_is_kept_though_its_folder_was_deleted(tmp_path):
+    log = TrendLog(tmp_path / "trends", 1e6, trend_seconds=300)
+    log.append("1")
+    shutil.rmtree(tmp_path / "trends")
+    log.append("2")
+    assert [path.read_text() for path in log.archive.files()] == ["2\n"]
 
 
 def test_an_archive_drops_its_oldest_files_to_keep_its_budget(tmp_path):

@@ -112,6 +112,23 @@ def test_a_named_defect_needs_a_second_word(gateway, broker, heard, cli):
         assert remote.state("gw", "box").model == bundle_version(bundle())
 
 
+def test_a_defect_needs_a_second_word_after_its_alarm_has_ended_too(gateway, heard, cli):
+    def refused():
+        said = cli("accept", "gw", "box", status=2)
+        return "names a defect" in said and "has ended" in said
+
+    with gateway.gearbox(speed=30) as box:
+        with gateway.online(heard):
+            box.broken = True
+            heard.wait(EVENTS, lambda event: event["evidence"].get("fault"), severity="danger")
+            wait_for(lambda: list(gateway.state.glob("machines/box/unusual/*.wav")))
+            box.broken = False
+            heard.wait(EVENTS, alarm="vibration", event="clear")
+            assert refused()
+        with gateway.online(heard):
+            assert refused()
+
+
 def test_a_rising_trend_needs_a_second_word(gateway, broker, heard, cli):
     with gateway.gearbox(speed=30) as box, gateway.online(heard), gateway.remote(broker) as remote:
         box.gain = 20
