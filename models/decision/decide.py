@@ -180,12 +180,13 @@ def _lasts(defect: Defect, policy: Policy) -> bool:
 
 def _judge_rise(evidence: Evidence, rise: Rise, memory: Memory, policy: Policy) -> Decision:
     causes = _causes(evidence, rise, policy)
-    # A sign that has raised the alarm holds until the rise itself has gone.
-    signs = set(memory.signs) if memory.called_out else set()
-    if causes or rise.resembles_fault:
-        signs.add("explained")
+    signs: set[Sign] = {"explained"} if causes or rise.resembles_fault else set()
+    held = memory.signs if memory.called_out else frozenset()
     (rise_db, rule), channel = max(
-        ((_weigh(one, signs | _own_signs(one, policy), policy), one) for one in rise.channels),
+        (
+            (_weigh(one, signs | _own_signs(one, policy), held, policy), one)
+            for one in rise.channels
+        ),
         key=lambda pair: (pair[0][0] > policy.warning_db and not pair[1].negligible, pair[0][0]),
     )
     severity: Severity | None = None
@@ -213,7 +214,9 @@ def _judge_rise(evidence: Evidence, rise: Rise, memory: Memory, policy: Policy) 
     )
 
 
-def _weigh(rise: ChannelRise, signs: set[Sign], policy: Policy) -> tuple[float, RiseRule]:
+def _weigh(
+    rise: ChannelRise, signs: set[Sign], held: frozenset[Sign], policy: Policy
+) -> tuple[float, RiseRule]:
     """The score `rise`. What damage explains needs little; the rest must be large, or grow."""
     scores: dict[RiseRule, float] = {
         "overall_level": policy.overall_weight * rise.overall_db,
@@ -227,7 +230,10 @@ def _weigh(rise: ChannelRise, signs: set[Sign], policy: Policy) -> tuple[float, 
         "growing": policy.growing_db,
     }
     for sign, bonus in bonuses.items():
-        if sign in signs:  # the bonus is at most twice the rise, so that no rise stays no rise
+        if sign not in signs:  # one that has raised the alarm holds until the rise has gone
+            bonus = min(bonus, policy.held_db)
+        if sign in signs or sign in held:
+            # The bonus is at most twice the rise, so that no rise stays no rise.
             scores[sign] = rise.band_db + min(bonus, 2 * rise.band_db)
     rule = max(scores, key=scores.__getitem__)
     return scores[rule], rule

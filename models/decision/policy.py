@@ -24,6 +24,7 @@ class Policy(Struct, frozen=True, kw_only=True):
     reshaped_db: float = 2.0
     impacts_db: float = 0.5
     growing_db: float = 0.0
+    held_db: float = 1.0  # at most, once the sign itself has gone; a repair leaves small changes
     impacts: float = 1.03  # times the healthy kurtosis
     running_in_db: float = 1.0  # so much quieter overall, impacts and a bearing's lines are run-in
 

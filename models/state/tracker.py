@@ -13,7 +13,7 @@ from gearwarden.models.state.matching import Match, Matcher
 from gearwarden.models.state.operation import Operation
 from gearwarden.models.state.signals import Settler, signals_running
 from gearwarden.models.state.stops import TrainedStops, UntrainedStops
-from gearwarden.models.vibration.baseline import Baseline
+from gearwarden.models.vibration.baseline import STILL_MM_S, Baseline
 from gearwarden.models.vibration.references import Reference, References
 
 _QUIETER_DB = 6.0
@@ -161,7 +161,7 @@ class _Trained:
             return Operation("unseen", index, rpm, reason), reference
 
         shifts = (step.levels - trained.typical)[step.alive]
-        if self._is_first_start(shifts, match, rpm):
+        if self._is_first_start(step, shifts, match, rpm):
             return unseen("it seems to have stood still in training", None)
         if (ratio and ratio != 1) or not match.covered:
             if between := references.between(rpm, step.last.load):
@@ -185,10 +185,13 @@ class _Trained:
     def _is_stated(self, rpm: float | None) -> bool:
         return rpm is not None and self._stated[0] <= rpm <= self._stated[1]
 
-    def _is_first_start(self, shifts: Float64s, match: Match, rpm: float | None) -> bool:
+    def _is_first_start(
+        self, step: Step, shifts: Float64s, match: Match, rpm: float | None
+    ) -> bool:
         """Training saw no sign of running. Now a speed shows, with a noise to match."""
         new_speed = self._is_stated(rpm) and not self._was_at_speed
-        if not (new_speed or (rpm and self._was_still)) or match.impacts:
+        moves = self._was_still and rpm and max(step.last.velocities) > STILL_MM_S
+        if not (new_speed or moves) or match.impacts:
             return False
         louder_db = float(np.percentile(shifts[:, self._even], 25, axis=1).min())
         return louder_db > _MOST_LOAD_DB + 40 * math.log10(max(match.ratio or 1, 1))

@@ -10,7 +10,7 @@ SAME_SPEED = 0.02  # the share by which a regime's speed may be off, as its ceil
 _SLIP = 0.045  # the same, where the speed is only read from the signal and load moves it
 _MOST_HEADROOM_DB = 40.0
 _NOISE_KURTOSIS = 3.2
-_STILL_MM_S = 0.25
+STILL_MM_S = 0.25
 _DECIBELS = (-1000.0, 1000.0)
 
 
@@ -29,7 +29,7 @@ class Regime(Struct, frozen=True):
 
     def is_barely_moving(self) -> bool:
         """Few machines run so smoothly, but a neighbour shakes a standing one as much."""
-        return self.mm_s is not None and self.mm_s < _STILL_MM_S
+        return self.mm_s is not None and self.mm_s < STILL_MM_S
 
     def speeds(self) -> tuple[float, float] | None:
         """The speeds that count as this regime's, if they are known."""

@@ -114,7 +114,9 @@ def test_extending_adds_a_duty_and_forgets_none(model, tmp_path):
     loud, slow, usual = 4 * at(GEARBOX, 1480, 30), at(GEARBOX, 900, 30), at(GEARBOX, 1480, 30)
     assert call_outs(judged(model, loud)[1])
     arguments = "box.toml", "loud.wav", "slow.wav", "--extend", "old.gwm", "-o", "new.gwm"
-    assert "900 to 14" in gearwarden("train", *arguments, cwd=tmp_path).stdout.replace("899", "900")
+    printed = gearwarden("train", *arguments, cwd=tmp_path).stdout
+    assert printed.startswith("Warning: old.gwm raises")
+    assert "900 to 14" in printed.replace("899", "900")
     extended = load_bundle(tmp_path / "new.gwm")
     for samples in (loud, slow, usual):
         readings, events = judged(extended, samples)

@@ -98,7 +98,7 @@ def test_an_alarm_clears_only_where_its_cause_could_be_seen(evidence, calm):
 def test_a_name_that_drops_out_does_not_clear_the_rise_that_it_explained():
     memory = replace(decided(risen(8, 0, "outer_race")).memory, called_out=True)
     assert decided(risen(8), memory).severity == "warning"
-    assert decided(risen(0), memory).calm == 1
+    assert decided(risen(2.5), memory).calm == 1
 
 
 def test_a_slow_value_goes_by_the_same_decision():

@@ -52,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
         load_bundle,
     )
     from gearwarden.models.machine.description import load_machine
+    from gearwarden.tools.analysis.scoring import score_recordings
     from gearwarden.tools.outputs import check_output, replacing
     from gearwarden.tools.training.summary import describe
     from gearwarden.tools.training.train import train
@@ -73,6 +74,14 @@ def run(args: argparse.Namespace) -> int:
         draft.write_bytes(data)
     if args.plots and model.telemetry:
         write_telemetry_plots(args.plots, machine, model.telemetry)
+    if old and not args.relearn:
+        readings = score_recordings(old, args.healthy, machine)
+        events = [e for _, reading in readings for e in reading.events if e.kind == "machine"]
+        if calls := [e for e in events if e.event != "clear" and e.severity != "info"]:
+            print(
+                f"Warning: {args.extend} raises a {calls[-1].severity} on these recordings, and "
+                f"the new model takes them for normal. It says: {calls[-1].message}"
+            )
     print(*describe(model, args.verbose), sep="\n")
     print(f"Wrote {args.output} ({len(data) / 1e3:,.0f} kB, version {bundle_version(data)}).")
     return 0
