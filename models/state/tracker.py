@@ -193,6 +193,8 @@ class _Trained:
         moves = self._was_still and rpm and max(step.last.velocities) > STILL_MM_S
         if not (new_speed or moves) or match.impacts:
             return False
+        if np.ptp(shifts[:, self._even], axis=1).max() < _MOST_LOAD_DB:
+            return False  # the very same spectrum, only larger, is no other machine's
         louder_db = float(np.percentile(shifts[:, self._even], 25, axis=1).min())
         return louder_db > _MOST_LOAD_DB + 40 * math.log10(max(match.ratio or 1, 1))
 
