@@ -2,10 +2,13 @@
 
 import shutil
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from gearwarden.agent.delivery.dispatcher import UNNUMBERED
 from gearwarden.agent.protocol.commands import Acknowledge, Rebaseline, Rollback
+from gearwarden.agent.protocol.messages import State
 from gearwarden.models.bundle.file import bundle_version
 from gearwarden.tools.remote import rollout
 from gearwarden.tools.remote.client import RemoteError
@@ -115,6 +118,24 @@ def test_a_canary_that_does_not_judge_its_machine_fails(gateway, heard, cli, fil
         heard.wait(STATE, state="running")
         said = cli("push", too_large, "gw", "gw-2", "--soak", 0.5, status=1)
     assert "gw-2: not sent" in said and f"{bundle_version(bundle())} is in use again" in said
+
+
+@pytest.mark.parametrize(
+    ("row_seconds", "state", "words"),
+    [(60, "running", ""), (600, "running", "longer --timeout"), (60, "stopped", '"stopped"')],
+)
+def test_a_canary_with_slow_rows_is_given_their_time(monkeypatch, row_seconds, state, words):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    monkeypatch.setattr(rollout, "time", clock)
+
+    def read(*_):
+        rows = int(clock.now // row_seconds) * (state == "running")
+        return State(**UNNUMBERED, machine="box", state=state, connected=True, judged_windows=rows)
+
+    pushing = rollout.Rollout(SimpleNamespace(state=read), Parcel(limits=()), "", 120, print)
+    failing = rollout.canary_failing(read(), pushing._once_judged(("gw", "box")))
+    assert words in failing and bool(failing) == bool(words)
 
 
 def test_a_waiting_push_is_shown_replaced_and_withdrawn_with_a_trace(gateway, broker, heard, cli):

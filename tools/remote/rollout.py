@@ -12,7 +12,7 @@ from gearwarden.tools.remote.fleet import Target
 from gearwarden.tools.remote.pushes import Parcel, send
 
 LEAST_JUDGED_WINDOWS = 5
-JUDGING_SECONDS = 15.0  # beyond the soak, for those windows to come
+JUDGING_SECONDS = 15.0  # beyond the soak, for a machine that shows no sign of being judged
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,7 @@ class Rollout:
         if pushed.fate != "done":
             raise FateUnknown(f"the canary has not proved it yet: {pushed.message}")
         time.sleep(soak)
-        after, end = self.remote.state(*target), time.monotonic() + JUDGING_SECONDS
-        while after.judged_windows < LEAST_JUDGED_WINDOWS and time.monotonic() < end:
-            time.sleep(0.5)
-            after = self.remote.state(*target)
+        after = self._once_judged(target)
         if failing := canary_failing(before, after):
             undone = "Nothing had changed."
             if after.setup != before.setup:
@@ -49,6 +46,20 @@ class Rollout:
                     undone = f"The rollback is {rollback.fate}: {undone}"
             raise RemoteError(f"{printable(failing)} {undone}")
         return f"{pushed.message} As a canary it judged the running machine, and raised no alarm."
+
+    def _once_judged(self, target: Target) -> State:
+        """Rows of telemetry may be minutes apart, so each judged window renews the patience."""
+        state, since = self.remote.state(*target), time.monotonic()
+        while state.judged_windows < LEAST_JUDGED_WINDOWS:
+            unread = state.state == "unknown" and not state.doubt
+            promising = state.connected and (unread or state.state in ("running", "settling"))
+            if time.monotonic() - since >= (self.timeout if promising else JUDGING_SECONDS):
+                break
+            time.sleep(0.5)
+            earlier, state = state, self.remote.state(*target)
+            if state.judged_windows > earlier.judged_windows:
+                since = time.monotonic()
+        return state
 
     def _push(self, target: Target) -> OrderRecord:
         shown = 0
@@ -83,6 +94,8 @@ def canary_failing(before: State, after: State) -> str:
         if event.severity != "info" and (event.alarm, event.level, alarm.since) not in old:
             return f"the canary raised an alarm: {event.message}"
     if after.judged_windows < LEAST_JUDGED_WINDOWS:
+        if after.state == "running":
+            return "the canary's readings come too seldom to tell; give a longer --timeout."
         return (
             f'the canary did not judge its machine as running, but as "{after.state}". If it does '
             "run, the model is wrong, perhaps trained in another unit; if not, name another first."
