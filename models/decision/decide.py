@@ -220,8 +220,7 @@ def _weigh(
     """The score `rise`. What damage explains needs little; the rest must be large, or grow."""
     scores: dict[RiseRule, float] = {
         "overall_level": policy.overall_weight * rise.overall_db,
-        # One gear line alone is so narrow that any passing tone lifts it far.
-        "lone_band": policy.lone_band_weight * (rise.band_db - rise.line_lead_db),
+        "lone_band": policy.lone_band_weight * (rise.band_db - rise.slight_db),
     }
     bonuses: dict[Sign, float] = {
         "explained": policy.explained_db,

@@ -60,7 +60,7 @@ class ChannelRise(Struct, frozen=True):
     channel: str
     band_db: float  # of the band or line that has risen most
     overall_db: float
-    line_lead_db: float = 0.0  # if that is a gear line, by how much it leads every band
+    slight_db: float = 0.0  # by how much it leads the bands that could matter with no other sign
     column: int = 0  # that band's, in the BandPlan
     fallen_since_db: float = 0.0  # how far under that median the band is in this step
     usual_db: float = 0.0  # the overall level against its typical value, not its ceiling

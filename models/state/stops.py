@@ -21,7 +21,7 @@ _NOISE_GONE_DB = 8.0  # more than a lighter load takes
 _FAINT_DB = 12.0
 _LOUDER_DB = 6.0
 _OWN_NOISE_DB = 2.5
-_SHAKEN_MM_S = 0.5  # the most that a neighbour is taken to pass on
+SHAKEN_MM_S = 0.5  # the most that a neighbour is taken to pass on
 _EVEN_DB = 3.0
 _PATH_DB = 8.0
 _LEVEL_SPECTRUM_DB = 6.0
@@ -129,7 +129,7 @@ def stopped_regimes(
             )
             stopped = drops.min() >= STOP_DROP_DB and min(fallen) > _FAINT_DB
             # Beside a faulty regime, healthy running is quiet too. But it still shakes.
-            stopped &= (regimes[i].mm_s or 0.0) < _SHAKEN_MM_S
+            stopped &= (regimes[i].mm_s or 0.0) < SHAKEN_MM_S
         else:
             featureless = is_bare_noise(typical[i, :, plan.even], tones[i])
             stopped = drops.min() >= (STOP_DROP_DB if all(louder) else _SURE_DROP_DB)

@@ -172,11 +172,17 @@ class _Trained:
                 rpm, index = None, match.by_levels
                 return unseen("its speed cannot be told", references.beyond(index, slower))
             return unseen(_point(rpm, ratio, step.last.load), references.beyond(index, ratio))
+        guessed = self._measurer.machine.rpm_range and not step.last.rpm_is_sensed
+        bands = np.sort(shifts[:, self._even], axis=1)
+        fallen_db = -bands[:, bands.shape[1] // 4].min()  # of a quarter of some channel's bands
+        if guessed and fallen_db > _QUIETER_DB / 2 and not self._matcher.has_own_tones(step, index):
+            rpm = None  # a drive that has slowed looks like this, beside a neighbour's lines
+            return unseen("its speed cannot be told", references.beyond(index, None))
         if match.tones_gone and self._lost_a_tone(step, trained):
             return unseen("its tones have left their places", references.beyond(index, None))
         if -shifts[:, 0].max() > _QUIETER_DB or -shifts[:, 0].min() > _MOST_LOAD_DB:
             return unseen(f"a channel is {-shifts[:, 0].min():.0f} dB quieter", trained)
-        if np.percentile(shifts[:, self._even], 25, axis=1).min() < -_MOST_LOAD_DB:
+        if fallen_db > _MOST_LOAD_DB:
             return unseen("much of its spectrum has fallen away, as with a loose sensor", trained)
         if step.last.load is None and not match.impacts and self._only_louder(shifts):
             return unseen("its whole spectrum is louder, as under a higher load", trained)

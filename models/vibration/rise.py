@@ -7,8 +7,12 @@ import numpy as np
 from gearwarden.kernels.levels import recent_median
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.decision.evidence import ChannelRise
+from gearwarden.models.machine.channel import MOTIONS, Channel
+from gearwarden.models.measure.bands import BandPlan
 from gearwarden.models.measure.features import KURTOSIS, MEAN, Measurer
 from gearwarden.models.measure.steps import Step
+from gearwarden.models.measure.velocity import HIGH_HZ, velocity_gains
+from gearwarden.models.state.stops import SHAKEN_MM_S
 from gearwarden.models.vibration.growth import Growth
 from gearwarden.models.vibration.references import Reference
 
@@ -27,7 +31,8 @@ class RiseMeter:
     def __init__(self, measurer: Measurer) -> None:
         plan = measurer.plan
         self._names = [channel.name for channel in measurer.channels]
-        self._even, self._first_line = plan.even, plan.first_line
+        self._even = plan.even
+        self._least_db = np.array([_least_levels(one, plan) for one in measurer.channels])
         self._lowest = [plan.even.start, plan.even.stop]
         # The extra column is the overall level against its typical value.
         self._history = np.empty((SMOOTHING_STEPS, len(self._names), plan.columns + 1))
@@ -71,9 +76,7 @@ class RiseMeter:
                 self._names[i],
                 band_db,
                 overall_db=self._overall(i, lasting.item(i, 0), now.item(i, 0)),
-                line_lead_db=band_db - float(lasting[i, : self._first_line].max())
-                if column >= self._first_line
-                else 0.0,
+                slight_db=self._slight(step, i, band_db) if band_db > _FALLEN_DB else 0.0,
                 column=column,
                 fallen_since_db=band_db - now.item(i, column),
                 usual_db=usual_db,
@@ -85,6 +88,10 @@ class RiseMeter:
             )
             rises.append(rise)
         return rises
+
+    def _slight(self, step: Step, channel: int, band_db: float) -> float:
+        matters = step.levels[channel] > self._least_db[channel]
+        return band_db - float(self.excess[channel, matters].max(initial=0))
 
     def _overall(self, channel: int, lasting_db: float, now_db: float) -> float:
         """The median hides a knock, but must not hide bursts that come all the time."""
@@ -112,3 +119,18 @@ class RiseMeter:
             slide = abs(means[channel] - before[channel]) / 10 ** (level / 20)
             if slide > _SLIDING:
                 now[channel, slice(None) if slide > 10 * _SLIDING else self._lowest] = UNJUDGED_DB
+
+
+def _least_levels(channel: Channel, plan: BandPlan) -> Float64s:
+    """The level from which each column could matter with no other sign.
+
+    A neighbour's line is low and small. A gear line is so narrow that any passing tone lifts it.
+    """
+    least = np.full(plan.columns, np.inf)
+    least[: plan.first_line] = -np.inf
+    if channel.quantity in MOTIONS:
+        limits_hz = plan.band_limits_hz()
+        low = np.flatnonzero(limits_hz[:, 1] <= HIGH_HZ)
+        gains = velocity_gains(channel.unit, limits_hz[low].mean(axis=1))
+        least[low] = 20 * np.log10(SHAKEN_MM_S / gains)
+    return least

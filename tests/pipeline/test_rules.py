@@ -36,7 +36,7 @@ def decided(evidence, memory=Memory()):  # noqa: B008
     (risen(), None, "clear"),
     (risen(15, 4), None, "clear"),
     (risen(19), "warning", "lone_band"),
-    (risen(24, line_lead_db=12), None, "clear"),
+    (risen(24, slight_db=12), None, "clear"),
     (risen(9, 8), "warning", "overall_level"),
     (risen(1, 0, "outer_race"), "info", "early_sign"),
     (risen(3, 0, "outer_race"), "warning", "explained"),
