@@ -32,11 +32,12 @@ def test_it_learns_in_a_child_and_rebaseline_starts_over(tmp_path, broker, heard
             remote.command("gw", "box", Rebaseline(hours=2000))
             assert "new baseline" in heard.wait(EVENTS, alarm="vibration", event="clear")["message"]
             heard.wait(STATE, model=None, previous_model=model, baseline_progress=0)
-            assert not early.exists()
+            wait_for(lambda: not early.exists(), "the old snapshots to be deleted")
             heard.wait(EVENTS, alarm="vibration", event="unshelve")
             assert model in remote.command("gw", "box", Rollback()).message
 
 
+@pytest.mark.slow
 def test_telemetry_is_learned_too(tmp_path, broker, heard):
     settings = {"monitor": "baseline_hours = 0.001", "source": 'type = "serial-text"'}
     gateway = Gateway(tmp_path / "gw", broker.url, machine=TELEMETRY, model=False, **settings)
