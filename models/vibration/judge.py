@@ -68,6 +68,7 @@ class WaveformJudge:
         self._trends = TrendMeter(machine, measurer.plan)
         self._prognoser = Prognoser()
         self._step_weight = min(max(1.0, machine.window_seconds()), _MOST_STEP_WEIGHT)
+        self._risen = self._rise_diagnosed = False
         self._settled_for = 0
         self._seconds = 0.0  # since the last step
         # What the last step showed, which holds for the short windows until the next.
@@ -86,6 +87,7 @@ class WaveformJudge:
 
     def catch_up(self) -> None:
         if self._investigator.catch_up():
+            self._rise_diagnosed |= self._risen and self._investigator.is_current
             latest = self._investigator.latest
             self._diagnosed_values = diagnosis_values(self.measurer.machine, latest)
 
@@ -185,6 +187,8 @@ class WaveformJudge:
             return None
         channels = meter.update(step, reference, clipped, self._protection.negligible(step))
         band_db = max((channel.band_db for channel in channels), default=0.0)
+        self._risen = band_db > (policy.clear_db if self._risen else policy.warning_db)
+        self._rise_diagnosed &= self._risen
         # A step that leaps ahead of the median starts the diagnosis in time for the alarm.
         leaps = meter.leap_db > band_db + policy.warning_db
         # With the overall level, since a second fault may grow behind the first one's band.
@@ -284,4 +288,6 @@ class WaveformJudge:
         if self._protection.unmeasured:
             bound = self._protection.unmeasured[0]
             return f"The limit on {bound.channel}'s {bound.subject} cannot be measured now."
+        if self._risen and not (self._rise_diagnosed or self._decision.severity):
+            return "A band has risen, and there is not yet enough signal to tell whether by damage."
         return self._currents.doubt
