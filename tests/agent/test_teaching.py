@@ -112,15 +112,17 @@ def test_a_named_defect_needs_a_second_word(gateway, broker, heard, cli):
         assert remote.state("gw", "box").model == bundle_version(bundle())
 
 
-def test_a_defect_needs_a_second_word_after_its_alarm_has_ended_too(gateway, heard, cli):
+def test_a_defect_needs_a_second_word_after_its_alarm_has_ended_too(gateway, broker, heard, cli):
     def refused():
         said = cli("accept", "gw", "box", status=2)
         return "names a defect" in said and "has ended" in said
 
     with gateway.gearbox(speed=30) as box:
-        with gateway.online(heard):
+        with gateway.online(heard), gateway.remote(broker) as remote:
             box.broken = True
             heard.wait(EVENTS, lambda event: event["evidence"].get("fault"), severity="danger")
+            # The danger starts the gathering afresh, so what the warning left does not count.
+            after_windows(remote, remote.state("gw", "box").judged_windows + 30)
             wait_for(lambda: list(gateway.state.glob("machines/box/unusual/*.wav")))
             box.broken = False
             heard.wait(EVENTS, alarm="vibration", event="clear")
