@@ -12,7 +12,6 @@ from typing import ClassVar, NamedTuple
 Transfer = Callable[[list[int]], list[int]]  # bytes out and bytes in, under one chip select
 
 READ = 0x80
-SAMPLE_BYTES = 6  # x, y and z, as little-endian int16
 
 
 class ChipError(Exception):

@@ -142,8 +142,6 @@ class SpeedSearch:
                 return 60 * hz
         return None
 
-    refine = follow
-
     def find(self, psd: Floats, stated: float | None = None) -> Speed | None:
         """The speed anywhere in the machine's range, or far around its nominal speed.
 

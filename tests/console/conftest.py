@@ -1,21 +1,9 @@
 import pytest
 
 from support.broker import Subscriber, broker, wait_for  # noqa: F401
-from support.browser import chromium, clean_page
+from support.browser import browser, page  # noqa: F401
 from support.fleet import console_here
 from support.shipped_broker import shipped  # noqa: F401
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def page(browser):
-    with clean_page(browser) as opened:
-        yield opened
 
 
 @pytest.fixture

@@ -13,24 +13,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from msgspec import structs
 
-from gearwarden.models.machine.description import Motor, Rotor
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.simulator.schedule import Neighbour, duty_speeds, plant_duty
 from gearwarden.tools.simulator.simulator import Simulator
-from support.machines import PLANT, trained_on
+from support.machines import PLANT, inverter_pump, trained_on
 
 DAY = 86400
-PUMP = structs.replace(
-    PLANT[3],
-    name="pump-inverter",
-    sample_rate=8192,
-    rpm=None,
-    rpm_range=(560, 1800),
-    motor=Motor(supply_hz=50, poles=4),
-    rotors=(Rotor("impeller", "pump", blades=7),),
-)
+PUMP = inverter_pump("pump-inverter", 8192)
 MACHINES = (*PLANT, PUMP)
 # In turn: alone, beside a machine that comes and goes, and mostly on standby while that runs.
 SETTINGS = ("alone", "neighbour", "standby")

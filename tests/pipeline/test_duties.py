@@ -8,23 +8,15 @@ from msgspec import structs
 
 from gearwarden.models.bundle.file import decode_bundle, encode_bundle, load_bundle
 from gearwarden.models.errors import InputError
-from gearwarden.models.machine.description import Channel, Motor, Rotor
+from gearwarden.models.machine.description import Channel
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.tools.simulator.schedule import Fault
 from gearwarden.tools.training.train import train
 from support import gearwarden
-from support.machines import PLANT, call_outs, machine, save, signal, trained_on
+from support.machines import PLANT, call_outs, inverter_pump, machine, save, signal, trained_on
 
 GEARBOX, _, WITH_DRIVE, MOTOR = PLANT
-PUMP = structs.replace(
-    MOTOR,
-    name="pump",
-    sample_rate=12800,
-    rpm=None,
-    rpm_range=(560, 1800),
-    motor=Motor(supply_hz=50, poles=4),
-    rotors=(Rotor("impeller", "pump", blades=7),),
-)
+PUMP = inverter_pump("pump", 12800)
 TRAINED_RPM = (592, 888, 1184, 1480, 1777)
 DEFECT = Fault("outer_race", severity=1)
 

@@ -3,6 +3,7 @@
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import sync_playwright
 
 from support import program
@@ -40,3 +41,15 @@ def clean_page(browser, width=1360, height=900, **options):
     finally:
         context.close()
     assert not problems, problems
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser):
+    with clean_page(browser) as opened:
+        yield opened

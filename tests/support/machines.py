@@ -1,7 +1,9 @@
 """Simulated machines, and models trained on them."""
 
+from msgspec import structs
+
 from gearwarden.agent.protocol.waveform_file import WaveformWriter
-from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine
+from gearwarden.models.machine.description import Bearing, Channel, GearPair, Machine, Motor, Rotor
 from gearwarden.tools.simulator.schedule import Knock, Point, Schedule
 from gearwarden.tools.simulator.simulator import Simulator
 from gearwarden.tools.training.train import train
@@ -30,6 +32,17 @@ PLANT = (
     ),
     machine("motor", gears=()),
 )
+
+
+def inverter_pump(name, sample_rate):
+    return structs.replace(
+        machine(name, gears=()),
+        sample_rate=sample_rate,
+        rpm=None,
+        rpm_range=(560, 1800),
+        motor=Motor(supply_hz=50, poles=4),
+        rotors=(Rotor("impeller", "pump", blades=7),),
+    )
 
 
 def save(path, machine, blocks):

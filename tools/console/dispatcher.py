@@ -40,10 +40,6 @@ class Dispatcher:
         if key:
             console.every(1, self.follow_up)
 
-    @property
-    def has_key(self) -> bool:
-        return self._key is not None
-
     def barrier(self, device: str) -> str | None:
         """Why this gateway will take no order, however long one waits."""
         gateway = self._console.fleet.gateways.get(device)
