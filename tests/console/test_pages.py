@@ -1,6 +1,7 @@
 """The console in Chromium."""
 
 import csv
+import gc
 import io
 import json
 
@@ -46,7 +47,8 @@ def test_a_danger_behind_a_backlog_is_stored_first(site, send, monkeypatch):
         send(
             *(gateway.event(alarm=f"old{i}") for i in range(500)), gateway.event(severity="danger")
         )
-        wait_for(lambda: site.console._urgent._pressing)
+        waiting = wait_for(lambda: site.console._urgent._pressing)
+        assert not gc.is_tracked(waiting[0])  # or a backlog would keep the collector busy
     wait_for(lambda: site.count("episodes") == 501)
     assert [event.severity for event in stored].index("danger") <= BATCH
 

@@ -19,7 +19,6 @@ from urllib.parse import urlencode
 
 import msgspec
 import numpy as np
-from paho.mqtt.client import MQTTMessage
 
 from gearwarden.agent.config import ReportSettings
 from gearwarden.agent.protocol import messages
@@ -29,6 +28,7 @@ from gearwarden.models.measure.spectra import compute_spectra
 from gearwarden.tools.console.app import make_app
 from gearwarden.tools.console.server import serving
 from gearwarden.tools.console.service import Console
+from gearwarden.tools.console.subscription import Delivery
 from gearwarden.tools.console.users import Users
 from support import GEARWARDEN
 from support.broker import DEADLINE, wait_for
@@ -166,10 +166,8 @@ def _spectra(definition):
 
 
 def delivered(topic, payload, _retain=False):
-    """A message as paho hands it over."""
-    message = MQTTMessage(topic=topic.encode())
-    message.payload = payload
-    return message
+    """A message as it comes live, whatever the broker retains."""
+    return Delivery(topic, payload)
 
 
 class Site:

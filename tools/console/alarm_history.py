@@ -154,6 +154,12 @@ def episodes(db: sqlite3.Connection, clause: str, values: Sequence[Any] = ()) ->
     return [_EPISODE.decode(body) for (body,) in rows]
 
 
+def all_active(db: sqlite3.Connection) -> list[Episode]:
+    """As one row: each row read gives up Python's lock, and under load waits to get it back."""
+    query = "SELECT group_concat(body) FROM episodes WHERE ended IS NULL"
+    return _EPISODES.decode(f"[{db.execute(query).fetchone()[0] or ''}]")
+
+
 def active(db: sqlite3.Connection, device: str, machine: str) -> list[Episode]:
     return episodes(db, "device = ? AND machine = ? AND ended IS NULL", (device, machine))
 
@@ -180,3 +186,4 @@ def last_position(db: sqlite3.Connection, episode: Episode) -> Position:
 
 
 _EVENT, _EPISODE = msgspec.json.Decoder(Event), msgspec.json.Decoder(Episode)
+_EPISODES = msgspec.json.Decoder(list[Episode])

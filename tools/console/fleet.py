@@ -200,7 +200,7 @@ class Fleet:
 
     def rows(self, db: sqlite3.Connection, hearing: Hearing) -> list[Row]:
         alarms = defaultdict(list)
-        for episode in alarm_history.episodes(db, "ended IS NULL"):
+        for episode in alarm_history.all_active(db):
             alarms[episode.device, episode.machine].append(episode)
         rows = []
         for machine in self.in_service():

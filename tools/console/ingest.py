@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import suppress
 
 import msgspec
-from paho.mqtt.client import MQTTMessage
 
 from gearwarden.agent.notify.notifier import Notifier
 from gearwarden.agent.protocol.base import Report
@@ -18,6 +17,7 @@ from gearwarden.tools.console.alarm_history import OWN_EPOCH, AlarmKey, Position
 from gearwarden.tools.console.decoding import MALFORMED, decode, plausible_time
 from gearwarden.tools.console.fleet import Fleet, Gateway, Watched
 from gearwarden.tools.console.reconcile import Listing
+from gearwarden.tools.console.subscription import Delivery
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Ingest:
         self.rejected = 0
         self._notifier = notifier
 
-    def take(self, db: sqlite3.Connection, delivered: MQTTMessage, now: float) -> None:
+    def take(self, db: sqlite3.Connection, delivered: Delivery, now: float) -> None:
         if not delivered.payload:  # someone removed a retained message
             return
         try:
@@ -66,7 +66,7 @@ class Ingest:
             if self.rejected <= LOGGED_REJECTIONS:
                 log.warning("ignored a message on %.200r: %.200r", delivered.topic, str(error))
 
-    def preview(self, db: sqlite3.Connection, delivered: MQTTMessage, now: float) -> None:
+    def preview(self, db: sqlite3.Connection, delivered: Delivery, now: float) -> None:
         """Store an event ahead of its turn. In its turn `take` will count and announce it."""
         with suppress(*MALFORMED):
             address, event = decode(delivered.topic, delivered.payload)

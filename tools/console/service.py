@@ -12,8 +12,6 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
-from paho.mqtt.client import MQTTMessage
-
 from gearwarden.agent.notify.destination import Destination
 from gearwarden.agent.notify.notifier import Key, Notifier
 from gearwarden.agent.notify.settings import NotifySettings
@@ -27,7 +25,7 @@ from gearwarden.tools.console.database import Database, Retention
 from gearwarden.tools.console.fleet import Fleet, Hearing, Row
 from gearwarden.tools.console.ingest import Ingest
 from gearwarden.tools.console.presence import Presence
-from gearwarden.tools.console.subscription import BATCH, Subscription
+from gearwarden.tools.console.subscription import BATCH, Delivery, Subscription
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +40,7 @@ FETCH_SECONDS = 5
 # After an outage of the broker, an agent may pause for a minute before it calls again.
 REJOIN_SECONDS = 90
 
-Take = Callable[[sqlite3.Connection, MQTTMessage, float], None]
+Take = Callable[[sqlite3.Connection, Delivery, float], None]
 
 
 class Console:
@@ -161,11 +159,11 @@ class Console:
                 self._stored(ahead, self.ingest.preview)
                 self.dangers += 1
             while batch and not self._stopping.is_set():
-                if self._stored([delivery.message for delivery in batch], self.ingest.take):
+                if self._stored(batch, self.ingest.take):
                     subscription.acknowledge(batch)
                     if urgent:  # a backlog of trends must not keep pages busy
                         self.changed()
-                        self.dangers += any(_is_danger(message) for message, _ in batch)
+                        self.dangers += any(map(_is_danger, batch))
                     break
                 self._stopping.wait(2)
             since = subscription.subscribed_at
@@ -173,7 +171,7 @@ class Console:
             if urgent and settled and len(batch) < BATCH:
                 self._caught_up_with = subscription.connections
 
-    def _stored(self, messages: Sequence[MQTTMessage], take: Take) -> bool:
+    def _stored(self, messages: Sequence[Delivery], take: Take) -> bool:
         # Held past a rollback, or the other connection could build on what that took back.
         with self._storing:
             try:
@@ -232,7 +230,7 @@ class Console:
         self._fetched = wanted
 
 
-def _is_danger(message: MQTTMessage) -> bool:
+def _is_danger(message: Delivery) -> bool:
     """A guess from its bytes. A wrong one costs only a little time."""
     return b'"severity":"danger"' in message.payload and message.topic.endswith("/event")
 

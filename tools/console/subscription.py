@@ -9,8 +9,9 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
+from msgspec import Struct
 from paho.mqtt.client import Client, MQTTMessage
 
 from gearwarden.agent.protocol.messages import ROOT, fleet_filter
@@ -29,9 +30,18 @@ QUIET_SECONDS = 0.3  # some brokers send retained messages after their answers
 UNANSWERED = "it hung up without answering, and may want mqtts:// or a client certificate"
 
 
-class Delivery(NamedTuple):
-    message: MQTTMessage
-    connection: int
+class Delivery(Struct, gc=False):
+    """What we need of paho's message, which is made of dozens of objects.
+
+    With a backlog of those waiting, the garbage collector would stop every thread again and again.
+    """
+
+    topic: str
+    payload: bytes
+    retain: bool = False
+    mid: int = 0
+    qos: int = 0
+    connection: int = 0
 
 
 class Subscription:
@@ -47,7 +57,7 @@ class Subscription:
         kinds: Iterable[str],
         session: str = "",
         lookahead: int = 2 * BATCH,
-        is_pressing: Callable[[MQTTMessage], bool] = lambda _: False,
+        is_pressing: Callable[[Delivery], bool] = lambda _: False,
     ) -> None:
         self.has_been_down = False
         self.subscribed_at: float | None = None  # monotonic
@@ -62,7 +72,7 @@ class Subscription:
         self._inbox: queue.Queue[Delivery] = queue.Queue(2 * lookahead)
         self._bytes_in = self._bytes_out = 0
         self._is_pressing = is_pressing
-        self._pressing: deque[MQTTMessage] = deque()
+        self._pressing: deque[Delivery] = deque()
         self._client = client = make_client(
             settings,
             session or f"gearwarden{secrets.token_hex(6)}",  # some brokers refuse an empty id
@@ -99,13 +109,13 @@ class Subscription:
             batch.append(self._inbox.get(timeout=timeout))
             while len(batch) < BATCH:
                 batch.append(self._inbox.get_nowait())
-        self._bytes_out += sum(len(message.payload) for message, _ in batch)
+        self._bytes_out += sum(len(message.payload) for message in batch)
         return batch
 
-    def take_pressing(self) -> list[MQTTMessage]:
+    def take_pressing(self) -> list[Delivery]:
         return [self._pressing.popleft() for _ in range(min(len(self._pressing), BATCH))]
 
-    def fetch(self, topics: Sequence[str]) -> Iterator[list[MQTTMessage]]:
+    def fetch(self, topics: Sequence[str]) -> Iterator[list[Delivery]]:
         """What is retained on these topics, in a few subscriptions at a time."""
         for first in range(0, len(topics), TOPICS_AT_ONCE):
             some = topics[first : first + TOPICS_AT_ONCE]
@@ -116,7 +126,7 @@ class Subscription:
             for packet in packets:
                 self._client.unsubscribe(list(packet))
 
-    def catch_up(self) -> Iterator[MQTTMessage]:
+    def catch_up(self) -> Iterator[Delivery]:
         """Every message, until a whole round trip to the broker brings no retained one."""
         more = True
         while more:
@@ -128,14 +138,14 @@ class Subscription:
                 if self.problem or not (echoed or batch or waited < ANSWER_SECONDS):
                     raise self._failure()
                 self.acknowledge(batch)
-                yield from (message for message, _ in batch)
-                more |= any(message.retain for message, _ in batch)
+                yield from batch
+                more |= any(message.retain for message in batch)
                 drained = echoed and len(batch) < BATCH and (more or waited > QUIET_SECONDS)
 
     def acknowledge(self, batch: list[Delivery]) -> None:
-        for message, connection in batch:
+        for message in batch:
             # On a new connection the same number may mean another message.
-            if connection == self.connections:
+            if message.connection == self.connections:
                 self._client.ack(message.mid, message.qos)
 
     def close(self) -> None:
@@ -181,7 +191,13 @@ class Subscription:
         self.subscribed_at, self.problem, self.has_been_down = None, problem, True
         self._answered.set()
 
-    def _received(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
+    def _received(self, _client: Client, _data: Any, sent: MQTTMessage) -> None:
+        try:
+            topic = sent.topic
+        except UnicodeDecodeError:  # still to be counted and acknowledged
+            topic = ""
+        payload = bytes(sent.payload)
+        message = Delivery(topic, payload, sent.retain, sent.mid, sent.qos, self.connections)
         if self._inbox.qsize() >= BATCH and self._is_pressing(message):
             self._pressing.append(message)
         # Waiting here stops us reading, which leaves the rest queued at the broker.
@@ -190,7 +206,7 @@ class Subscription:
         self._bytes_in += len(message.payload)
         while not self._closing:
             with suppress(queue.Full):
-                return self._inbox.put(Delivery(message, self.connections), timeout=0.2)
+                return self._inbox.put(message, timeout=0.2)
 
     def _failure(self) -> InputError:
         return InputError(f"the broker at {self._address()}: {self.problem or 'no answer'}")

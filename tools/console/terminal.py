@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
-from paho.mqtt.client import MQTTMessage
 
 from gearwarden.agent.protocol.messages import Status
 from gearwarden.agent.protocol.mqtt import MqttSettings
@@ -20,18 +19,18 @@ from gearwarden.tools.console.database import Database
 from gearwarden.tools.console.decoding import MALFORMED, decode
 from gearwarden.tools.console.fleet import Hearing, Row
 from gearwarden.tools.console.ingest import Ingest
-from gearwarden.tools.console.subscription import Subscription
+from gearwarden.tools.console.subscription import Delivery, Subscription
 from gearwarden.tools.remote.client import printable
 
 COLUMN_WIDTH = 40
 _HEADER = ("CONDITION", "MACHINE", "GATEWAY", "HEALTH", "STATE", "SEEN", "MODEL", "LOST")
 
 
-def heard(listener: Subscription, timeout: float) -> Iterator[tuple[MQTTMessage, Struct]]:
+def heard(listener: Subscription, timeout: float) -> Iterator[tuple[Delivery, Struct]]:
     """The next batch, less whatever is malformed."""
     batch = listener.take(timeout)
     listener.acknowledge(batch)
-    for delivered, _ in batch:
+    for delivered in batch:
         with suppress(*MALFORMED):
             yield delivered, decode(delivered.topic, delivered.payload)[1]
 
@@ -61,7 +60,7 @@ def fleet_now(broker: MqttSettings, devices: Sequence[str] = ()) -> list[Row]:
     ):
         ingest = Ingest(db)
 
-        def take(batches: Iterable[Iterable[MQTTMessage]]) -> None:
+        def take(batches: Iterable[Iterable[Delivery]]) -> None:
             for delivered in chain.from_iterable(batches):
                 ingest.take(db, delivered, time.time())
 
