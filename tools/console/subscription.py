@@ -26,6 +26,7 @@ MOST_WAITING_BYTES = 50_000_000
 # Within what hosted brokers allow.
 TOPICS_AT_ONCE, TOPICS_A_PACKET = 40, 8
 ANSWER_SECONDS = 60
+READ_AHEAD_SECONDS, LULL_SECONDS = 0.2, 0.002
 QUIET_SECONDS = 0.3  # some brokers send retained messages after their answers
 UNANSWERED = "it hung up without answering, and may want mqtts:// or a client certificate"
 
@@ -73,6 +74,7 @@ class Subscription:
         self._bytes_in = self._bytes_out = 0
         self._is_pressing = is_pressing
         self._pressing: deque[Delivery] = deque()
+        self._hurry = threading.Event()
         self._client = client = make_client(
             settings,
             session or f"gearwarden{secrets.token_hex(6)}",  # some brokers refuse an empty id
@@ -104,6 +106,7 @@ class Subscription:
             raise self._failure()
 
     def take(self, timeout: float) -> list[Delivery]:
+        self._let_reader_catch_up()
         batch = []
         with suppress(queue.Empty):
             batch.append(self._inbox.get(timeout=timeout))
@@ -153,6 +156,15 @@ class Subscription:
         self._client.disconnect()
         self._client.loop_stop()
 
+    def _let_reader_catch_up(self) -> None:
+        """A pressing message may be still unread, and storing would slow the reader to half."""
+        end, read = time.monotonic() + READ_AHEAD_SECONDS, None
+        while self._inbox.qsize() >= BATCH and read != self._bytes_in and time.monotonic() < end:
+            read = self._bytes_in
+            if self._pressing or self._hurry.wait(LULL_SECONDS):
+                break
+        self._hurry.clear()
+
     def _calling(self, *_: Any) -> None:
         self._if_closed = UNANSWERED
 
@@ -198,8 +210,10 @@ class Subscription:
             topic = ""
         payload = bytes(sent.payload)
         message = Delivery(topic, payload, sent.retain, sent.mid, sent.qos, self.connections)
-        if self._inbox.qsize() >= BATCH and self._is_pressing(message):
-            self._pressing.append(message)
+        if self._is_pressing(message):
+            if self._inbox.qsize() >= BATCH:
+                self._pressing.append(message)
+            self._hurry.set()
         # Waiting here stops us reading, which leaves the rest queued at the broker.
         while self._bytes_in - self._bytes_out > MOST_WAITING_BYTES and not self._closing:
             time.sleep(0.05)
