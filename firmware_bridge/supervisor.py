@@ -10,10 +10,12 @@ for item in Supervisor(source).run(stop):
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from threading import Event
 from typing import Literal
+
+import numpy as np
 
 from gearwarden.firmware_bridge.row_interval import RowInterval
 from gearwarden.firmware_bridge.source import Block, Source, SourceError, StreamInfo
@@ -50,6 +52,11 @@ class Counters:
     measured_rate: float | None = None
 
 
+def unknown_meanwhile(channels: Sequence[str]) -> str:
+    """The end of a source's alarm: these channels raise none of their own."""
+    return f" Unknown meanwhile: {', '.join(channels)}." if channels else ""
+
+
 class Supervisor:
     def __init__(
         self,
@@ -68,6 +75,8 @@ class Supervisor:
         self.window = window
         self.counters = Counters()
         self.last_error: SourceError | None = None  # of the latest attempt to open or read
+        # The columns missing from the latest block for which PARTIAL is on, or is being awaited.
+        self.unanswered: frozenset[int] = frozenset()
         self.heartbeat = clock()  # moves on while the loop turns, with or without a sensor
         self._silence, self._check, self._clock = silence, check, clock
         self._info: StreamInfo | None = None
@@ -160,7 +169,7 @@ class Supervisor:
         elif not block.sample_rate:
             self._row_interval.note(now - self._last_block, after_outage=self._gap)
         if self._flowing_since is None:
-            self._flowing_since = self._last_window = now
+            self._flowing_since = self._last_window = self._last_complete = now
         self._last_block = now
         self._window_samples = max(1, round((self.window or 0) * (block.sample_rate or 0)))
         block.gap, self._gap = block.gap or self._gap, False
@@ -172,9 +181,10 @@ class Supervisor:
         chattering = len(self._silences) == CHATTER and now - self._silences[0] < CHATTER_SECONDS
         if not chattering or now - self._flowing_since >= STEADY_SECONDS:
             yield from self._clear(SILENCE)
+        parts = list(self._judge_parts(block, now))  # `unanswered` goes with the block
         yield block
         yield from self._judge_gaps(now)
-        yield from self._judge_parts(now)
+        yield from parts
         if block.sample_rate:
             yield from self._judge_rate(count, block.sample_rate, now)
 
@@ -193,12 +203,18 @@ class Supervisor:
             words = f"Samples from {self.source.place} are too broken by gaps to fill a window"
             yield from self._raise(GAPS, "warning", self._explain(words))
 
-    def _judge_parts(self, now: float) -> Iterator[Notice]:
+    def _judge_parts(self, block: Block, now: float) -> Iterator[Notice]:
         if not (absent := self.source.absent_part()):
-            self._last_complete = now
+            self._last_complete, self.unanswered = now, frozenset()
             yield from self._clear(PARTIAL)
-        elif now - self._last_complete >= self.patience() and not self.source.part_may_come():
-            yield from self._raise(PARTIAL, "warning", f"{self.source.place}: {absent}.")
+            return
+        missing = frozenset(np.flatnonzero(np.isnan(block.samples).any(axis=0)).tolist())
+        # Once raised, it does not speak for a channel that fails later.
+        self.unanswered = missing & self.unanswered if self._raised.get(PARTIAL) else missing
+        if now - self._last_complete >= self.patience() and not self.source.part_may_come():
+            names = [self.source.stream.names[column] for column in sorted(missing)]
+            words = f"{self.source.place}: {absent}.{unknown_meanwhile(names)}"
+            yield from self._raise(PARTIAL, "warning", words)
 
     def _judge_rate(self, count: int, stated: float, now: float) -> Iterator[Notice]:
         if self._span_start is None or self.source.is_holding_back():

@@ -16,7 +16,14 @@ from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.firmware_bridge.config import SerialTable, SourceConfig, exclusive_device
 from gearwarden.firmware_bridge.factory import make_source
 from gearwarden.firmware_bridge.source import Block, SourceError, StreamInfo
-from gearwarden.firmware_bridge.supervisor import ALARMS, PARTIAL, SILENCE, Notice, Supervisor
+from gearwarden.firmware_bridge.supervisor import (
+    ALARMS,
+    PARTIAL,
+    SILENCE,
+    Notice,
+    Supervisor,
+    unknown_meanwhile,
+)
 from gearwarden.firmware_bridge.unit_check import UnitCheck
 from gearwarden.models.errors import InputError
 from gearwarden.models.machine.description import Machine
@@ -143,13 +150,14 @@ class Acquisition:
 
     def _hold(self, slow: SlowSource) -> None:
         source, was_late = slow.supervisor.source, None
-        unknown = f" Unknown meanwhile: {', '.join(source.stream.names)}."
+        unknown = unknown_meanwhile(source.stream.names)
         for item in self._read(slow.supervisor):
             if isinstance(item, Block):
                 # A row that tells its own time may be old already when it comes.
                 age = max(0.0, time.time() - item.time) if item.time else 0.0
                 now, left = time.monotonic(), slow.supervisor.patience() - age
-                self.held.update(slow.columns, item.samples[-1], now, now + left)
+                row, unanswered = item.samples[-1], slow.supervisor.unanswered
+                self.held.update(slow.columns, row, now, now + left, unanswered)
                 if (late := left <= 0) != was_late:
                     words = f"Values from {source.place} come {age:,.0f} s old; check both clocks."
                     raised = Notice(slow.alarm(LATE), "warning", words + unknown)
@@ -166,11 +174,15 @@ class Acquisition:
             self.dropped_samples += len(block.samples)
             self.supervisor.mark_gap()
             return
-        samples = self.held.beside(block.samples, time.monotonic())
+        held, now = self.held, time.monotonic()
+        # Asked first, so that a source which returns just now leaves no gap unexplained.
+        lacking = held.undelivered(now) + [held.main_columns[i] for i in self.supervisor.unanswered]
+        undelivered = frozenset(self._machine.channels[i].name for i in lacking)
+        samples = held.beside(block.samples, now)
         self._bytes_put += samples.nbytes + BLOCK_OVERHEAD_BYTES
         duration = len(samples) / block.sample_rate if block.sample_rate else 0.0
         began = block.time or time.time() - duration
-        self._items.put(TimedBlock(samples, began, block.gap, self.held.columns))
+        self._items.put(TimedBlock(samples, began, block.gap, held.columns, undelivered))
 
 
 def _supervise(

@@ -10,3 +10,4 @@ class TimedBlock(NamedTuple):
     time: float  # Unix seconds of the first sample
     gap: bool
     held: tuple[int, ...] = ()  # the columns from slow sources; each has one value throughout
+    undelivered: frozenset[str] = frozenset()  # missing channels that their source will report
