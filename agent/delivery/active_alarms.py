@@ -22,6 +22,7 @@ from gearwarden.agent.protocol.messages import ActiveAlarm, ShelvedAlarm
 from gearwarden.models.events import SEVERITY_LEVEL, Condition, Event, Kind
 
 Choice = Callable[[Alarm], bool]
+Outdated = Callable[[Event], bool]
 
 
 class ActiveAlarms:
@@ -82,7 +83,9 @@ class ActiveAlarms:
             elif alarm.learned and not with_model:
                 continue
             elif event.event == "clear":
-                self._end(alarm, alarm.unsettled_by, event)
+                self._end(alarm, alarm.outdated_by or alarm.unsettled_by, event)
+            elif event.event == "raise" and event.level < alarm.state.level and alarm.outdated_by:
+                self._lower(alarm, alarm.outdated_by, event, with_model)
             elif event.event == "update" and event.level == alarm.state.level:
                 self._note_finding(event, "pipeline", with_model)
         self._commit()
@@ -113,12 +116,26 @@ class ActiveAlarms:
                 self._unshelve(alarm.name, words)
         self._commit()
 
-    def unsettle(self, cause: Cause | None) -> None:
-        """Another model or other settings judge from now on. None: they bear the alarms out."""
+    def unsettle(self, cause: Cause | None, is_outdated: Outdated | None = None) -> None:
+        """Another model or other settings judge from now on. None: they bear the alarms out.
+
+        `is_outdated` tells whether an event rests on something that they have replaced.
+        """
         for alarm in self.active:
-            if alarm.judge == "pipeline" and alarm.unsettled_by != cause:
-                self._alarms[alarm.name] = replace(alarm, unsettled_by=cause)
-                self._changed = True
+            if alarm.judge != "pipeline":
+                continue
+            after = replace(alarm, unsettled_by=cause)
+            if is_outdated:
+                raised = alarm.raised or alarm.event
+                # A limit may come back, but a model that was replaced stays so.
+                outdated = is_outdated(raised) or (alarm.outdated_by and is_learned(raised))
+                after = replace(
+                    after,
+                    outdated_by=(alarm.outdated_by or cause) if outdated else None,
+                    lifted=None if alarm.lifted and is_outdated(alarm.lifted) else alarm.lifted,
+                )
+            self._changed |= after != alarm
+            self._alarms[alarm.name] = after
         self._commit()
 
     def take_over(self, old: "ActiveAlarms") -> None:
@@ -196,6 +213,16 @@ class ActiveAlarms:
             self._unshelve(event.alarm, f"The shelved {event.alarm} alarm has got worse.")
         self._note_finding(replace(event, event="raise"), judge, with_model)
 
+    def _lower(self, alarm: Alarm, cause: Cause, event: Event, with_model: bool) -> None:
+        """As an end and a new raise, since within one occurrence severity never falls."""
+        words = f"{cause.words}. It goes on as a {event.severity}"
+        self._end(alarm, replace(cause, words=words))
+        if (shelf := alarm.state.shelf) and shelf.level > event.level:  # it would hide a true one
+            self._unshelve(alarm.name, f"The shelving of the {alarm.name} alarm ends with it.")
+        self._raise(event, "pipeline", with_model)
+        if alarm.learned and alarm.lifted:  # a model's warning may lie under a limit's
+            self._alarms[alarm.name] = replace(self._alarms[alarm.name], learned=True)
+
     def _note_finding(self, event: Event, judge: Judge = "agent", with_model: bool = False) -> None:
         earlier = self._alarms.get(event.alarm)
         if not (earlier and earlier.state.active):
@@ -203,11 +230,16 @@ class ActiveAlarms:
             earlier = Alarm(state=state, event=event, judge=judge, shelved_until=until)
         self._alarms[event.alarm] = earlier
         event = self._apply(replace(event, evidence=_marked(event.evidence, earlier.state)))
+        lifts = earlier.event.severity == "warning" and event.severity == "danger"
+        gives_severity = event.event == "raise" or earlier.outdated_by
         self._alarms[event.alarm] = replace(
             self._alarms[event.alarm],
             event=event,
             learned=earlier.learned or (with_model and is_learned(event)),
             unsettled_by=None,
+            raised=event if gives_severity else earlier.raised,
+            lifted=earlier.event if lifts else earlier.lifted,
+            outdated_by=None,
             capture=details_of(event).capture or earlier.capture,
         )
 

@@ -34,6 +34,10 @@ class Alarm(Struct, frozen=True, kw_only=True):
     # The model or the settings changed beneath it, and have not yet been seen to bear it out.
     # If it clears now, that is their doing and no proof of a recovery.
     unsettled_by: Cause | None = None
+    raised: Event | None = None  # what gave it its severity; later words may tell of less
+    lifted: Event | None = None  # the warning that this danger was before
+    # The limit or model behind `raised` is gone, so the severity is being judged again.
+    outdated_by: Cause | None = None
     capture: str | None = None
     note: str = ""
     shelved_until: str | None = None  # on the wall clock, only to be shown

@@ -18,6 +18,7 @@ from gearwarden.agent.protocol.commands import PushedSettings, Refusal, Transfer
 from gearwarden.agent.protocol.fates import OrderRecord
 from gearwarden.models.bundle.file import bundle_version, decode_bundle
 from gearwarden.models.bundle.model import Model
+from gearwarden.models.decision.judge import is_outdated
 from gearwarden.models.machine.compare import limit_differences, machine_difference
 from gearwarden.models.machine.description import Machine
 
@@ -111,6 +112,8 @@ class Changes:
             life = held_for(self._alarms.now(), life)
         order = order.became("done", words)
         cause = Cause("model_changed", "it does not hold after the rollback", order.by, order.id)
+        if life.current.model == self.store.life.current.model:
+            cause = replace(cause, ending="settings_changed")
         # With no model, nothing could ever see a model's alarm gone.
         self.move_to(life, cause, order, ends=lambda a: a.learned and not life.current.model)
         return order
@@ -124,7 +127,8 @@ class Changes:
 
     def give_up(self, error: Exception) -> None:
         self.store.give_up(repr(error))
-        self._alarms.unsettle(Cause("model_changed", "the model that raised it was given up"))
+        cause = Cause("model_changed", "the model that raised it was given up")
+        self.unsettle(cause, new_model=True)
         self._on_change()
         self.tell_fates()
 
@@ -137,7 +141,7 @@ class Changes:
         ends: Choice | None = None,
     ) -> None:
         """The alarms that `ends` chooses end at once. Others that clear soon have that cause."""
-        trial = self.store.life.trial
+        trial, model = self.store.life.trial, self.store.life.current.model
         self.store.move_to(life, order, transfer)
         if trial and trial.push and not (life.trial and life.trial.push == trial.push):
             words = f"{trial.push.message} Another change came during its trial."
@@ -147,9 +151,13 @@ class Changes:
         if cause and ends:
             self._alarms.end(ends, cause, unshelve=True)
         if cause:
-            self._alarms.unsettle(cause)
+            self.unsettle(cause, new_model=life.current.model != model)
         self._on_change()
         self.tell_fates()
+
+    def unsettle(self, cause: Cause, new_model: bool) -> None:
+        outdated = partial(is_outdated, machine=self.store.machine, new_model=new_model)
+        self._alarms.unsettle(cause, outdated)
 
     def tell_fates(self) -> None:
         """Those that were saved with a change. Telling one again changes nothing."""

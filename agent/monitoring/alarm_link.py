@@ -3,7 +3,7 @@
 from functools import partial
 
 from gearwarden.agent.context import Context, ask
-from gearwarden.agent.delivery.active_alarms import Choice
+from gearwarden.agent.delivery.active_alarms import Choice, Outdated
 from gearwarden.agent.delivery.saved_alarms import Alarm, Cause
 from gearwarden.models.events import Condition, Event, Kind
 
@@ -38,5 +38,5 @@ class AlarmLink:
     def end(self, chosen: Choice, cause: Cause, unshelve: bool = False) -> None:
         self._post(partial(self._owner.end, chosen, cause, unshelve=unshelve))
 
-    def unsettle(self, cause: Cause | None) -> None:
-        self._post(partial(self._owner.unsettle, cause))
+    def unsettle(self, cause: Cause | None, is_outdated: Outdated | None = None) -> None:
+        self._post(partial(self._owner.unsettle, cause, is_outdated))

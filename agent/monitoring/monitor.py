@@ -150,7 +150,7 @@ class Monitor:
             self.baselines.follow_setup(streaming=False)
             store.move_to(held_for(alarms.active, store.life))
             alarms.end(lambda alarm: alarm.learned, store.edited)
-        alarms.unsettle(store.edited)
+        self.changes.unsettle(store.edited, new_model=store.edited.ending == "model_changed")
         if store.displaced:
             words = (
                 f"The machine file of {self.name} was edited on the gateway, and replaces settings "

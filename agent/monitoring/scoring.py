@@ -9,6 +9,7 @@ from gearwarden.agent.monitoring.timed_block import TimedBlock
 from gearwarden.agent.protocol.commands import new_token
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle.model import Model
+from gearwarden.models.decision.alarms import outdated
 from gearwarden.models.decision.judge import undelivered
 from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.errors import InputError
@@ -66,7 +67,11 @@ class Scoring:
             model,
             rate,
             origin=new_token(),
-            alarms=[alarm.event for alarm in self._alarms.now() if alarm.judge == "pipeline"],
+            alarms=[
+                outdated(alarm.event, alarm.lifted) if alarm.outdated_by else alarm.event
+                for alarm in self._alarms.now()
+                if alarm.judge == "pipeline"
+            ],
             relearning=plan.channels if plan else (),
             policy=policy,
         )

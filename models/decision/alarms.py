@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Set
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from gearwarden.models.decision.policy import Persistence
 from gearwarden.models.events import SEVERITY_LEVEL, Condition, Event, Kind, iso_time
@@ -13,6 +13,15 @@ _CALL_OUT = SEVERITY_LEVEL["warning"]
 _LEAK = 0.5
 _RELAPSE_FACTOR = 4
 _MOST_RELAPSES = 5
+_OUTDATED = "outdated"
+
+
+def outdated(event: Event, lifted: Event | None) -> Event:
+    """Marks an active alarm for the next book: the limit or model behind its severity is gone.
+
+    `lifted` is the warning that it was before, if that still stands.
+    """
+    return structs.replace(event, evidence={**event.evidence, _OUTDATED: lifted})
 
 
 class _Alarm(Struct):
@@ -22,6 +31,9 @@ class _Alarm(Struct):
     calm: float = 0.0
     clears: int = 0
     faults_named: set[str | None] = set()
+    outdated: bool = False  # until it is raised, reworded or lowered by what is now in force
+    lifted: Event | None = None
+    milder: float = 0.0  # steps since an outdated severity last showed
 
 
 class AlarmBook:
@@ -35,7 +47,12 @@ class AlarmBook:
         self._count = 0
         self._events: list[Event] = []
         self._alarms = {
-            event.alarm: _Alarm(event, faults_named={event.evidence.get("fault")})
+            event.alarm: _Alarm(
+                event,
+                faults_named={event.evidence.get("fault")},
+                outdated=_OUTDATED in event.evidence,
+                lifted=event.evidence.get(_OUTDATED),
+            )
             for event in active
         }
 
@@ -50,8 +67,8 @@ class AlarmBook:
     ) -> None:
         """One step's finding. `weight` counts towards raising, and `calm` towards clearing.
 
-        Severity never falls before the alarm clears, and an alarm that keeps coming back takes
-        longer to clear each time, so that it cannot flap.
+        Severity does not fall here, and an alarm that keeps coming back takes longer to clear
+        each time, so that it cannot flap.
         """
         alarm = self._alarms.get(name)
         if alarm is None:
@@ -73,6 +90,35 @@ class AlarmBook:
         slower = _RELAPSE_FACTOR ** min(alarm.clears, _MOST_RELAPSES)
         if alarm.calm >= persistence.clear_after * slower:
             self._clear(alarm, alarm.active)
+
+    def lower(
+        self, name: str, persistence: Persistence, condition: Condition | None, weight: float
+    ) -> None:
+        """One step's finding, for an outdated alarm. A danger that no longer shows is a warning.
+
+        `weight` is how surely a danger would have shown in this step.
+        """
+        alarm = self._alarms[name]
+        if not (alarm.outdated and alarm.active and alarm.active.level > _CALL_OUT):
+            return
+        severity = condition and condition.severity
+        alarm.milder = 0.0 if severity == "danger" else alarm.milder + weight
+        if alarm.milder < persistence.clear_after:
+            return
+        if severity != "warning":
+            if alarm.lifted is None or alarm.calm >= 1:  # nothing to fall to, or about to clear
+                return
+            evidence = {k: v for k, v in alarm.lifted.evidence.items() if k != "shelved"}
+            condition = Condition("warning", alarm.lifted.message, evidence, evidence.get("fault"))
+        assert condition
+        alarm.active = self._emit("raise", name, alarm.active.kind, condition)
+        alarm.outdated, alarm.faults_named = False, {condition.fault}
+
+    def is_outdated(self, name: str) -> bool:
+        return name in self._alarms and self._alarms[name].outdated
+
+    def lifted(self, name: str) -> Event | None:
+        return self._alarms[name].lifted if name in self._alarms else None
 
     def set(self, name: str, kind: Kind, condition: Condition | None) -> None:
         """Raise or clear at once."""
@@ -99,6 +145,8 @@ class AlarmBook:
         active = self.active_event(name)
         if active is None or SEVERITY_LEVEL[condition.severity] > active.level:
             return True
+        if self.is_outdated(name):
+            return True
         return condition.fault is not None and condition.fault not in self.faults_named(name)
 
     def faults_named(self, name: str) -> Set[str | None]:
@@ -116,10 +164,13 @@ class AlarmBook:
         level = SEVERITY_LEVEL[condition.severity]
         if alarm.active is None or level > alarm.active.level:
             alarm.active = self._emit("raise", name, kind, condition)
-        elif fault and fault not in alarm.faults_named:
+        elif alarm.outdated and level < alarm.active.level:
+            return
+        elif alarm.outdated or (fault and fault not in alarm.faults_named):
             renamed = Condition(alarm.active.severity, condition.message, condition.evidence)
             alarm.active = self._emit("update", name, kind, renamed)
         alarm.faults_named.add(fault)
+        alarm.outdated = False
 
     def _clear(self, alarm: _Alarm, active: Event) -> None:
         name = active.alarm.replace("_", " ").replace("sensor.", "sensor ")
@@ -129,7 +180,7 @@ class AlarmBook:
             "clear", active.alarm, active.kind, Condition(active.severity, message, evidence)
         )
         alarm.active, alarm.calm, alarm.evidence = None, 0.0, [0.0, 0.0, 0.0]
-        alarm.clears += 1
+        alarm.clears, alarm.outdated = alarm.clears + 1, False
         alarm.faults_named.clear()
 
     def _emit(self, change: Any, name: str, kind: Kind, condition: Condition) -> Event:

@@ -14,8 +14,10 @@ from gearwarden.models.decision.decide import (
     decide,
 )
 from gearwarden.models.decision.evidence import Evidence, SensorChecks
+from gearwarden.models.decision.limits import analyst_bounds, safety_bounds, zone_bounds
 from gearwarden.models.decision.policy import Persistence, Policy
 from gearwarden.models.events import Condition, Event
+from gearwarden.models.machine.description import Machine
 
 # Words for a decision. They are made only when an event needs them.
 Wording = Callable[[Decision, Evidence, str | None], Condition]
@@ -28,7 +30,9 @@ class AlarmJudge:
         self._alarm, self._persistence, self._policy = alarm, persistence, policy
         self._book, self._word = book, word
         restored = book.active_event(alarm)
-        self._memory = _restored_memory(restored) if restored else Memory()
+        self._restored = _restored_memory(restored) if restored else Memory()
+        lifted = book.lifted(alarm)  # its cause must be seen to go, whatever became of the danger
+        self._memory = _restored_memory(lifted) if lifted else self._restored
 
     def judge(self, evidence: Evidence, counts: bool = True) -> Decision:
         """Only evidence that `counts` moves the alarm."""
@@ -46,11 +50,27 @@ class AlarmJudge:
         if condition or decision.calm or evidence.operation.running:
             weights = decision.weight, decision.calm
             book.observe(alarm, "machine", self._persistence, condition, *weights)
+        if book.is_outdated(alarm):
+            due = condition if decision.weight else None
+            book.lower(alarm, self._persistence, due, self._would_show(evidence, decision))
         memory, active = decision.memory, book.active_event(alarm)
         if active and active.severity != "info" and not memory.called_out:
             memory = structs.replace(memory, called_out=True)
         self._memory = memory if active or book.is_pending(alarm) else Memory()
         return decision
+
+    def _would_show(self, evidence: Evidence, decision: Decision) -> float:
+        """How surely this step would show a danger like the restored one, if there were any."""
+        restored, policy = self._restored, self._policy
+        if (decision.rise_db or 0) > policy.danger_db and not evidence.diagnosed:
+            return 0.0
+        if decision.severity == "danger" or not restored.channels.isdisjoint(evidence.unsound):
+            return 0.0
+        if not restored.learned:
+            return float(evidence.operation.running or restored.places == {"stopped"})
+        # A model's danger may hide in another duty, just as from clearing.
+        calm = decide(evidence, structs.replace(restored, learned=False), policy).calm
+        return calm * evidence.compared
 
     def _fault_to_name(self, evidence: Evidence) -> str | None:
         """Each fault gets its turn, so that a strong one does not hide a second."""
@@ -94,6 +114,23 @@ def _restored_memory(event: Event) -> Memory:
         signs=frozenset(sign for sign in SIGNS if sign == evidence.get("rule", "impacts")),
         named=evidence.get("rule") in DIAGNOSIS_RULES,
     )
+
+
+def is_outdated(event: Event, machine: Machine, new_model: bool) -> bool:
+    """Whether the limit that gave this severity is no longer in force, or a danger's model."""
+    evidence = event.evidence
+    if evidence.get("layer") != "protection":
+        return new_model and event.severity == "danger" and rests_on_a_model(event)
+    passed = [*map(evidence.get, ("rule", "channel", "subject", "unit", "limit")), event.severity]
+    for index, channel in enumerate(machine.channels):
+        bounds = safety_bounds(channel) + safety_bounds(channel, "RMS")
+        bounds += zone_bounds(machine, channel)
+        for limit in machine.limits:
+            if index in machine.limit_indices(limit):
+                bounds += analyst_bounds(limit, channel)
+        if passed in ([b.rule, b.channel, b.subject, b.unit, b.limit, b.severity] for b in bounds):
+            return False
+    return True
 
 
 def rests_on_a_model(event: Event) -> bool:
