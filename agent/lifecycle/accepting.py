@@ -60,7 +60,7 @@ class Accepting:
             self._refuse(worse)
         worst = _worst(found)
         if worst > self._kept_for:
-            self._unusual.begin()
+            self._unusual.forget()
             self._raised.clear()
         self._kept_for = worst
         self._raised.update((alarm.name, alarm) for alarm in found)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from gearwarden.agent.host.daily_writes import DailyWrites
 from gearwarden.agent.host.files import Archive, Chores
 from gearwarden.agent.monitoring.captures import save_blocks, suffix
 from gearwarden.agent.monitoring.timed_block import TimedBlock
@@ -15,6 +16,7 @@ WINDOWS_IN_A_SNAPSHOT = 2
 LEAST_SNAPSHOT_SECONDS = 2.0
 MOST_SNAPSHOTS = 300
 LONGEST_ROW_SECONDS = 900.0
+FILE_OVERHEAD_BYTES = 16_000  # its last page, its folder's entry, and the count of it
 
 
 def snapshot_seconds(machine: Machine) -> float:
@@ -25,12 +27,16 @@ def snapshot_bytes(machine: Machine, rate: float) -> float:
     return 4 * snapshot_seconds(machine) * rate * len(machine.channels)
 
 
+def written_bytes(blocks: Sequence[TimedBlock]) -> int:
+    return FILE_OVERHEAD_BYTES + sum(4 * block.samples.size for block in blocks)
+
+
 class Snapshots:
     """A folder of them, for the scoring thread. Only the thread of chores touches the disk."""
 
-    def __init__(self, folder: Path, chores: Chores) -> None:
+    def __init__(self, folder: Path, chores: Chores, writes: DailyWrites) -> None:
         self.archive = Archive(folder, math.inf, MOST_SNAPSHOTS)
-        self._chores = chores
+        self._chores, self.writes = chores, writes
         self.recount()
 
     def recount(self) -> None:
@@ -39,6 +45,7 @@ class Snapshots:
     def add(self, machine: Machine, rate: float | None, blocks: Sequence[TimedBlock]) -> None:
         path = self.archive.next_path(suffix(machine))
         self._chores.do(partial(save_blocks, path, machine, rate, blocks))
+        self.writes.add(written_bytes(blocks))
         self.count += 1
 
     def clear(self, then: Callable[[], object] = lambda: None) -> None:

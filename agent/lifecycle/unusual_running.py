@@ -1,25 +1,26 @@
 """Keeps the running that raised an alarm, in case a person says that it is normal."""
 
-import time
 from collections import deque
 from statistics import median
 
 from gearwarden.agent.lifecycle.snapshots import (
+    FILE_OVERHEAD_BYTES,
     Gatherer,
     Snapshots,
     snapshot_bytes,
     snapshot_seconds,
+    written_bytes,
 )
 from gearwarden.agent.monitoring.timed_block import TimedBlock
-from gearwarden.agent.monitoring.trends import DAY_SECONDS
 from gearwarden.models.events import Reading
 from gearwarden.models.machine.description import Machine
 
 KEPT_BYTES = 16_000_000
 FEWEST_AT_ONCE, MOST_AT_ONCE = 10, 30  # snapshots that are taken back to back
-SPREAD_OUT = 14  # further ones, each after twice as long: the last after some hours
+SPREAD_OUT = 14  # further ones at most, ever further apart: the last after some hours
 TELEMETRY_ROWS, TELEMETRY_AT_ONCE = 20, 5
-BEGINNINGS_A_DAY = 4  # so that an alarm which comes and goes cannot wear out the card
+# Of the card's 50 MB a day. The rest is for trends, events, captures and an order's KEPT_BYTES.
+DAILY_BYTES = 24_000_000
 TREND_WINDOWS = 9
 RISING_DB, FALLING_HEALTH = 3.0, 10.0
 
@@ -33,9 +34,7 @@ class UnusualRunning:
         self._machine: Machine | None = None
         self._rate: float | None = None
         self._gatherer: Gatherer | None = None
-        self._at_once = MOST_AT_ONCE
-        self._spared = False
-        self._beginnings: deque[float] = deque(maxlen=BEGINNINGS_A_DAY)
+        self._at_once, self._spread_out = MOST_AT_ONCE, SPREAD_OUT
         self._first: list[Reading] = []
         self._latest: deque[Reading] = deque(maxlen=TREND_WINDOWS)
 
@@ -52,21 +51,16 @@ class UnusualRunning:
         return self._at_once * snapshot_seconds(self._machine) / 3600
 
     def begin_stream(self, machine: Machine, rate: float | None) -> None:
-        self._machine, self._rate, self._at_once = machine, rate, TELEMETRY_AT_ONCE
+        self._machine, self._rate = machine, rate
+        self._at_once, self._spread_out = TELEMETRY_AT_ONCE, SPREAD_OUT
         if rate:
-            affordable = int(KEPT_BYTES / snapshot_bytes(machine, rate))
-            self._at_once = min(max(affordable, FEWEST_AT_ONCE), MOST_AT_ONCE)
+            size = snapshot_bytes(machine, rate) + FILE_OVERHEAD_BYTES
+            self._at_once = min(max(int(KEPT_BYTES / size), FEWEST_AT_ONCE), MOST_AT_ONCE)
+            self._spread_out = min(max(int(DAILY_BYTES / size) - self._at_once, 0), SPREAD_OUT)
         self._gatherer = Gatherer(machine, rate, 0.0, TELEMETRY_ROWS)
 
-    def begin(self) -> None:
-        """For a new alarm, which the running kept so far did not raise."""
-        self.forget()
-        now, earlier = time.monotonic(), self._beginnings
-        self._spared = len(earlier) == earlier.maxlen and now - earlier[0] < DAY_SECONDS
-        if not self._spared:
-            earlier.append(now)
-
     def forget(self) -> None:
+        """For a new alarm or model, which the running kept so far says nothing of."""
         self._first.clear()
         self._latest.clear()
         if self.snapshots.count:
@@ -80,10 +74,16 @@ class UnusualRunning:
             self._first += readings[: TREND_WINDOWS - len(self._first)]
             self._latest += readings
         extra = self.snapshots.count - self._at_once
-        if not (machine and gatherer) or extra >= SPREAD_OUT or (self._spared and not self.wanted):
+        if not (machine and gatherer) or extra >= self._spread_out:
             return
-        gatherer.share = 0.0 if extra < 0 else snapshot_seconds(machine) * 2.0**extra
-        if blocks := gatherer.add(block, unusual):
+        gatherer.share = 0.0
+        if extra >= 0:  # fewer of them span the same hours
+            doublings = (extra + 1) * SPREAD_OUT / self._spread_out - 1
+            gatherer.share = snapshot_seconds(machine) * 2.0**doublings
+        if not (blocks := gatherer.add(block, unusual)):
+            return
+        needed = self.wanted and extra < 0
+        if needed or self.snapshots.writes.total() + written_bytes(blocks) <= DAILY_BYTES:
             self.snapshots.add(machine, self._rate, blocks)
 
     def is_rising(self) -> bool:

@@ -15,6 +15,7 @@ from gearwarden.agent.config import MonitorConfig
 from gearwarden.agent.context import Context, ask
 from gearwarden.agent.delivery.dispatcher import UNNUMBERED
 from gearwarden.agent.delivery.saved_alarms import Cause
+from gearwarden.agent.host.daily_writes import DailyWrites
 from gearwarden.agent.host.files import Archive
 from gearwarden.agent.lifecycle.accepting import Accepting
 from gearwarden.agent.lifecycle.baselines import Baselines
@@ -63,9 +64,11 @@ class Monitor:
         self.changes = changes = Changes(store, context, alarms, self._setup_changed)
         changes.rate = rate
         training = partial(TrainingRun, changes, context.trainer, self._acquisition.put)
-        snapshots = Snapshots(folder / "baseline", context.chores)
+        writes = DailyWrites(folder / "written.json", context.chores)
+        snapshots = Snapshots(folder / "baseline", context.chores, writes)
         self.baselines = Baselines(changes, config, alarms, snapshots, training())
-        self._unusual = unusual = UnusualRunning(Snapshots(folder / "unusual", context.chores))
+        kept = Snapshots(folder / "unusual", context.chores, writes)
+        self._unusual = unusual = UnusualRunning(kept)
         self.accepting = Accepting(changes, self.baselines, alarms, unusual, training())
         self._streaming = self._connected = self._stopping = False
         self._good_windows = self._crashes = self._dropped = 0

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from gearwarden.agent.lifecycle import unusual_running
 from gearwarden.agent.lifecycle.trainer import Trained, Trainer, TrainingJob
 from gearwarden.agent.monitoring.captures import save_blocks
 from gearwarden.agent.monitoring.timed_block import TimedBlock
@@ -99,6 +100,16 @@ def test_telemetry_is_accepted_too_and_its_safety_limit_stays(gateway, broker, h
         assert not calling(after_windows(remote, 400))
         level[0] = 95
         assert "safety limit" in heard.wait(EVENTS, severity="danger")["message"]
+
+
+@pytest.mark.slow
+def test_accept_gathers_what_the_days_writes_did_not_allow(gateway, heard, cli, monkeypatch):
+    monkeypatch.setattr(unusual_running, "DAILY_BYTES", 0)
+    with gateway.gearbox(speed=30) as box, gateway.online(heard):
+        box.gain = 2.5
+        heard.wait(EVENTS, alarm="vibration", severity="warning")
+        assert not list(gateway.state.glob("machines/box/unusual/*"))
+        assert "Accepted as normal" in cli("accept", "gw", "box", "--yes")
 
 
 def test_a_named_defect_needs_a_second_word(gateway, broker, heard, cli):
