@@ -62,7 +62,8 @@ class AlarmJudge:
     def _would_show(self, evidence: Evidence, decision: Decision) -> float:
         """How surely this step would show a danger like the restored one, if there were any."""
         restored, policy = self._restored, self._policy
-        if (decision.rise_db or 0) > policy.danger_db and not evidence.diagnosed:
+        risen = evidence.rise and (decision.rise_db or 0) > policy.warning_db
+        if risen and not evidence.diagnosed:  # which may yet make a danger of it
             return 0.0
         if decision.severity == "danger" or not restored.channels.isdisjoint(evidence.unsound):
             return 0.0
