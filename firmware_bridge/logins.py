@@ -1,6 +1,7 @@
 """Addresses and logins of servers, for network sources and for the agent's own broker."""
 
 import os
+import ssl
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Literal
@@ -81,6 +82,16 @@ def secret_path(name: str) -> Path:
             f"{name}: credentials exist only under systemd, with LoadCredential=", retry=False
         )
     return Path(folder, name.removeprefix(CREDENTIAL))
+
+
+def tls_context(authority: Path | None = None) -> ssl.SSLContext:
+    """For a client that trusts this authority, or else the system's. Raises OSError."""
+    context = ssl.create_default_context(cafile=authority)
+    # Python 3.13 changed both defaults. Strict mode refuses a plant's usual private authority
+    # for lacking optional extensions; the chain, dates and host name are checked without it.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the authority may be an intermediate
+    return context
 
 
 def read_password(name: str) -> str:

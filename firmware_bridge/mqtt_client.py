@@ -9,7 +9,12 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from gearwarden.firmware_bridge.logins import BrokerSettings, read_password, secret_path
+from gearwarden.firmware_bridge.logins import (
+    BrokerSettings,
+    read_password,
+    secret_path,
+    tls_context,
+)
 from gearwarden.firmware_bridge.source import SourceError
 
 
@@ -40,7 +45,7 @@ def new_client(
         password = read_password(settings.password_file) if settings.password_file else None
         client.username_pw_set(settings.username, password)
     if settings.tls:
-        client.tls_set_context(_tls_context(settings))
+        client.tls_set_context(_broker_context(settings))
     options: dict[str, Any] = {}
     if modern:
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -53,24 +58,20 @@ def new_client(
     return client
 
 
-def _tls_context(settings: BrokerSettings) -> ssl.SSLContext:
+def _broker_context(settings: BrokerSettings) -> ssl.SSLContext:
     authority, certificate, key = (
         secret_path(name) if name else None
         for name in (settings.ca_file, settings.cert_file, settings.key_file)
     )
     loading = f"{authority}"
     try:
-        context = ssl.create_default_context(cafile=authority)
+        context = tls_context(authority)
         if certificate:
             loading = f"{certificate} with {key}" if key else f"{certificate}"
             # An empty passphrase makes an encrypted key an error rather than a prompt.
             context.load_cert_chain(certificate, key, password="")
     except OSError as error:
         raise SourceError(f"{loading}: cannot be used for TLS: {error.strerror}", False) from error
-    # Python 3.13 changed both defaults. Strict mode refuses a plant's usual private authority
-    # for lacking optional extensions; the chain, dates and host name are checked without it.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # ca_file may be an intermediate
     return context
 
 

@@ -4,20 +4,25 @@ import copy
 import logging
 import math
 import re
+import ssl
 import time
 from collections.abc import Iterator, Sequence
+from types import SimpleNamespace
 from urllib.parse import unquote
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType
-from apprise.plugins.email import NotifyEmail
+from apprise.plugins.email import NotifyEmail, smtp
 
 from gearwarden.agent.notify.calls import Call
 from gearwarden.agent.notify.destination import Destination, NotDelivered
 from gearwarden.agent.notify.settings import NotifySettings, Route
 from gearwarden.agent.notify.wording import Letter, compose
 from gearwarden.agent.protocol.mqtt import secret_path
+from gearwarden.firmware_bridge.logins import is_loopback, tls_context
 from gearwarden.models.errors import InputError
 from gearwarden.models.events import SEVERITY_LEVEL
+
+log = logging.getLogger(__name__)
 
 # A message waits for this long a lull, so that the first alarm of a storm goes with the rest.
 LULL_SECONDS = 3.0
@@ -29,6 +34,19 @@ _ASSET = AppriseAsset(app_id="gearwarden", app_desc="gearwarden", async_mode=Fal
 # Its log can quote a URL, so it goes nowhere. Only its debug level says why a mail was refused.
 logging.getLogger("apprise").propagate = False
 logging.getLogger("apprise").setLevel(logging.DEBUG)
+# Apprise takes no TLS context, and its own would refuse a plant's authority from Python 3.13 on.
+vars(smtp)["ssl"] = SimpleNamespace(**vars(ssl) | {"create_default_context": tls_context})
+
+# What to do about a mail's failure, by the words of the error.
+_REMEDIES = {
+    "local issuer": "Add the authority that signed the server's certificate to this computer's.",
+    "self-signed": "Add the server's certificate or its authority to this computer's authorities.",
+    "has expired": "Renew the server's certificate, or set this computer's clock.",
+    "not yet valid": "Set this computer's clock.",
+    "mismatch": "Give the server in the URL by the name in its certificate.",
+    "STARTTLS extension": "The server offers no encryption on this port; it usually does on 587.",
+    "WRONG_VERSION_NUMBER": "This port does not begin with TLS; leave mode=ssl out of the URL.",
+}
 
 
 class People(Destination):
@@ -81,7 +99,9 @@ class People(Destination):
             said = [entry.message for entry in logs if entry.level in ("WARNING", "ERROR")]
             if is_mail:  # the details of any other service would hold its URL
                 said += [entry.message for entry in logs if "Exception" in entry.message]
-            raise NotDelivered(self._without_secrets("; ".join(said)) or "no reason was given")
+            reason = self._without_secrets("; ".join(said)) or "no reason was given"
+            remedy = next((text for sign, text in _REMEDIES.items() if sign in reason), "")
+            raise NotDelivered(f"{reason.rstrip('.')}. {remedy}" if is_mail and remedy else reason)
 
     def _without_secrets(self, text: str) -> str:
         """Apprise masks the secret parts of a URL when asked; what it masks is masked here too."""
@@ -102,11 +122,24 @@ def _open(route: Route, settings: NotifySettings) -> Iterator[People]:
         return
     if not service.targets:
         raise InputError(f"{route.url_file}: the URL names no valid recipient; add ?to=ADDRESS")
+    if exposure := _exposure(service):
+        log.warning("%s: %s", route.url_file, exposure)
     # A queue for each, or one full mailbox would have the others sent the same mail for ever.
     for recipient in {target[1]: target for target in service.targets}.values():
         single = copy.copy(service)
         single.targets = [recipient]
         yield People(f"{route.name} ({recipient[1]})", route, single, settings)
+
+
+def _exposure(mail: NotifyEmail) -> str:
+    """Not a refusal, since an alarm that is not sent is the greater harm."""
+    if not mail.password or is_loopback(mail.smtp_host):
+        return ""
+    if mail.secure_mode == "insecure":
+        return "the password crosses the network unencrypted; write mailtos:// for STARTTLS"
+    if not mail.verify_certificate:
+        return "with verify=no, the password goes to whoever answers as the mail server"
+    return ""
 
 
 def _service(route: Route) -> NotifyBase:

@@ -1,5 +1,6 @@
 """A real SMTP server on loopback, which keeps what it is sent."""
 
+import ssl
 from contextlib import contextmanager
 from email import message_from_bytes, policy
 from urllib.parse import quote
@@ -17,10 +18,11 @@ class Mail:
 
     def __init__(self):
         self.port, self.messages, self.full = free_port(), [], set()
+        self.logins = []  # for each attempt, whether it was encrypted
 
-    def url(self, *recipients, password=PASSWORD):
-        login = f"plant:{quote(password, safe='')}@127.0.0.1:{self.port}"
-        return f"mailto://{login}?from=gearwarden@example.com&to={','.join(recipients)}"
+    def url(self, *recipients, password=PASSWORD, scheme="mailto", host="127.0.0.1"):
+        login = f"plant:{quote(password, safe='')}@{host}:{self.port}"
+        return f"{scheme}://{login}?from=gearwarden@example.com&to={','.join(recipients)}"
 
     def to(self, recipient):
         return [message for message in self.messages if recipient in message["To"]]
@@ -42,8 +44,15 @@ class Mail:
 
 
 @contextmanager
-def mail_server():
-    def check(_server, _session, _envelope, _mechanism, given):
+def mail_server(certificate=None):
+    """With a certificate, whose key lies beside it, it offers STARTTLS without insisting."""
+    context = None
+    if certificate:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+
+    def check(_server, session, _envelope, _mechanism, given):
+        mail.logins.append(session.ssl is not None)
         return AuthResult(success=given.password == PASSWORD.encode(), handled=False)
 
     mail = Mail()
@@ -55,6 +64,7 @@ def mail_server():
         server_hostname="localhost",
         authenticator=check,
         auth_require_tls=False,
+        tls_context=context,
     )
     server.start()
     try:

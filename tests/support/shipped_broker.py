@@ -18,11 +18,12 @@ from support.broker import Broker, free_port
 SECRET = "correct-horse-41"
 
 
-def certify(folder, stem, name, authority=None):
+def certify(folder, stem, name, authority=None, expired=False):
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, name)])
     issuer, signer = authority or (subject, key)
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
+    now -= 2 * day * expired
     draft = x509.CertificateBuilder(
         issuer, subject, key.public_key(), x509.random_serial_number(), now - day, now + day
     )
