@@ -58,7 +58,7 @@ class Subscription:
         kinds: Iterable[str],
         session: str = "",
         lookahead: int = 2 * BATCH,
-        is_pressing: Callable[[Delivery], bool] = lambda _: False,
+        is_pressing: Callable[[Delivery], bool] | None = None,
     ) -> None:
         self.has_been_down = False
         self.subscribed_at: float | None = None  # monotonic
@@ -106,7 +106,8 @@ class Subscription:
             raise self._failure()
 
     def take(self, timeout: float) -> list[Delivery]:
-        self._let_reader_catch_up()
+        if self._is_pressing:
+            self._let_reader_catch_up()
         batch = []
         with suppress(queue.Empty):
             batch.append(self._inbox.get(timeout=timeout))
@@ -210,7 +211,7 @@ class Subscription:
             topic = ""
         payload = bytes(sent.payload)
         message = Delivery(topic, payload, sent.retain, sent.mid, sent.qos, self.connections)
-        if self._is_pressing(message):
+        if self._is_pressing and self._is_pressing(message):
             if self._inbox.qsize() >= BATCH:
                 self._pressing.append(message)
             self._hurry.set()
