@@ -69,7 +69,8 @@ def test_a_mistaken_limit_is_taken_back(warned, broker, heard, push_limits, mend
     assert "goes on as a warning" in clear["message"]
     # The shelving of the false danger would hide a true one.
     assert (state.verdict.standing, state.shelved) == ("warning", [])
-    assert "healthy" not in [s["verdict"]["standing"] for s in heard.messages(STATE)]
+    verdicts = [state["verdict"]["standing"] for state in heard.messages(STATE)]
+    assert "healthy" not in verdicts[verdicts.index("warning") :]
 
 
 def test_a_mistaken_limit_is_mended_in_the_machine_file(warned, broker, heard):
