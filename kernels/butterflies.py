@@ -1,35 +1,102 @@
-"""Eight Fourier transforms at once, one in each lane, in place by decimation in frequency.
+"""WIDE Fourier transforms at once, one in each lane, in place by decimation in frequency.
 
-A point is eight real parts and then eight imaginary ones: one cache line of float32.
+A point is WIDE real parts and then WIDE imaginary ones.
 """
 
 import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.jit import borrowing_kernel, inline_kernel
-from gearwarden.kernels.lanes import (
-    LANES,
-    NARROW,
-    Lanes,
-    load,
-    load_narrow,
-    repeat,
-    store,
-    transpose,
-)
+from gearwarden.kernels.jit import borrowing_kernel
+from gearwarden.kernels.lanes import WIDE
 from gearwarden.kernels.signals import Floats, aligned
+from gearwarden.kernels.unrolled import Index, Memory, Operand, Vector, unrolled
 
-Complex = tuple[Lanes, Lanes]
+POINT = 2 * WIDE
+RADICES = (8, 4, 5, 3, 2)
 
-POINT = 2 * LANES
-RADICES = (4, 5, 3, 2)
 
-_SIN_THIRD = math.sin(math.tau / 3)
-_COS_FIFTH, _SIN_FIFTH = math.cos(math.tau / 5), math.sin(math.tau / 5)
-_COS_TWO_FIFTHS, _SIN_TWO_FIFTHS = math.cos(2 * math.tau / 5), math.sin(2 * math.tau / 5)
+@dataclass(frozen=True)
+class Point:
+    """Stands in for a complex number in each lane; see unrolled.py."""
+
+    real: Vector
+    imag: Vector
+
+    def __add__(self, other: "Point") -> "Point":
+        return Point(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: "Point") -> "Point":
+        return Point(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other: "Point") -> "Point":
+        return self.turned(other.real, other.imag)
+
+    def scaled(self, factor: Operand) -> "Point":
+        return Point(self.real * factor, self.imag * factor)
+
+    def turned(self, cos: Operand, sin: Operand) -> "Point":
+        return Point(self.real * cos - self.imag * sin, self.real * sin + self.imag * cos)
+
+    def over_i(self) -> "Point":
+        return Point(self.imag, -self.real)
+
+
+def get(array: Memory, at: Index) -> Point:
+    return Point(array[at], array[at + WIDE])
+
+
+def get_repeated(array: Memory, at: Index) -> Point:
+    """One complex number, in every lane."""
+    return Point(array.repeated(at), array.repeated(at + 1))
+
+
+def put(array: Memory, at: Index, point: Point) -> None:
+    array[at], array[at + WIDE] = point.real, point.imag
+
+
+def rearranged(how: Callable[[list[Vector]], list[Vector]], points: Sequence[Point]) -> list[Point]:
+    return list(map(Point, how([p.real for p in points]), how([p.imag for p in points])))
+
+
+def dft(points: Sequence[Point]) -> list[Point]:
+    """Of 2, 4, 8 or an odd number of points."""
+    if len(points) % 2:
+        return _odd_dft(points)
+    even, odd = dft(points[::2]), dft(points[1::2])
+    for k in range(len(odd)):
+        eighths = 8 * k // len(points)
+        if eighths % 2:
+            odd[k] = (odd[k] + odd[k].over_i()).scaled(math.sqrt(0.5))
+        if eighths >= 2:
+            odd[k] = odd[k].over_i()
+    return [*map(Point.__add__, even, odd), *map(Point.__sub__, even, odd)]
+
+
+def _odd_dft(points: Sequence[Point]) -> list[Point]:
+    """Point j and its mirror image share a cosine, and have opposite sines."""
+    pairs = range(1, len(points) // 2 + 1)
+    both, apart = [points[j] + points[-j] for j in pairs], [points[j] - points[-j] for j in pairs]
+    result = [sum(both, points[0])] * len(points)
+    for k in pairs:
+        angles = [math.tau * j * k / len(points) for j in pairs]
+        cosines = sum(map(Point.scaled, both, map(math.cos, angles)), points[0])
+        first, *others = map(Point.scaled, apart, map(math.sin, angles))
+        sines = sum(others, first).over_i()
+        result[k], result[-k] = cosines + sines, cosines - sines
+    return result
+
+
+def put_turned(
+    work: Memory, at: Index, step: Index, points: list[Point], turns: Memory, turn: Index
+) -> None:
+    """End a butterfly: every point but the first is multiplied by its twiddle factor."""
+    for k, point in enumerate(points):
+        put(work, at + step * k, point * get_repeated(turns, turn + 2 * (k - 1)) if k else point)
 
 
 class Passes(NamedTuple):
@@ -45,6 +112,8 @@ def factorise(points: int) -> list[int]:
         while points % radix == 0:
             radices.append(radix)
             points //= radix
+    if 8 in radices and 2 in radices:  # two passes of 4 cost less
+        radices = [*radices[1:-1], 4, 4]
     return radices
 
 
@@ -65,6 +134,26 @@ def as_points(values: NDArray[np.complex128], dtype: np.dtype[Any]) -> Floats:
     return aligned(np.stack([values.real, values.imag], axis=-2).ravel(), dtype)
 
 
+def _pass(radix: int) -> Callable[..., None]:
+    @unrolled
+    def butterflies(
+        work: Memory, start: Index, stop: Index, step: Index, turns: Memory, first_turn: Index
+    ) -> None:
+        for block in start.up_to(stop, step * radix):
+            # The first butterfly of a block turns nothing, and the last pass has only those.
+            for k, point in enumerate(dft([get(work, block + step * k) for k in range(radix)])):
+                put(work, block + step * k, point)
+            for at in (block + POINT).up_to(block + step, POINT):
+                turn = first_turn + (at - block) // POINT * (2 * radix - 2)
+                points = dft([get(work, at + step * k) for k in range(radix)])
+                put_turned(work, at, step, points, turns, turn)
+
+    return butterflies
+
+
+_pass2, _pass3, _pass4, _pass5, _pass8 = map(_pass, (2, 3, 4, 5, 8))
+
+
 @borrowing_kernel
 def run_passes(
     work: Floats, start: int, points: int, radices: NDArray[np.int64], turns: Floats
@@ -73,154 +162,14 @@ def run_passes(
     stop, count, used = start + points * POINT, points, 0
     for radix in radices:
         count //= radix  # of butterflies in a block
-        step, at, number = count * POINT, start, 0
-        while at < stop:
-            # The first butterfly of a block turns nothing, and the last pass has only those.
-            turn = used + 2 * (radix - 1) * number if number else -1
-            # One register's worth of lanes at a time, or the processor would run out of registers.
-            for part in range(0, LANES, NARROW):
-                if radix == 4:
-                    _butterfly4(work, at + part, step, turns, turn)
-                elif radix == 5:
-                    _butterfly5(work, at + part, step, turns, turn)
-                elif radix == 3:
-                    _butterfly3(work, at + part, step, turns, turn)
-                else:
-                    _butterfly2(work, at + part, step, turns, turn)
-            at, number = at + POINT, number + 1
-            if number == count:
-                at, number = at + (radix - 1) * step, 0
+        if radix == 8:
+            _pass8(work, start, stop, count * POINT, turns, used)
+        elif radix == 5:
+            _pass5(work, start, stop, count * POINT, turns, used)
+        elif radix == 4:
+            _pass4(work, start, stop, count * POINT, turns, used)
+        elif radix == 3:
+            _pass3(work, start, stop, count * POINT, turns, used)
+        else:
+            _pass2(work, start, stop, count * POINT, turns, used)
         used += 2 * (radix - 1) * count
-
-
-@inline_kernel
-def _butterfly2(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a, b = dft2(_part(work, at), _part(work, at + step))
-    if turn >= 0:
-        b = turned(b, turns, turn)
-    put(work, at, a)
-    put(work, at + step, b)
-
-
-@inline_kernel
-def _butterfly3(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a = _part(work, at)
-    both, apart = dft2(_part(work, at + step), _part(work, at + 2 * step))
-    b, c = dft2_turned(_plus(a, both, -0.5), _scaled(apart, _SIN_THIRD))
-    if turn >= 0:
-        b, c = turned(b, turns, turn), turned(c, turns, turn + 2)
-    put(work, at, _plus(a, both, 1.0))
-    put(work, at + step, b)
-    put(work, at + 2 * step, c)
-
-
-@inline_kernel
-def _butterfly4(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a, b = _part(work, at), _part(work, at + step)
-    a, b, c, d = dft4(a, b, _part(work, at + 2 * step), _part(work, at + 3 * step))
-    if turn >= 0:
-        b, c = turned(b, turns, turn), turned(c, turns, turn + 2)
-        d = turned(d, turns, turn + 4)
-    put(work, at, a)
-    put(work, at + step, b)
-    put(work, at + 2 * step, c)
-    put(work, at + 3 * step, d)
-
-
-@inline_kernel
-def _butterfly5(work: Floats, at: int, step: int, turns: Floats, turn: int) -> None:
-    a = _part(work, at)
-    outer, outer_apart = dft2(_part(work, at + step), _part(work, at + 4 * step))
-    inner, inner_apart = dft2(_part(work, at + 2 * step), _part(work, at + 3 * step))
-    put(work, at, _plus(_plus(a, outer, 1.0), inner, 1.0))
-    b, e = dft2_turned(
-        _plus(_plus(a, outer, _COS_FIFTH), inner, _COS_TWO_FIFTHS),
-        _plus(_scaled(outer_apart, _SIN_FIFTH), inner_apart, _SIN_TWO_FIFTHS),
-    )
-    c, d = dft2_turned(
-        _plus(_plus(a, outer, _COS_TWO_FIFTHS), inner, _COS_FIFTH),
-        _plus(_scaled(outer_apart, _SIN_TWO_FIFTHS), inner_apart, -_SIN_FIFTH),
-    )
-    if turn >= 0:
-        b, c = turned(b, turns, turn), turned(c, turns, turn + 2)
-        d, e = turned(d, turns, turn + 4), turned(e, turns, turn + 6)
-    put(work, at + step, b)
-    put(work, at + 2 * step, c)
-    put(work, at + 3 * step, d)
-    put(work, at + 4 * step, e)
-
-
-@inline_kernel
-def _part(array: Floats, at: int) -> Complex:
-    return load_narrow(array, at), load_narrow(array, at + LANES)
-
-
-@inline_kernel
-def get(array: Floats, at: int) -> Complex:
-    return load(array, at), load(array, at + LANES)
-
-
-@inline_kernel
-def put(array: Floats, at: int, value: Complex) -> None:
-    store(array, at, value[0])
-    store(array, at + LANES, value[1])
-
-
-@inline_kernel
-def transposed(points: tuple[Complex, ...]) -> tuple[Complex, ...]:
-    """Eight points, with points and lanes exchanged."""
-    a, b, c, d, e, f, g, h = points
-    re = transpose((a[0], b[0], c[0], d[0], e[0], f[0], g[0], h[0]))
-    im = transpose((a[1], b[1], c[1], d[1], e[1], f[1], g[1], h[1]))
-    return (
-        (re[0], im[0]),
-        (re[1], im[1]),
-        (re[2], im[2]),
-        (re[3], im[3]),
-        (re[4], im[4]),
-        (re[5], im[5]),
-        (re[6], im[6]),
-        (re[7], im[7]),
-    )
-
-
-@inline_kernel
-def product(a: Complex, b: Complex) -> Complex:
-    return a[0] * b[0] - a[1] * b[1], a[0] * b[1] + a[1] * b[0]
-
-
-@inline_kernel
-def turned(value: Complex, turns: Floats, at: int) -> Complex:
-    """Every lane times the one complex number at `turns[at]`."""
-    cos, sin = turns[np.uint64(at)], turns[np.uint64(at + 1)]
-    return product(value, (repeat(cos, value[0]), repeat(sin, value[0])))
-
-
-@inline_kernel
-def _scaled(a: Complex, factor: float) -> Complex:
-    return a[0] * factor, a[1] * factor
-
-
-@inline_kernel
-def _plus(a: Complex, b: Complex, factor: float) -> Complex:
-    return a[0] + b[0] * factor, a[1] + b[1] * factor
-
-
-@inline_kernel
-def dft2(a: Complex, b: Complex) -> tuple[Complex, Complex]:
-    return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
-
-
-@inline_kernel
-def dft2_turned(a: Complex, b: Complex) -> tuple[Complex, Complex]:
-    """`dft2` of a and -i·b."""
-    return (a[0] + b[1], a[1] - b[0]), (a[0] - b[1], a[1] + b[0])
-
-
-@inline_kernel
-def dft4(a: Complex, b: Complex, c: Complex, d: Complex) -> tuple[Complex, ...]:
-    even_sum, even_difference = dft2(a, c)
-    odd_sum, odd_difference = dft2(b, d)
-    x0, x2 = dft2(even_sum, odd_sum)
-    x1, x3 = dft2_turned(even_difference, odd_difference)
-    return x0, x1, x2, x3

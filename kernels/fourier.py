@@ -1,8 +1,8 @@
 """The Fourier transform of long float32 signals, in four steps (Bailey, 1990).
 
 The signal is read as a table. Its columns are transformed, each value is turned, and then its
-rows are transformed. Both go eight at a time through butterflies.py, and eight columns or rows
-fit the first-level cache however long the signal is.
+rows are transformed. Both go WIDE at a time through butterflies.py, and so many columns or rows
+stay in the cache however long the signal is.
 """
 
 import math
@@ -14,26 +14,26 @@ from numpy.typing import NDArray
 
 from gearwarden.kernels.butterflies import (
     POINT,
-    Complex,
     Passes,
+    Point,
     as_points,
     factorise,
     get,
+    get_repeated,
     plan_passes,
-    product,
     put,
+    rearranged,
     run_passes,
-    transposed,
-    turned,
 )
-from gearwarden.kernels.jit import borrowing_kernel, inline_kernel
-from gearwarden.kernels.lanes import LANES, interleave, repeat, unzip, unzip_backwards
+from gearwarden.kernels.jit import borrowing_kernel
+from gearwarden.kernels.lanes import WIDE
 from gearwarden.kernels.signals import Floats, aligned
+from gearwarden.kernels.unrolled import Index, Memory, Vector, transposed, unrolled, zipped
 
 Spectrum = NDArray[np.complex64]
 
-ALWAYS_PLANNED = 128  # from here on, every product of 2, 3 and 5 has a plan
-_RUN = 64  # bins that share a table of turning factors
+ALWAYS_PLANNED = 432  # from here on, every product of 2, 3 and 5 has a plan
+_RUN = 256  # bins that share a table of turning factors
 _SINGLE = np.dtype(np.float32)
 
 
@@ -49,28 +49,28 @@ class Plan(NamedTuple):
 
 @lru_cache(maxsize=32)
 def plan_for(length: int) -> Plan | None:
-    """None unless `length` is the product of two numbers from 8 up with no prime factor over 5."""
+    """None unless `length` is a product of two numbers from WIDE up, and of 2, 3 and 5 alone."""
     root = math.isqrt(length)
-    heights = [h for h in range(max(LANES, root // 3), root + 1) if length % h == 0]
+    heights = [h for h in range(max(WIDE, root // 3), root + 1) if length % h == 0]
     if not heights or math.prod(factorise(length)) < length:
         return None
     height = min(heights, key=lambda h: _cost(h, length // h) + _cost(length // h, h))
     width = length // height
-    firsts = np.minimum(np.arange(0, width, LANES), width - LANES)
+    firsts = np.minimum(np.arange(0, width, WIDE), width - WIDE)
     angles = -2j * np.pi / length * np.arange(height)
     return Plan(
         plan_passes(height, factorise(height), _SINGLE),
         plan_passes(width, factorise(width), _SINGLE),
         aligned(np.exp(np.outer(firsts, angles)).ravel().view(float), _SINGLE),
-        as_points(np.exp(np.outer(angles, np.arange(LANES))), _SINGLE),
-        as_points(-1j * np.exp(-1j * np.pi / length * np.arange(_RUN).reshape(-1, LANES)), _SINGLE),
-        (1 + height + width * math.ceil(height / LANES)) * POINT,
+        as_points(np.exp(np.outer(angles, np.arange(WIDE))), _SINGLE),
+        as_points(-1j * np.exp(-1j * np.pi / length * np.arange(_RUN).reshape(-1, WIDE)), _SINGLE),
+        16 + (height + width * math.ceil(height / WIDE)) * POINT,
     )
 
 
 def _cost(points: int, count: int) -> int:
     """Of `count` transforms: copying in and out is like two more passes."""
-    return points * (len(factorise(points)) + 2) * math.ceil(count / LANES)
+    return points * (len(factorise(points)) + 2) * math.ceil(count / WIDE)
 
 
 def real_bins(x: Floats, low: int, high: int) -> Spectrum:
@@ -83,12 +83,12 @@ def real_bins(x: Floats, low: int, high: int) -> Spectrum:
     if plan is None:
         with np.errstate(all="ignore"):  # as in a kernel, infinity quietly spoils its row
             return np.ascontiguousarray(np.fft.rfft(x, norm="forward")[:, low:high])
-    # The kernel works eight bins at a time, and runs over each end of these.
-    bins = np.empty(rows * (high - low) + LANES, np.complex64)
+    # The kernel works WIDE bins at a time, and runs over each end of these.
+    bins = np.empty(rows * (high - low) + WIDE, np.complex64)
     pairs = np.empty(samples + 2 * POINT, np.float32)
     scratch = np.empty(plan.scratch_size, np.float32)
     _real_bins(x, low, high, plan, scratch, pairs, bins.view(np.float32))
-    return bins[:-LANES].reshape(rows, high - low)
+    return bins[:-WIDE].reshape(rows, high - low)
 
 
 @borrowing_kernel
@@ -98,43 +98,72 @@ def fft(source: Floats, target: Floats, plan: Plan, scratch: Floats) -> None:
     height, width = len(down.places), len(across.places)
     column = int(-np.int64(scratch.ctypes.data) % 64 // 4)  # on a cache line
     rows = column + height * POINT
-    # Where eight do not divide a side, its last group overlaps the one before.
-    for group in range((width + LANES - 1) // LANES):
-        first = min(group * LANES, width - LANES)
-        for k in range(height):
-            put(scratch, column + k * POINT, unzip(*get(source, 2 * (k * width + first))))
+    # Where WIDE does not divide a side, its last group overlaps the one before.
+    for group in range((width + WIDE - 1) // WIDE):
+        first = min(group * WIDE, width - WIDE)
+        _read_columns(scratch, column, rows, source, first, width)
         run_passes(scratch, column, height, down.radices, down.turns)
-        turn = group * height
-        for row in range(0, height, LANES):
-            k = min(row, height - LANES)
-            a, b, c, d, e, f, g, h = transposed(
-                (
-                    _between_steps(scratch, column, plan, turn, k),
-                    _between_steps(scratch, column, plan, turn, k + 1),
-                    _between_steps(scratch, column, plan, turn, k + 2),
-                    _between_steps(scratch, column, plan, turn, k + 3),
-                    _between_steps(scratch, column, plan, turn, k + 4),
-                    _between_steps(scratch, column, plan, turn, k + 5),
-                    _between_steps(scratch, column, plan, turn, k + 6),
-                    _between_steps(scratch, column, plan, turn, k + 7),
-                )
-            )
-            at = rows + 2 * row * width + first * POINT
-            for point in (a, b, c, d, e, f, g, h):
-                put(scratch, at, point)
-                at += POINT
-    for row in range(0, height, LANES):
-        at, first = rows + 2 * row * width, min(row, height - LANES)
+        for row in range(0, height, WIDE):
+            k, at = min(row, height - WIDE), rows + 2 * row * width + first * POINT
+            turns = plan.lane_turns, plan.group_turns, group * height
+            _turn_into_rows(scratch, column, down.places, k, at, *turns)
+    for row in range(0, height, WIDE):
+        at = rows + 2 * row * width
         run_passes(scratch, at, width, across.radices, across.turns)
-        for k in range(width):
-            point = get(scratch, at + across.places[k] * POINT)
-            put(target, 2 * (k * height + first), interleave(*point))
+        _write_rows(scratch, at, across.places, width, target, min(row, height - WIDE), height)
 
 
-@inline_kernel
-def _between_steps(scratch: Floats, column: int, plan: Plan, turn: int, k: int) -> Complex:
-    point = get(scratch, column + plan.down.places[np.uint64(k)] * POINT)
-    return product(point, turned(get(plan.lane_turns, k * POINT), plan.group_turns, 2 * (turn + k)))
+def _read(array: Memory, at: Index, order: int = 1) -> Point:
+    """Complex numbers as NumPy stores them. With an `order` of -1, the last comes first."""
+    low, high = array[at], array[at + WIDE]
+    return Point(*(low.pick(high, range(part, POINT, 2)[::order]) for part in (0, 1)))
+
+
+def _write(array: Memory, at: Index, point: Point) -> None:
+    array[at], array[at + WIDE] = zipped(point.real, point.imag)
+
+
+@unrolled
+def _read_columns(
+    scratch: Memory, start: Index, stop: Index, source: Memory, first: Index, width: Index
+) -> None:
+    for at in start.up_to(stop, POINT):
+        put(scratch, at, _read(source, ((at - start) // POINT * width + first) * 2))
+
+
+@unrolled
+def _turn_into_rows(
+    scratch: Memory,
+    column: Index,
+    places: Memory,
+    first: Index,
+    target: Index,
+    lane_turns: Memory,
+    group_turns: Memory,
+    group: Index,
+) -> None:
+    """A square of the columns' frequencies, from `first` on."""
+    points = [
+        get(scratch, column + places.index(k) * POINT)
+        * (get(lane_turns, k * POINT) * get_repeated(group_turns, (group + k) * 2))
+        for k in (first + k for k in range(WIDE))
+    ]
+    for k, point in enumerate(rearranged(transposed, points)):
+        put(scratch, target + k * POINT, point)
+
+
+@unrolled
+def _write_rows(
+    scratch: Memory,
+    start: Index,
+    places: Memory,
+    width: Index,
+    target: Memory,
+    first: Index,
+    height: Index,
+) -> None:
+    for k in (width * 0).up_to(width, 1):
+        _write(target, (k * height + first) * 2, get(scratch, start + places.index(k) * POINT))
 
 
 @borrowing_kernel
@@ -147,15 +176,31 @@ def _real_bins(
     stride = complex(math.cos(angle * _RUN), math.sin(angle * _RUN))
     for row in range(len(x)):
         fft(x[row], pairs[POINT:], plan, scratch)
-        put(pairs, POINT + samples, get(pairs, POINT))
+        pairs[POINT + samples], pairs[POINT + samples + 1] = pairs[POINT], pairs[POINT + 1]
         far = scale * complex(math.cos(angle * low), math.sin(angle * low))
+        out = bins[2 * row * (high - low) :]
         for start in range(low, high, _RUN):
-            base = repeat(far.real, x), repeat(far.imag, x)
-            for k in range(start, min(high, start + _RUN), LANES):
-                a = unzip(*get(pairs, POINT + 2 * k))
-                b = unzip_backwards(*get(pairs, samples - 2 * k + 2))
-                turn = product(get(plan.pair_turns, 2 * (k - start)), base)
-                odd = product((a[0] - b[0], a[1] + b[1]), turn)
-                value = interleave((a[0] + b[0]) * scale + odd[0], (a[1] - b[1]) * scale + odd[1])
-                put(bins, 2 * (row * (high - low) + k - low), value)
+            run = start, min(high, start + _RUN), start - low
+            _untangle(pairs, samples, *run, plan.pair_turns, far.real, far.imag, scale, out)
             far *= stride
+
+
+@unrolled
+def _untangle(
+    pairs: Memory,
+    samples: Index,
+    start: Index,
+    stop: Index,
+    place: Index,
+    turns: Memory,
+    cos: Vector,
+    sin: Vector,
+    scale: Vector,
+    bins: Memory,
+) -> None:
+    """Each bin from the transform of the pairs, there and at its mirror image."""
+    for k in start.up_to(stop, WIDE):
+        own, mirror = _read(pairs, k * 2 + POINT), _read(pairs, samples - k * 2 + 2, -1)
+        mirror = Point(mirror.real, -mirror.imag)
+        odd = (own - mirror) * get(turns, (k - start) * 2).turned(cos, sin)
+        _write(bins, (place + k - start) * 2, (own + mirror).scaled(scale) + odd)

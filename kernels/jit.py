@@ -26,7 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 FASTMATH = {"reassoc", "contract", "nsz", "arcp", "afn"}
 
 _OPTIONS = {"fastmath": FASTMATH, "error_model": "numpy", "no_cfunc_wrapper": True}
-_SHARED_FILES = ("jit.py", "lanes.py", "butterflies.py", "fourier.py")
+_SHARED_FILES = ("jit.py", "lanes.py", "unrolled.py", "butterflies.py", "fourier.py")
 _SHARED_SOURCES = [zlib.crc32(Path(__file__).with_name(n).read_bytes()) for n in _SHARED_FILES]
 
 # The kernels that this process compiled again because their cache was damaged.

@@ -6,8 +6,7 @@ takes their precision. Positions count elements of a C-contiguous array as if it
 are not checked.
 
 The loads that end in `_wide` give WIDE numbers instead, as many float32 as one register holds.
-They are for loops that keep many sums and do not care how many lanes each has. `load_narrow`
-gives as many of the eight as one register holds.
+They are for loops that keep many sums and do not care how many lanes each has.
 """
 
 import operator
@@ -23,7 +22,6 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 LANES = 8
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 WIDE = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
-NARROW = min(WIDE, LANES)
 
 # Kernels annotate with this; numba infers the real type.
 Lanes = Any
@@ -113,7 +111,6 @@ def _loads(width: int) -> tuple[Callable[..., Any], Callable[..., Any]]:
 
 load, load_first = _loads(LANES)
 load_wide, load_first_wide = _loads(WIDE)
-load_narrow, _ = _loads(NARROW)
 
 
 def _numbers(vector: Any) -> Any:
@@ -232,46 +229,6 @@ def _chooser(comparison: str) -> Callable[..., Any]:
 
 # Lane by lane. Where either is NaN, they give the second.
 lower, higher = _chooser("<"), _chooser(">")
-
-
-@_primitive
-def transpose(_: Any, rows: Any) -> Any:
-    """A tuple of eight lanes, with rows and columns exchanged."""
-
-    def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vectors = cgutils.unpack_tuple(builder, args[0])
-        # Each step exchanges the off-diagonal corners of squares twice its size.
-        for step in (1, 2, 4):
-            low = [LANES + at - step if at & step else at for at in range(LANES)]
-            high = [pick + step for pick in low]
-            for row in (row for row in range(LANES) if not row & step):
-                pair = vectors[row], vectors[row + step]
-                vectors[row] = _shuffle(builder, *pair, low)
-                vectors[row + step] = _shuffle(builder, *pair, high)
-        return context.make_tuple(builder, rows, vectors)
-
-    return rows(rows), write
-
-
-def _rearranged(picks: list[int]) -> Callable[..., Any]:
-    """A primitive that takes two lanes, and gives two with these of their sixteen numbers."""
-
-    def define(_: Any, first: Any, second: Any) -> Any:
-        def write(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            parts = picks[:LANES], picks[LANES:]
-            halves = [_shuffle(builder, args[0], args[1], part) for part in parts]
-            return context.make_tuple(builder, signature.return_type, halves)
-
-        return (types.UniTuple(first, 2)(first, second), write) if first == second else None
-
-    return _primitive(define)
-
-
-_EVEN, _ODD = list(range(0, 2 * LANES, 2)), list(range(1, 2 * LANES, 2))
-# Complex numbers as NumPy stores them, to their real and imaginary parts and back.
-unzip = _rearranged(_EVEN + _ODD)
-unzip_backwards = _rearranged(_EVEN[::-1] + _ODD[::-1])
-interleave = _rearranged([at // 2 + at % 2 * LANES for at in range(2 * LANES)])
 
 
 @_primitive

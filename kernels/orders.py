@@ -6,17 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
-from gearwarden.kernels.lanes import LANES, Lanes, load, store, transpose
+from gearwarden.kernels.lanes import WIDE
 from gearwarden.kernels.signals import Float32s, Float64s, Floats, aligned
+from gearwarden.kernels.unrolled import Index, Memory, unrolled, zipped
 
-Indices = NDArray[np.uint32]
+Places = NDArray[np.int64]  # in a signal, counted in phases of a sample
 
 # A windowed sinc, flat within 0.1% up to 0.36 of the sample rate. A spline dulls the high bands,
 # in which bearings ring, by an amount that varies and so passes for a modulation.
-_TAPS = 2 * LANES
-_PHASE_BITS = 9
-_PHASES = 1 << _PHASE_BITS
+_TAPS = 16
+_PHASES = 512
 _KAISER_BETA = 7.0
+_FRACTION_BITS = 24  # of a phase
 
 
 def resample_by_angle(x: Floats, turns: Float64s, per_turn: float) -> Float32s:
@@ -29,13 +30,12 @@ def resample_by_angle(x: Floats, turns: Float64s, per_turn: float) -> Float32s:
     steps = (turns[-1] - turns[0]) * per_turn
     if not 0 < steps <= 64 * x.shape[1]:
         raise ValueError("the angle must rise, by at most 64 steps a sample")
-    x, turns = np.ascontiguousarray(x, np.float32), np.ascontiguousarray(turns, np.float64)
     count = int(steps + 1e-6) + 1
-    room = max(count, LANES)
-    starts, values = np.zeros((2, room), np.uint32), np.empty((len(x), room), np.float32)
-    padded = np.empty(x.shape[1] + _TAPS, np.float32)
-    _resample(x, turns, 1 / per_turn, count, _sinc_table(), starts, padded, values)
-    return values[:, :count]
+    places = _places(np.ascontiguousarray(turns, np.float64), 1 / per_turn, count, x.shape[1] - 1)
+    values = np.empty(len(x) * count + WIDE, np.float32)
+    for row, signal in enumerate(x):
+        _interpolate(_padded(signal), _sinc_table(), places, values[row * count :])
+    return values[:-WIDE].reshape(len(x), count)
 
 
 def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
@@ -44,18 +44,19 @@ def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
     `x` is sampled evenly in angle, `per_turn` times a turn. Only whole turns count. The first and
     last weigh less, which keeps out the tones of other shafts.
     """
-    if x.ndim != 2 or not 1 <= per_turn <= x.shape[1] / 2:
-        raise ValueError("give a signal (channels, samples) of two turns or more")
-    if points < 1 or points % LANES:
-        raise ValueError(f"the points of a turn must be a multiple of {LANES}")
-    x, turns = np.ascontiguousarray(x, np.float32), int(x.shape[1] / per_turn)
-    weights = np.sin(np.pi * (np.arange(turns) + 0.5) / turns)
-    for half in (weights[::2], weights[1::2]):
-        half /= half.sum()
-    averages = np.zeros((len(x), 2, points), np.float32)
-    starts = np.empty((2, points), np.uint32)
-    padded = np.empty(x.shape[1] + _TAPS + 1, np.float32)
-    _synchronous_averages(x, per_turn, weights, _sinc_table(), starts, padded, averages)
+    if x.ndim != 2 or not 1 <= per_turn <= x.shape[1] / 2 or points < 1:
+        raise ValueError("give a signal (channels, samples) of two turns or more, and its points")
+    turns = int(x.shape[1] / per_turn)
+    taper = np.sin(np.pi * (np.arange(turns, dtype=np.float32) + 0.5) / turns)
+    places = _places(np.array([0.0, turns]), 1 / points, turns * points, turns * per_turn)
+    values = np.empty(len(places), np.float32)
+    each_turn = values[: turns * points].reshape(turns, points)
+    averages = np.empty((len(x), 2, points), np.float32)
+    for row, signal in enumerate(x):
+        _interpolate(_padded(signal), _sinc_table(), places, values)
+        for half in (0, 1):
+            weights = taper[half::2] / taper[half::2].sum()
+            np.einsum("t,tp->p", weights, each_turn[half::2], out=averages[row, half])
     return averages
 
 
@@ -66,95 +67,60 @@ def _sinc_table() -> Float32s:
     return aligned(table / table.sum(axis=1, keepdims=True), np.dtype(np.float32))
 
 
-@inline_kernel
-def _tap_starts(place: float, starts: Indices, k: int) -> None:
-    """Where the taps for `place` begin in a padded signal, and in the table."""
-    fine = np.int64(place * _PHASES + 0.5)
-    starts[0, k] = fine >> _PHASE_BITS
-    starts[1, k] = (fine & (_PHASES - 1)) * _TAPS
+def _padded(signal: Floats) -> Float32s:
+    """With its end values repeated, so that no tap falls outside."""
+    padded, start = np.empty(len(signal) + _TAPS, np.float32), _TAPS // 2 - 1
+    end = start + len(signal)
+    padded[:start], padded[start:end], padded[end:] = signal[0], signal, signal[-1]
+    return padded
 
 
-@inline_kernel
-def _pad(x: Float32s, padded: Float32s) -> None:
-    """Copy `x` with its end values repeated, so that no tap falls outside."""
-    for i in range(_TAPS):
-        padded[i] = x[0]
-        padded[len(padded) - 1 - i] = x[len(x) - 1]
-    middle = padded[_TAPS // 2 - 1 :]
-    for i in range(len(x)):
-        middle[i] = x[i]
-
-
-@inline_kernel
-def _products(padded: Float32s, table: Float32s, starts: Indices, k: int) -> Lanes:
-    i, j = np.int64(starts[0, np.uint64(k)]), np.int64(starts[1, np.uint64(k)])
-    return load(padded, i) * load(table, j) + load(padded, i + LANES) * load(table, j + LANES)
-
-
-@inline_kernel
-def _values(padded: Float32s, table: Float32s, starts: Indices, k: int) -> Lanes:
-    """Eight interpolated values. One transposition costs less than eight sums across lanes."""
-    a, b, c, d, e, f, g, h = transpose(
-        (
-            _products(padded, table, starts, k),
-            _products(padded, table, starts, k + 1),
-            _products(padded, table, starts, k + 2),
-            _products(padded, table, starts, k + 3),
-            _products(padded, table, starts, k + 4),
-            _products(padded, table, starts, k + 5),
-            _products(padded, table, starts, k + 6),
-            _products(padded, table, starts, k + 7),
-        )
-    )
-    return ((a + b) + (c + d)) + ((e + f) + (g + h))
+def _places(turns: Float64s, step: float, count: int, span: float) -> Places:
+    """Where the angle passes each step, if `turns` spans so many samples. Zeros fill a vector."""
+    places = np.zeros(-(-count // WIDE) * WIDE, np.int64)
+    _find_places(turns, step, span / (len(turns) - 1) * _PHASES, places[:count])
+    return places
 
 
 @borrowing_kernel
-def _resample(
-    x: Float32s,
-    turns: Float64s,
-    step: float,
-    count: int,
-    table: Float32s,
-    starts: Indices,
-    padded: Float32s,
-    values: Float32s,
-) -> None:
-    room, stride = values.shape[1], (x.shape[1] - 1) / (len(turns) - 1)
-    i = np.uint64(0)
-    one, last = np.uint64(1), np.uint64(len(turns) - 2)
-    for k in range(count):
-        angle = turns[0] + k * step
-        while i < last and turns[i + one] < angle:
-            i += one
-        share = (angle - turns[i]) / (turns[i + one] - turns[i])
-        _tap_starts(stride * (np.int64(i) + (min(share, 1.0) if share > 0 else 0.0)), starts, k)
-    for row in range(len(x)):
-        _pad(x[row], padded)
-        for k in range(0, room, LANES):
-            at = min(k, room - LANES)
-            store(values, row * room + at, _values(padded, table, starts, at))
+def _find_places(turns: Float64s, step: float, stride: float, places: Places) -> None:
+    """Between two angles the places rise evenly, and are counted in whole numbers for speed."""
+    start, last, unit = 0, len(turns) - 2, 1 << _FRACTION_BITS
+    for knot in range(last + 1):
+        low, high = (turns[knot] - turns[0]) / step, (turns[knot + 1] - turns[0]) / step
+        between = places[start : np.int64(high) + 1 if knot < last else len(places)]
+        first, rise = _share(start - low, high - low), _share(1.0, high - low)
+        place, end = np.int64(((knot + first) * stride + 0.5) * unit), (knot + 1) * stride + 0.5
+        advance, most = np.int64(rise * stride * unit + 0.5), np.int64(end)
+        for k in range(len(between)):
+            between[k] = min(place >> _FRACTION_BITS, most)
+            place += advance
+        start += len(between)
+
+
+@inline_kernel
+def _share(part: float, whole: float) -> float:
+    """From 0 to 1, even of an angle that stands still or is NaN."""
+    return 1.0 if part > whole else part / whole if part > 0 and whole > 0 else 0.0
 
 
 @borrowing_kernel
-def _synchronous_averages(
-    x: Float32s,
-    per_turn: float,
-    weights: Float64s,
-    table: Float32s,
-    starts: Indices,
-    padded: Float32s,
-    averages: Float32s,
-) -> None:
-    points = averages.shape[2]
-    for row in range(len(x)):
-        _pad(x[row], padded)
-        for turn in range(len(weights)):
-            for k in range(points):
-                _tap_starts((turn + k / points) * per_turn, starts, k)
-            average, weight = averages[row, turn % 2], weights[turn]
-            for k in range(0, points, LANES):
-                store(average, k, load(average, k) + _values(padded, table, starts, k) * weight)
+def _interpolate(padded: Float32s, table: Float32s, places: Places, values: Float32s) -> None:
+    _sum_taps(padded, table, places, len(places), values)
+
+
+@unrolled
+def _sum_taps(padded: Memory, table: Memory, places: Memory, count: Index, values: Memory) -> None:
+    """WIDE values at a time, whose sums across the lanes then share their shuffles."""
+    for first in (count * 0).up_to(count, WIDE):
+        sums = []
+        for place in (places.index(first + k) for k in range(WIDE)):
+            i, j = place // _PHASES, place % _PHASES * _TAPS
+            head, *others = (padded[i + tap] * table[j + tap] for tap in range(0, _TAPS, WIDE))
+            sums.append(sum(others, head))
+        while half := len(sums) // 2:
+            sums = [low + high for low, high in map(zipped, sums[:half], sums[half:])]
+        values[first] = sums[0]
 
 
 @kernel

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gearwarden.kernels.envelope import fast_length
-from gearwarden.kernels.lanes import LANES
+from gearwarden.kernels.envelope import fast_length, low_passed
+from gearwarden.kernels.fourier import real_bins
 from gearwarden.kernels.orders import synchronous_averages
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.diagnosis.tracked import Tracked
@@ -34,18 +34,19 @@ class ShaftAverage:
 def shaft_average(stretch: Tracked, shaft: float, teeth: list[int]) -> ShaftAverage:
     """`teeth` are those of every wheel on the shaft, whose order is `shaft`."""
     per_turn = stretch.per_turn / shaft
-    points = LANES * fast_length(per_turn / LANES)
-    spectra = np.fft.rfft(synchronous_averages(stretch.samples, per_turn, points))
-    whole = spectra.mean(axis=1)
-    signal, amplitudes = np.fft.irfft(whole), np.abs(whole) * (2 / points)
+    points = 8 * fast_length(per_turn / 8)
+    averages = synchronous_averages(stretch.samples, per_turn, points)
+    rows = real_bins(averages.reshape(-1, points), 0, points // 2 + 1)
+    spectra = rows.reshape(len(averages), 2, -1)
+    signal, amplitudes = averages.mean(axis=1), np.abs(spectra.sum(axis=1))
     spectra[..., : SHAFT_ORDERS + 1] = 0
     for count in teeth:
         spectra[..., ::count] = 0
-    residual = np.fft.irfft(spectra.mean(axis=1))
+    residual = low_passed(spectra.mean(axis=1), points)
     # On a pinion with very few teeth, the first sidebands are most of what there is.
     for count in (count for count in teeth if count > 4):
         spectra[..., 1::count] = spectra[..., count - 1 :: count] = 0
-    signals = (signal, amplitudes, residual, np.fft.irfft(spectra))
+    signals = (signal, amplitudes, residual, low_passed(rows, points).reshape(averages.shape))
     return ShaftAverage(*(x.astype(np.float64) for x in signals))
 
 
