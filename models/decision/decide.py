@@ -5,9 +5,9 @@ it. Sight, the third layer, has already taken out the channels that cannot be be
 """
 
 import math
+from itertools import pairwise
 from typing import Literal, get_args
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ from gearwarden.models.decision.evidence import (
 )
 from gearwarden.models.decision.limits import Breach, LimitRule
 from gearwarden.models.decision.policy import Policy
+from gearwarden.models.decision.verdict import WARNING_HEALTH
 from gearwarden.models.events import SEVERITY_LEVEL, Severity
 from gearwarden.models.state.operation import Operation
 
@@ -76,7 +77,7 @@ def decide(evidence: Evidence, memory: Memory, policy: Policy) -> Decision:
         if _level(protection) == _level(condition):
             decision.weight = max(protection.weight, condition.weight)
     elif memory.called_out and decision.health is not None:
-        decision.health = min(decision.health, 50.0)  # quiet at idle is not cured
+        decision.health = min(decision.health, WARNING_HEALTH)  # quiet at idle is not cured
     decision.memory = _remember(memory, evidence, protection, condition, policy)
     if condition.rise_db is None or condition.rise_db < policy.clear_db or not memory.learned:
         decision.calm = _calm(evidence, memory, policy)
@@ -180,13 +181,10 @@ def _lasts(defect: Defect, policy: Policy) -> bool:
 
 def _judge_rise(evidence: Evidence, rise: Rise, memory: Memory, policy: Policy) -> Decision:
     causes = _causes(evidence, rise, policy)
-    signs: set[Sign] = {"explained"} if causes or rise.resembles_fault else set()
+    explained = bool(causes) or rise.resembles_fault
     held = memory.signs if memory.called_out else frozenset()
     (rise_db, rule), channel = max(
-        (
-            (_weigh(one, signs | _own_signs(one, policy), held, policy), one)
-            for one in rise.channels
-        ),
+        [(_weigh(one, explained, held, policy), one) for one in rise.channels],
         key=lambda pair: (pair[0][0] > policy.warning_db and not pair[1].negligible, pair[0][0]),
     )
     severity: Severity | None = None
@@ -215,36 +213,30 @@ def _judge_rise(evidence: Evidence, rise: Rise, memory: Memory, policy: Policy) 
 
 
 def _weigh(
-    rise: ChannelRise, signs: set[Sign], held: frozenset[Sign], policy: Policy
+    rise: ChannelRise, explained: bool, held: frozenset[Sign], policy: Policy
 ) -> tuple[float, RiseRule]:
     """The score `rise`. What damage explains needs little; the rest must be large, or grow."""
     scores: dict[RiseRule, float] = {
         "overall_level": policy.overall_weight * rise.overall_db,
         "lone_band": policy.lone_band_weight * (rise.band_db - rise.slight_db),
     }
-    bonuses: dict[Sign, float] = {
-        "explained": policy.explained_db,
-        "reshaped": policy.reshaped_db,
-        "impacts": policy.impacts_db,
-        "growing": policy.growing_db,
-    }
-    for sign, bonus in bonuses.items():
-        if sign not in signs:  # one that has raised the alarm holds until the rise has gone
-            bonus = min(bonus, policy.held_db)
-        if sign in signs or sign in held:
+    signs: tuple[tuple[Sign, bool, float], ...] = (
+        ("explained", explained, policy.explained_db),
+        ("reshaped", rise.reshaped, policy.reshaped_db),
+        ("impacts", _has_impacts(rise, policy), policy.impacts_db),
+        ("growing", rise.growing, policy.growing_db),
+    )
+    for sign, shown, bonus in signs:
+        if shown or sign in held:  # one that has raised the alarm holds until the rise has gone
+            bonus = bonus if shown else min(bonus, policy.held_db)
             # The bonus is at most twice the rise, so that no rise stays no rise.
             scores[sign] = rise.band_db + min(bonus, 2 * rise.band_db)
     rule = max(scores, key=scores.__getitem__)
     return scores[rule], rule
 
 
-def _own_signs(rise: ChannelRise, policy: Policy) -> set[Sign]:
-    shown: dict[Sign, bool] = {
-        "reshaped": rise.reshaped,
-        "impacts": rise.impacts > policy.impacts and rise.usual_db > -policy.running_in_db,
-        "growing": rise.growing,
-    }
-    return {sign for sign, present in shown.items() if present}
+def _has_impacts(rise: ChannelRise, policy: Policy) -> bool:
+    return rise.impacts > policy.impacts and rise.usual_db > -policy.running_in_db
 
 
 def _causes(evidence: Evidence, rise: Rise, policy: Policy) -> set[str]:
@@ -278,8 +270,11 @@ def _health(rise_db: float, severity: Severity | None, policy: Policy) -> float:
     """100 within the healthy range, 50 at the warning limit, 10 at danger, 0 well past it."""
     if rise_db <= 0:
         return 100.0
-    steps = (0, policy.warning_db, policy.danger_db, policy.danger_db + 6)
-    health = float(np.interp(rise_db, steps, (100, 50, 10, 0)))
+    danger_db, health = policy.danger_db, 0.0
+    corners = (0, 100), (policy.warning_db, WARNING_HEALTH), (danger_db, 10), (danger_db + 6, 0)
+    for (low_db, above), (high_db, below) in pairwise(corners):
+        if low_db < rise_db <= high_db:
+            health = below + (above - below) * (high_db - rise_db) / (high_db - low_db)
     return health if severity == "danger" else max(health, 51.0 if severity == "info" else 11.0)
 
 
@@ -301,13 +296,13 @@ def _remember(
     # Heat outlasts the duty that made it, so only the duty that raised the alarm can clear it.
     settled = memory.called_out and memory.places - {"stopped"}
     return Memory(
-        memory.places if settled else memory.places | _places(evidence.operation),
-        memory.channels | {one.channel for one in shown if one.channel},
-        memory.learned or (counts and condition.health is not None),
-        memory.called_out,
-        memory.signs | {sign for sign in SIGNS if counts and sign == condition.rule},
-        evidence.rise.duty_db if evidence.rise and not settled else memory.duty_db,
-        memory.named or condition.rule in DIAGNOSIS_RULES,
+        places=memory.places if settled else memory.places | _places(evidence.operation),
+        channels=memory.channels | {one.channel for one in shown if one.channel},
+        learned=memory.learned or (counts and condition.health is not None),
+        called_out=memory.called_out,
+        signs=memory.signs | {sign for sign in SIGNS if counts and sign == condition.rule},
+        duty_db=evidence.rise.duty_db if evidence.rise and not settled else memory.duty_db,
+        named=memory.named or condition.rule in DIAGNOSIS_RULES,
     )
 
 

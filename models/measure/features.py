@@ -58,7 +58,7 @@ class Measurer:
         self.machine = machine
         self.plan = plan = BandPlan(trained or machine, rate)
         self.shaft = ShaftMeter(machine, rate)
-        self._waveforms = machine.indices("waveform")
+        self._waveforms = np.array(machine.indices("waveform"))
         self.channels = [machine.channels[i] for i in self._waveforms]
         self._loads = machine.indices("load")
         self.load_channel = machine.channels[self._loads[0]] if self._loads else None
@@ -76,10 +76,10 @@ class Measurer:
         samples = window.samples
         if len(samples) > len(self._waveforms):
             samples = samples[self._waveforms]
+        # The spectrum comes last, since its tables push the samples out of the cache.
+        clipped, in_time = clipped_shares(samples), time_indicators(samples)
         psd = welch(samples, plan.rate, plan.segment, plan.overlap)
-        indicators = np.concatenate(
-            (time_indicators(samples), frequency_indicators(psd, plan.bin_hz)), axis=1
-        )
+        indicators = np.concatenate((in_time, frequency_indicators(psd, plan.bin_hz)), axis=1)
         indicators[:, MEAN] += window.offsets[self._waveforms]
         rpm = self.shaft.rpm(window)
         rpm_is_sensed = rpm is not None
@@ -95,7 +95,7 @@ class Measurer:
             psd=psd,
             indicators=indicators,
             powers=plan.powers(psd, rpm or self._usual_rpm),
-            clipped=clipped_shares(samples),
+            clipped=clipped,
             velocities=self._velocity.rms(psd).tolist(),
             rpm=rpm,
             rpm_is_sensed=rpm_is_sensed,

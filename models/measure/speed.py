@@ -115,7 +115,7 @@ class SpeedSearch:
         ]
         channels = [machine.channels[i] for i in machine.indices("waveform")]
         # A motor's current follows its supply, not its shaft.
-        self._rows = [row for row, one in enumerate(channels) if one.quantity != "current"]
+        self._rows = np.flatnonzero([one.quantity != "current" for one in channels])
         # Any other quantity, such as a microphone's, is taken to follow acceleration.
         self._to_velocity = np.array([_TO_VELOCITY.get(c.quantity, -1) for c in channels])[
             self._rows
@@ -170,7 +170,7 @@ class SpeedSearch:
         self, psd: Floats, low_rpm: float, high_rpm: float, most: int
     ) -> tuple[Float64s, Float64s, Float64s]:
         low, high = low_rpm / 60 / self._bin_hz, high_rpm / 60 / self._bin_hz
-        top = int(min(high * self._lines[0, -1], self._bins)) + FLOOR_BINS
+        top = int(min(high * self._lines.item(0, -1), self._bins)) + FLOOR_BINS
         peaks = find_peaks(prominence(np.sqrt(psd[self._rows, :top], dtype=np.float32), FLOOR_BINS))
         return match_combs(peaks, self._lines, low, high, most)
 

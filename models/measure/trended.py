@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gearwarden.kernels.spectrum import line_powers
+from gearwarden.models.arrays import Float64s, Floats
 from gearwarden.models.diagnosis.results import Diagnosis
 from gearwarden.models.machine.channel import MOTIONS
 from gearwarden.models.machine.description import Channel, Line, Machine
@@ -59,11 +60,11 @@ class TrendMeter:
         lines = _trended_lines(machine)
         self._keys = [f"{c.name}.{name}" for c in channels for name in _INDICATORS]
         self._keys += [f"{c.name}.velocity_mm_s" for c in channels]
-        self._line_keys = [f"{c.name}.{k}x {line.name}" for c in channels for k, line in lines]
-        self._fixed_hz = np.array([k * (line.fixed_hz or 0.0) for k, line in lines])
-        self._hz_per_rpm = np.array([k * (line.order or 0.0) / 60 for k, line in lines])
+        self._keys += [f"{c.name}.{k}x {line.name}" for c in channels for k, line in lines]
         below, above = np.array([(line.below, line.above) for _, line in lines]).T
-        self._middles, self._spreads = 1 + (above - below) / 2, (above + below) / 2 + 0.002
+        middles, self._spreads = 1 + (above - below) / 2, (above + below) / 2 + 0.002
+        self._fixed_hz = middles * [k * (line.fixed_hz or 0.0) for k, line in lines]
+        self._hz_per_rpm = middles * [k * (line.order or 0.0) / 60 for k, line in lines]
         # A gain is a factor times a power of the frequency.
         at = np.array(
             [[gains(c.unit, _unit(c, n), np.array([1.0, 2.0])) for _, n in lines] for c in channels]
@@ -72,19 +73,25 @@ class TrendMeter:
 
     def values(self, measurement: Measurement, rpm: float | None) -> dict[str, float]:
         numbers = measurement.indicators.take(_COLUMNS, axis=1).ravel().tolist()
-        values = dict(zip(self._keys, numbers + measurement.velocities, strict=True))
+        numbers += measurement.velocities
         if rpm:
-            bin_hz = self._plan.bin_hz
-            hz = (self._fixed_hz + rpm * self._hz_per_rpm) * self._middles
-            powers = line_powers(
-                measurement.psd, bin_hz, hz, LINE_BINS * bin_hz + self._spreads * hz
-            )
-            powers[:, (hz < LINE_BINS * bin_hz) | (hz > self._plan.rate / 2)] = math.nan
-            amplitudes = np.sqrt(powers) * self._factors * hz**self._powers
-            values.update(zip(self._line_keys, amplitudes.ravel().tolist(), strict=True))
+            numbers += self._amplitudes(measurement.psd, rpm).ravel().tolist()
+        values = dict(zip(self._keys, numbers, strict=False))  # with no speed, there are no lines
+        if not math.isfinite(sum(numbers)):
+            values = {key: value for key, value in values.items() if math.isfinite(value)}
         if measurement.load is not None:
             values["load"] = measurement.load
-        return {key: value for key, value in values.items() if math.isfinite(value)}
+        return values
+
+    def _amplitudes(self, psd: Floats, rpm: float) -> Float64s:
+        """(channels, lines); NaN for a line that the spectrum cannot hold."""
+        bin_hz, hz = self._plan.bin_hz, self._fixed_hz + rpm * self._hz_per_rpm
+        lowest, highest = LINE_BINS * bin_hz, self._plan.rate / 2
+        powers = line_powers(psd, bin_hz, hz, lowest + self._spreads * hz)
+        for line, line_hz in enumerate(hz.tolist()):
+            if not lowest <= line_hz <= highest:
+                powers[:, line] = math.nan
+        return np.asarray(np.sqrt(powers) * self._factors * hz**self._powers)
 
 
 def _trended_lines(machine: Machine) -> list[tuple[int, Line]]:

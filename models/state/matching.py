@@ -1,9 +1,9 @@
 """Which trained regime a step is nearest to, and at what multiple of that regime's speed."""
 
-import numpy as np
 from msgspec import Struct
 
 from gearwarden.kernels.levels import regime_fits
+from gearwarden.models.arrays import Float32s
 from gearwarden.models.measure.bands import BandPlan
 from gearwarden.models.measure.features import KURTOSIS
 from gearwarden.models.measure.steps import Step
@@ -45,6 +45,7 @@ class Matcher:
         self._tone_picture: tuple[int, float, float] = (-1, 0.0, 0.0)
         self._tone_verdict: tuple[list[int], float | None] = (self._running, None)
         self._tone_age = 0
+        self._profiled: tuple[Step, Float32s] | None = None
 
     def match(self, step: Step, rpm: float | None) -> Match:
         """`rpm` is the sensed or confirmed speed, if the machine turns."""
@@ -72,7 +73,7 @@ class Matcher:
             return Match(index, True, like_a_stop=like_a_stop)
         # A speed read from the signal may be a neighbour's. A spectrum that fits well is not.
         sensed = step.last.rpm_is_sensed or step.last.load is not None
-        index = best(self._running)
+        index = by_levels = best(self._running)
         if not sensed and misfit[index] <= _FIT_MISFIT_DB:
             usual, close = regimes[index].rpm, misfit[index] <= _FIT_MISFIT_DB / 2
             far = bool(rpm and usual and not 1 / _FAR < rpm / usual < _FAR)
@@ -107,15 +108,21 @@ class Matcher:
             covered=covered,
             like_a_stop=like_a_stop,
             tones_gone=not ratio and self._tones[index].any,
-            impacts=bool(np.any(kurtosis[step.alive] > _IMPACTS)),
-            by_levels=best(self._running),
+            impacts=any((kurtosis > _IMPACTS)[step.alive].tolist()),
+            by_levels=by_levels,
             excess_db=excess[index],
         )
 
     def has_own_tones(self, step: Step, regime: int) -> bool:
         """Whether the regime's tones are in their places, however faintly."""
         tones = self._tones[regime]
-        return tones.any and tones.are_in_place(self._scale.profile(step.psd[step.alive]))
+        return tones.any and tones.are_in_place(self._profile(step))
+
+    def _profile(self, step: Step) -> Float32s:
+        """It is costly, and one step may ask for it several times."""
+        if self._profiled is None or self._profiled[0] is not step:
+            self._profiled = step, self._scale.profile(step.psd[step.alive])
+        return self._profiled[1]
 
     def _compare_tones(
         self, step: Step, candidates: list[int], picture: tuple[int, float, float]
@@ -127,8 +134,8 @@ class Matcher:
             for now, then, enough in zip(picture, self._tone_picture, (0, 3, 1.5), strict=True)
         )
         if changed or step.after_gap or self._tone_age >= _TONE_CHECK_STEPS:
-            profile = self._scale.profile(step.psd[step.alive])
-            matches, ratio = compare_tones([self._tones[i] for i in candidates], profile)
+            known = [self._tones[i] for i in candidates]
+            matches, ratio = compare_tones(known, self._profile(step))
             # A speed that has just changed is likely to be changing still.
             steady = abs((ratio or 0) - (self._tone_verdict[1] or 0)) < 0.001
             self._tone_verdict = [candidates[i] for i in matches], ratio

@@ -56,13 +56,13 @@ class SensorWatch:
         Returns each channel's share of clipped samples.
         """
         self.working = step.alive.copy()
-        if self._known.any():
+        if np.count_nonzero(self._known):
             step.alive &= self._known
             for i, gravity in enumerate(self._gravity):
                 if gravity and _is_rescaled(step.last.indicators.item(i, MEAN), gravity):
                     step.alive[i] = False
             over_quietest = step.levels[:, 0] - self._quietest
-            if (over_quietest[step.alive] > -_USUAL_DB).any():
+            if np.count_nonzero(over_quietest[step.alive] > -_USUAL_DB):
                 step.alive &= over_quietest > -_FAINT_DB
         clipped = step.last.clipped
         return np.where(clipped > self._usual_clipping, clipped, 0.0)
@@ -82,7 +82,7 @@ class SensorWatch:
     ) -> SensorFault | None:
         channel, state = self._channels[i], situation.operation.state
         mean, level = step.last.indicators.item(i, MEAN), step.levels.item(i, 0)
-        if not self.working[i]:
+        if not self.working.item(i):
             if not np.isfinite(level):
                 words = "sends values that are not numbers. Check the sensor and its converter."
                 return _fault(channel, "non_finite", words)
@@ -95,7 +95,7 @@ class SensorWatch:
                 "Check its unit and range, and whether it has been turned or has come off."
             )
             return _fault(channel, "faint" if abs(mean) < abs(gravity) else "bias_drift", words)
-        if self._known[i] and (situation.faint or not step.alive[i]):
+        if self._known.item(i) and (situation.faint or not step.alive.item(i)):
             times = 10 ** ((self._quietest.item(i) - level) / 20)
             words = (
                 f"reads {times:.0f} times less than in training, while the machine runs. Check "

@@ -88,7 +88,7 @@ def _fallen(shifts: Float64s, speed_ratio: float, share: float) -> float:
 
     Vibration falls no faster than speed cubed, and rises at least as fast as speed.
     """
-    fallen_db = -float(np.sort(shifts, axis=1)[:, int(share * shifts.shape[1])].max())
+    fallen_db: float = -max(np.sort(shifts, axis=1)[:, int(share * shifts.shape[1])].tolist())
     return fallen_db + (60 if speed_ratio < 1 else 20) * math.log10(speed_ratio)
 
 

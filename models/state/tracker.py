@@ -47,7 +47,7 @@ class StateTracker:
     def update(self, step: Step) -> Situation:
         last = step.last
         signalled = signals_running(last, self._working_rpm)
-        if step.alive.any():
+        if np.count_nonzero(step.alive):
             situation = self._locator.locate(step, signalled)
         elif signalled is False or (
             self._flat_at_rest and not signalled and np.isfinite(step.levels[:, 0]).all()
@@ -67,7 +67,7 @@ class StateTracker:
             self._settler.stopped()
         if not operation.judged:
             return situation
-        level = float(step.levels[step.alive, 0].max())
+        level = max(step.levels[:, 0][step.alive].tolist())
         sensed = last.rpm if last.rpm_is_sensed else None
         if self._settler.is_settling(level, sensed, step.after_gap):
             settling = Operation("settling", operation.regime, operation.rpm, "It is starting up.")
@@ -180,8 +180,9 @@ class _Trained:
             return unseen("its speed cannot be told", references.beyond(index, None))
         if match.tones_gone and self._lost_a_tone(step, trained):
             return unseen("its tones have left their places", references.beyond(index, None))
-        if -shifts[:, 0].max() > _QUIETER_DB or -shifts[:, 0].min() > _MOST_LOAD_DB:
-            return unseen(f"a channel is {-shifts[:, 0].min():.0f} dB quieter", trained)
+        quieter_db = (-shifts[:, 0]).tolist()
+        if min(quieter_db) > _QUIETER_DB or max(quieter_db) > _MOST_LOAD_DB:
+            return unseen(f"a channel is {max(quieter_db):.0f} dB quieter", trained)
         if fallen_db > _MOST_LOAD_DB:
             return unseen("much of its spectrum has fallen away, as with a loose sensor", trained)
         if step.last.load is None and not match.impacts and self._only_louder(shifts):

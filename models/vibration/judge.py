@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -130,10 +131,8 @@ class WaveformJudge:
         serious = (fault.message for fault in faults.values() if fault.severity != "info")
         self._sensor_trouble = next(serious, "")
         # An offset leaves the vibration as it was, unless the gain has changed with it.
-        usable = {
-            c.name for c, alive in zip(self.measurer.channels, step.alive, strict=True) if alive
-        }
-        spoiled = (n for n, f in faults.items() if f.fault != "bias_drift" or n not in usable)
+        usable = {c.name for c in compress(self.measurer.channels, step.alive.tolist())}
+        spoiled = [n for n, f in faults.items() if f.fault != "bias_drift" or n not in usable]
         return {*spoiled, *self._relearning, *self._currents.unsound}
 
     def _score(self, measurement: Measurement) -> dict[str, float]:
@@ -202,7 +201,7 @@ class WaveformJudge:
             meter.steps,
             resembles and not self._sensor_trouble,
             reference.known,
-            float(reference.typical[:, 0].max()),
+            max(reference.typical[:, 0].tolist()),
         )
 
     def _investigate(self, window: Window, measurement: Measurement, seconds: float) -> None:

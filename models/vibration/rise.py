@@ -55,7 +55,7 @@ class RiseMeter:
         self._count += 1
         np.subtract(step.levels, reference.ceiling, out=now[:, :-1])
         now[:, -1] = step.levels[:, 0] - reference.typical[:, 0]
-        if clipped.any() or not step.alive.all():
+        if any(clipped.tolist()) or not all(step.alive.tolist()):
             # Clipping invents harmonics. It can only lower the overall level, so that still counts.
             now[clipped > 0, 1:-1] = UNJUDGED_DB
             now[~step.alive | (clipped > _HEAVY_CLIPPING)] = UNJUDGED_DB
@@ -64,23 +64,28 @@ class RiseMeter:
         self.excess, self.leap_db = lasting[:, :-1], float(now[:, :-1].max())
         if reference.known:
             self._growth.add(lasting, step.seconds)
+        columns = self.excess.argmax(axis=1).tolist()
+        bands_db = [lasting.item(i, column) for i, column in enumerate(columns)]
+        # Most steps have no rise, and are spared these two.
+        highest_db, none = max(bands_db), [0] * len(columns)
+        mattering_db = self._mattering(step) if highest_db > _FALLEN_DB else none
+        reshaped = self._reshaped(step, reference) if highest_db > 0 else none
         rises = []
-        for i, column in enumerate(self.excess.argmax(axis=1).tolist()):
-            band_db, usual_db = lasting.item(i, column), lasting.item(i, -1)
+        for i, (column, band_db) in enumerate(zip(columns, bands_db, strict=True)):
             if band_db < UNJUDGED_DB / 2:
                 continue
             kurtosis = self._kurtosis[i]
-            if step.alive[i]:
+            if step.alive.item(i):
                 kurtosis.append(step.last.indicators.item(i, KURTOSIS) / reference.kurtosis.item(i))
             rise = ChannelRise(
                 self._names[i],
                 band_db,
                 overall_db=self._overall(i, lasting.item(i, 0), now.item(i, 0)),
-                slight_db=self._slight(step, i, band_db) if band_db > _FALLEN_DB else 0.0,
+                slight_db=band_db - mattering_db[i] if band_db > _FALLEN_DB else 0.0,
                 column=column,
                 fallen_since_db=band_db - now.item(i, column),
-                usual_db=usual_db,
-                reshaped=band_db > 0 and self._is_reshaped(step, reference, i),
+                usual_db=lasting.item(i, -1),
+                reshaped=band_db > 0 and bool(reshaped[i]),
                 impacts=sorted(kurtosis)[_CALM_STEPS] if len(kurtosis) == _IMPACT_STEPS else 0.0,
                 growing=self._growth.growing.item(i, column),
                 mm_s=step.last.velocities[i],
@@ -89,9 +94,10 @@ class RiseMeter:
             rises.append(rise)
         return rises
 
-    def _slight(self, step: Step, channel: int, band_db: float) -> float:
-        matters = step.levels[channel] > self._least_db[channel]
-        return band_db - float(self.excess[channel, matters].max(initial=0))
+    def _mattering(self, step: Step) -> list[float]:
+        """Each channel's greatest excess among the bands that could matter with no other sign."""
+        matters = step.levels > self._least_db
+        return list(np.maximum.reduce(self.excess, 1, initial=0, where=matters).tolist())
 
     def _overall(self, channel: int, lasting_db: float, now_db: float) -> float:
         """The median hides a knock, but must not hide bursts that come all the time."""
@@ -102,12 +108,12 @@ class RiseMeter:
             return lasting_db
         return max(lasting_db, min(level_db for _, level_db in bursts))
 
-    def _is_reshaped(self, step: Step, reference: Reference, channel: int) -> bool:
+    def _reshaped(self, step: Step, reference: Reference) -> list[bool]:
         """Neither run-in nor load takes away a quarter of the spectrum: something has given way."""
         if reference.floor is None:
-            return False
-        over_floor = step.levels[channel, self._even] - reference.floor[channel, self._even]
-        return 4 * int(np.count_nonzero(over_floor < -_FALLEN_DB)) > len(over_floor)
+            return [False] * len(step.levels)
+        fallen = (step.levels - reference.floor < -_FALLEN_DB)[:, self._even].tolist()
+        return [4 * bands.count(True) > len(bands) for bands in fallen]
 
     def _excuse_sliding_bias(self, step: Step, now: Float64s) -> None:
         """A mean on the move leaks into the lowest bands, and a fast one into all."""
