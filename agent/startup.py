@@ -11,6 +11,7 @@ from pathlib import Path
 
 from gearwarden.agent.config import AgentConfig
 from gearwarden.agent.host import memory, systemd
+from gearwarden.agent.host.second_compiler import second_compiler
 from gearwarden.agent.host.state_folder import claim_state_folder
 from gearwarden.agent.lifecycle.registry import ModelRegistry
 from gearwarden.agent.service import Agent
@@ -34,7 +35,7 @@ def run_agent(config: AgentConfig) -> None:
     claim_state_folder(state)
     _on_stop_signal(lambda: _give_up_starting(state))
     last_words = _record_crashes(state / "crash.txt")
-    with systemd.extending_start_timeout():
+    with systemd.extending_start_timeout(), second_compiler():
         agent = Agent(config)
     if last_words:
         words = f"The agent died and was started again ({last_words}). See crash.last.txt."

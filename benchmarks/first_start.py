@@ -37,10 +37,16 @@ def first_start_figures() -> Iterator[Figure]:
         workload.recording(machine, snapshot_seconds(described), seed=seed) for seed in range(count)
     ]
     with _new_gateway():
-        first = run_fleet(machine, 1, frames)
+        every_core = range(os.cpu_count() or 1)
+        first = run_fleet(
+            machine, 1, frames, on_start=lambda p: os.sched_setaffinity(p, every_core)
+        )
     seconds, peak = first.start_seconds, first.start_resident
     yield Figure("First start, until it reads", duration(seconds), "8 s", seconds <= 8)
-    yield _fitting("Peak resident memory of that start", f"{peak:.0f} MB", peak)
+    yield _fitting("Peak memory of that start, in both processes", f"{peak:.0f} MB", peak)
+    with _new_gateway():
+        alone = run_fleet(machine, 1, frames)
+    yield Figure("The same start on one core", duration(alone.start_seconds))
 
     with _new_gateway():
         # The cache as an agent with no model leaves it.

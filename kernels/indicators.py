@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel, inline_kernel
 from gearwarden.kernels.lanes import (
     WIDE,
     Lanes,
@@ -76,7 +76,7 @@ def frequency_indicators(psd: Floats, bin_hz: float) -> Float64s:
     """
     psd = as_channels(psd)
     out = np.zeros((len(psd), len(FREQUENCY_INDICATORS)))
-    _frequency_indicators(psd, float(bin_hz), out)
+    _frequency_indicators(psd, float(bin_hz), np.empty(psd.shape[1], psd.dtype), out)
     return out
 
 
@@ -171,15 +171,14 @@ def _add_powers(sums: Six, value: Lanes) -> Six:
     )
 
 
-@kernel
-def _frequency_indicators(psd: Floats, bin_hz: float, out: Float64s) -> None:
+@borrowing_kernel
+def _frequency_indicators(psd: Floats, bin_hz: float, amplitudes: Floats, out: Float64s) -> None:
     # Until the end, frequencies are counted in bins and amplitudes are √psd.
     lines = psd.shape[1] - 1
     rest = lines % WIDE
     end = lines - rest
     zero = _zero(psd)
     numbers = lane_numbers(zero)
-    amplitudes = np.empty(end + WIDE, psd.dtype)
     for row in range(len(psd)):
         start = row * (lines + 1) + 1
         last = root(load_first_wide(psd, start + end, rest, 0))

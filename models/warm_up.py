@@ -43,38 +43,41 @@ def warm_up(machine: Machine, model: Model | None, rate: float | None) -> None:
     vibrates = currents < len(waveforms) or not (model and model.current)
     has_speed = machine.speed_span() or machine.indices("speed") or machine.indices("tacho")
     if currents or has_speed:
-        for segment in (_SAMPLES, 256):  # searches choose their segments by the speed
+        for segment in (_SAMPLES, 512):  # searches choose their segments by the speed
             psd = welch(np.ones((1, _SAMPLES), np.float32), rate, segment)
         line_powers(psd, 1.0, np.ones(1), np.ones(1))
     if vibrates and has_speed:
-        _warm_diagnosis(machine)
+        warm_diagnosis()
 
 
 def _warm_model(model: Model) -> None:
     if model.novelty:
         NoveltyScorer(model.novelty).score(model.novelty.centres[0], 0)
-    if baseline := model.baseline:
-        typical, profile = baseline.typical, np.zeros(8, np.float32)
-        levels.regime_fits(typical[0], np.ones(typical.shape[1], bool), 1, typical, typical)
-        levels.recent_median(np.zeros((1, 1, 1)), 1)
-        levels.tone_shares(profile, profile, profile, 1)
+    if model.baseline:
+        warm_levels()
     if rows := model.telemetry:
         rows.start(model.machine).judge(rows.mean.copy(), Operation("running", 0))
         if rows.gate:
             telemetry.kde_quantile(np.arange(10.0), 0.9)
 
 
-def _warm_diagnosis(machine: Machine) -> None:
+def warm_levels() -> None:
+    typical, profile = np.zeros((1, 1, 1)), np.zeros(8, np.float32)
+    levels.regime_fits(typical[0], np.ones(1, bool), 1, typical, typical)
+    levels.recent_median(typical, 1)
+    levels.tone_shares(profile, profile, profile, 1)
+
+
+def warm_diagnosis() -> None:
+    """The speed search comes first, since a pipeline needs it soonest."""
     signal, places = np.ones((1, _SAMPLES), np.float32), np.array([1.0, 9.0])
-    orders.resample_by_angle(signal, places, 8.0)
-    if machine.gear_pairs:
-        orders.synchronous_averages(signal, 8.0, 8)
-    lines = envelope.band_envelopes(envelope.transform(signal)[0], np.array([[1, 300]]), 300)
-    envelopes = envelope.low_passed(lines, 256)
-    envelope.add_power_spectra(signal.copy(), np.zeros((1, 3), np.float32), envelopes, 128, 0.001)
     ratios = tones.prominence(signal, 32)
     combs.match_combs(combs.find_peaks(ratios), np.ones((4, 1)), 1.0, 2.0, 1)
     tones.best_path(tones.comb_scores(ratios, places, places), 1.0)
     tones.list_families(ratios, 4.0, 8.0, 2.0, 2)
     tones.best_family(ratios, 4.0, 8.0, np.empty((1, 2)))
     tones.erase_peaks(ratios, places, places)
+    orders.resample_by_angle(signal, places, 8.0)
+    lines = envelope.band_envelopes(envelope.transform(signal)[0], np.array([[1, 300]]), 300)
+    envelopes = envelope.low_passed(lines, 256)
+    envelope.add_power_spectra(signal.copy(), np.zeros((1, 3), np.float32), envelopes, 128, 0.001)

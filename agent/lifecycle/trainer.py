@@ -4,12 +4,11 @@ import os
 import subprocess
 import sys
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
+from gearwarden.agent.host.children import put_last
 from gearwarden.models.machine.description import Machine
 
 TRAINING_SECONDS = 4 * 3600
@@ -72,10 +71,7 @@ class Trainer:
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment) as child:
             self._child = child
-            with suppress(OSError):
-                os.setpriority(os.PRIO_PROCESS, child.pid, 19)
-                # If memory runs out, the kernel is to take the child and leave the monitoring.
-                Path(f"/proc/{child.pid}/oom_score_adj").write_text("1000")
+            put_last(child.pid)
             try:
                 patience = 0 if self._closed else TRAINING_SECONDS
                 answer, _ = child.communicate(msgspec.json.encode(job), patience)

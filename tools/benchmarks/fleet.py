@@ -113,21 +113,24 @@ def _agent_file(folder: Path, machine_file: Path, names: list[str], settings: st
 
 
 def _await_reader(agent: "subprocess.Popen[bytes]", ports: list[int]) -> tuple[float, float]:
-    """How long that took, and the peak memory meanwhile."""
+    """How long that took, and its peak memory meanwhile with its children's private memory."""
     hung_up = select.poll()
     for port in ports:
         hung_up.register(port, select.POLLHUP)
-    began, peak = time.monotonic(), 0.0
+    began, peak, children = time.monotonic(), 0.0, 0.0
     while hung_up.poll(0):
         if agent.poll() is not None or time.monotonic() > began + START_SECONDS:
             raise TimeoutError("it did not open its ports")
         # After compiling, the agent starts afresh, and Linux forgets its peak.
-        with contextlib.suppress(KeyError):  # it has just ended
+        with contextlib.suppress(KeyError, OSError):  # it has just ended
             peak = max(peak, megabytes(Path(f"/proc/{agent.pid}/status"), "VmHWM"))
+            pids = Path(f"/proc/{agent.pid}/task/{agent.pid}/children").read_text().split()
+            private = sum(megabytes(Path(f"/proc/{pid}/status"), "RssAnon") for pid in pids)
+            children = max(children, private)
         time.sleep(0.05)
     seconds = time.monotonic() - began
     time.sleep(BOOT_SECONDS)
-    return seconds, peak
+    return seconds, peak + children
 
 
 def _play(pid: int, ports: dict[str, int], frames: Sequence[bytes]) -> Run:

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from gearwarden.agent.host.second_compiler import second_compiler
     from gearwarden.models.bundle.file import (
         bundle_version,
         decode_bundle,
@@ -66,8 +67,11 @@ def run(args: argparse.Namespace) -> int:
         check_output(args.plots, inputs)
         if not machine.slow_indices():
             raise InputError(f"{args.machine}: --plots charts telemetry channels; there are none")
-    old = load_bundle(args.extend) if args.extend else None
-    model = train(machine, args.healthy, args.faulty, args.lstm, extend=old, relearn=args.relearn)
+    with second_compiler():
+        old = load_bundle(args.extend) if args.extend else None
+        model = train(
+            machine, args.healthy, args.faulty, args.lstm, extend=old, relearn=args.relearn
+        )
     data = encode_bundle(model)
     model = decode_bundle(data, str(args.output))
     with replacing(args.output) as draft:

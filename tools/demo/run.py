@@ -16,6 +16,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from gearwarden.agent.host.second_compiler import second_compiler
 from gearwarden.agent.protocol.messages import State, machine_topic, status_topic
 from gearwarden.agent.protocol.mqtt import MqttSettings
 from gearwarden.models.errors import InputError
@@ -84,7 +85,8 @@ def run_demo(
             log = agent_file.with_suffix(".log")
             agents[log] = stack.enter_context(running_agent(agent_file, log))
 
-        start(f"{prefix}-gw1")
+        with second_compiler():
+            start(f"{prefix}-gw1")
         _say(
             f"Running the agent on a serial port. A tooth of {failing.name} cracks after {onset} s."
         )
