@@ -42,6 +42,9 @@ class Point:
     def turned(self, cos: Operand, sin: Operand) -> "Point":
         return Point(self.real * cos - self.imag * sin, self.real * sin + self.imag * cos)
 
+    def power(self) -> Vector:
+        return self.real * self.real + self.imag * self.imag
+
     def over_i(self) -> "Point":
         return Point(self.imag, -self.real)
 

@@ -162,7 +162,7 @@ def _write_rows(
     first: Index,
     height: Index,
 ) -> None:
-    for k in (width * 0).up_to(width, 1):
+    for k in width.below():
         _write(target, (k * height + first) * 2, get(scratch, start + places.index(k) * POINT))
 
 

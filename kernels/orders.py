@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
 from gearwarden.kernels.lanes import WIDE
 from gearwarden.kernels.signals import Float32s, Float64s, Floats, aligned
-from gearwarden.kernels.unrolled import Index, Memory, unrolled, zipped
+from gearwarden.kernels.unrolled import Index, Memory, totals, unrolled
 
 Places = NDArray[np.int64]  # in a signal, counted in phases of a sample
 
@@ -111,16 +111,13 @@ def _interpolate(padded: Float32s, table: Float32s, places: Places, values: Floa
 
 @unrolled
 def _sum_taps(padded: Memory, table: Memory, places: Memory, count: Index, values: Memory) -> None:
-    """WIDE values at a time, whose sums across the lanes then share their shuffles."""
-    for first in (count * 0).up_to(count, WIDE):
+    for first in count.below(WIDE):
         sums = []
         for place in (places.index(first + k) for k in range(WIDE)):
             i, j = place // _PHASES, place % _PHASES * _TAPS
             head, *others = (padded[i + tap] * table[j + tap] for tap in range(0, _TAPS, WIDE))
             sums.append(sum(others, head))
-        while half := len(sums) // 2:
-            sums = [low + high for low, high in map(zipped, sums[:half], sums[half:])]
-        values[first] = sums[0]
+        values[first] = totals(sums)
 
 
 @kernel

@@ -130,7 +130,7 @@ def _add_power(
             _unscramble(power, sources, targets, segment, work)
             _add_mirrored(sums, work, segment, scale)
             sums[0] += work[0] * scale
-            sums[segment // 2] -= work[segment // 2] * scale
+            sums[segment // 2] -= work[segment // 2] * scale  # it is its own mirror image
 
 
 @inline_kernel
@@ -162,7 +162,7 @@ def _first_pass(
 ) -> None:
     """Of two centred, tapered segments as the real and imaginary parts."""
     base, second_base, step = signal.repeated(first), signal.repeated(second), segment // _BLOCKS
-    for at in (step * 0).up_to(step, WIDE):
+    for at in step.below(WIDE):
         points = [
             Point(
                 signal[first + place] - base - mean,
@@ -182,8 +182,7 @@ def _last_pass(
         points = dft([get(work, at + k * POINT) for k in range(_LEAF)])
         points = [point * get(turns, at + k * POINT) for k, point in enumerate(points)]
         for k, point in enumerate(_across_lanes(points)):
-            square = point.real * point.real + point.imag * point.imag
-            power[at // 2 + k * WIDE] += square * weight
+            power[at // 2 + k * WIDE] += point.power() * weight
 
 
 def _across_lanes(points: list[Point]) -> list[Point]:
@@ -201,7 +200,7 @@ def _across_lanes(points: list[Point]) -> list[Point]:
 @unrolled
 def _unscramble(power: Memory, sources: Memory, targets: Memory, count: Index, out: Memory) -> None:
     """Four vectors at a time, whose lanes hold neighbouring frequencies."""
-    for at in (count * 0).up_to(count // WIDE, QUAD):
+    for at in (count // WIDE).below(QUAD):
         rows = exchanged([power[sources.index(at + k)] for k in range(QUAD)], QUAD)
         for lane in range(WIDE):
             row, first = rows[lane % QUAD], lane - lane % QUAD
@@ -211,6 +210,6 @@ def _unscramble(power: Memory, sources: Memory, targets: Memory, count: Index, o
 @unrolled
 def _add_mirrored(sums: Memory, power: Memory, count: Index, scale: Vector) -> None:
     """From frequency 1 to Nyquist, the power there and at the mirror image."""
-    for at in (count * 0 + 1).up_to(count // 2, WIDE):
-        mirror = power[count - at - (WIDE - 1)]
-        sums[at] += (power[at] + mirror.pick(mirror, range(WIDE)[::-1])) * scale
+    for at in (count // 2).below(WIDE):
+        mirror = power[count - at - WIDE]
+        sums[at + 1] += (power[at + 1] + mirror.pick(mirror, range(WIDE)[::-1])) * scale

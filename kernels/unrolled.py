@@ -49,6 +49,10 @@ class Index:
         with cgutils.for_range_slice(self._builder, *bounds) as (index, _):
             yield Index(self._builder, index)
 
+    def below(self, step: int = 1) -> Iterator["Index"]:
+        """From zero up to this one."""
+        return Index(self._builder, _integer(0)).up_to(self, step)
+
 
 def _integer(number: Index | int) -> Any:
     return number.code if isinstance(number, Index) else ir.IntType(64)(number)
@@ -175,3 +179,10 @@ def transposed(rows: Sequence[Vector]) -> list[Vector]:
     quads = [exchanged(rows[at : at + QUAD], QUAD) for at in range(0, WIDE, QUAD)]
     columns = [exchanged(column, WIDE) for column in zip(*quads, strict=True)]
     return [row for quad in zip(*columns, strict=True) for row in quad]
+
+
+def totals(rows: Sequence[Vector]) -> Vector:
+    """The sum across the lanes of each of WIDE vectors. Together they need few shuffles."""
+    while half := len(rows) // 2:
+        rows = [low + high for low, high in map(zipped, rows[:half], rows[half:])]
+    return rows[0]

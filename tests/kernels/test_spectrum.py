@@ -28,7 +28,7 @@ def test_welch_agrees_with_scipy(segment, dtype, tolerance):
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
-@given(st.data(), st.integers(4, 300) | st.sampled_from([64, 128, 256]), st.integers(0, 700))
+@given(st.data(), st.integers(4, 300) | st.sampled_from([128, 256, 512, 1024]), st.integers(0, 700))
 def test_welch_takes_any_segment_and_overlap(data, segment, more):
     overlap = data.draw(st.integers(0, segment - 1))
     dtype, tolerance = data.draw(st.sampled_from(PRECISIONS))
@@ -36,12 +36,13 @@ def test_welch_takes_any_segment_and_overlap(data, segment, more):
     assert_like_scipy(x, segment, overlap, tolerance)
 
 
-def test_welch_stays_accurate_over_very_many_segments():
-    x = np.random.default_rng(0).normal(size=(1, 2_000_000)).astype(np.float32)
-    assert_like_scipy(x, 64, None, 1e-5)
+@pytest.mark.parametrize("segment", [7, 64, 75, 512, 1000])
+def test_welch_stays_accurate_over_very_many_segments(segment):
+    x = np.random.default_rng(0).normal(size=(2, 1_000_000)).astype(np.float32)
+    assert_like_scipy(x, segment, None, 1e-5)
 
 
-@pytest.mark.parametrize("segment", [1000, 4096])
+@pytest.mark.parametrize("segment", [100, 1000, 4096])
 @pytest.mark.parametrize(("offset", "size"), [(9.81, 1e-4), (500, 0.01), (8e6, 3), (0, 1e-12)])
 def test_welch_finds_a_small_signal_under_a_large_offset(segment, offset, size):
     x = offset + size * np.random.default_rng(1).normal(size=(2, 20_000))
@@ -56,7 +57,7 @@ def test_a_weak_tone_is_seen_beside_one_100_db_stronger():
     np.testing.assert_allclose(powers, [[0.5, 0.5e-10]], rtol=0.02)
 
 
-@pytest.mark.parametrize("segment", [100, 128])
+@pytest.mark.parametrize("segment", [20, 100, 128, 512])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 def test_a_flat_channel_is_zero_and_a_bad_one_spoils_only_itself(segment, bad):
     x = np.full((3, 1000), 0.1, np.float32)
