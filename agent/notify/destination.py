@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 FIRST_RETRY_SECONDS = 1.0
 LONGEST_RETRY_SECONDS = 60.0
 IDLE_SECONDS = 1.0
+FINISH_SECONDS = 2.0
 
 
 class NotDelivered(Exception):
@@ -30,6 +31,7 @@ class Destination(ABC):
         self.problem = ""
         self.dropped = 0
         self._more = threading.Event()
+        self._sending = threading.Lock()
 
     @abstractmethod
     def wants(self, call: Call, machines: Sequence[str] | None) -> bool:
@@ -51,13 +53,20 @@ class Destination(ABC):
         self._more.set()  # an earlier run may have left some
         while not stopping.wait(pause):
             try:
-                pause = 0.0 if self._more.wait(IDLE_SECONDS) and self._send_oldest(store) else 0.2
-                retry = FIRST_RETRY_SECONDS
+                more = self._more.wait(IDLE_SECONDS)
+                with self._sending:
+                    sent = more and not stopping.is_set() and self._send_oldest(store)
+                pause, retry = 0.0 if sent else 0.2, FIRST_RETRY_SECONDS
             except (NotDelivered, sqlite3.Error) as error:
                 if str(error) != self.problem:
                     log.warning("%s failed, and will be tried again: %s", self.name, error)
                 self.problem = str(error)
                 pause, retry = retry, min(2 * retry, LONGEST_RETRY_SECONDS)
+
+    def finish(self) -> None:
+        """Once stopping: let a call under way leave the queue, or the next start sends it again."""
+        if self._sending.acquire(timeout=FINISH_SECONDS):
+            self._sending.release()
 
     def _send_oldest(self, store: Store) -> bool:
         # As a writer, so that no call can be between `enqueue` and its commit.

@@ -58,6 +58,8 @@ class NotifyOutput:
         self._stopping.set()
         self._news.put(None)
         self._follower.join(CLOSE_SECONDS)
+        for destination in self._notifier.destinations:
+            destination.finish()
         self._store.close()
 
     def _follow(self) -> None:

@@ -4,12 +4,15 @@ import json
 import sqlite3
 import subprocess
 import sys
+import threading
+import time
 
 import msgspec
 import pytest
 
 from gearwarden.agent.notify import calls, destination, notifier, people
 from gearwarden.agent.notify.notifier import Notifier
+from gearwarden.agent.notify.output import _Queue
 from gearwarden.agent.notify.settings import load_notify
 from gearwarden.agent.notify.wording import compose
 from gearwarden.agent.protocol.alarm_state import AlarmState, Shelf
@@ -228,6 +231,27 @@ def test_a_gateway_with_no_broker_tells_a_person_once_across_a_restart(tmp_path,
         with gateway.in_process():
             assert "DANGER at box, gateway gw" in mail.wait().get_content()
     assert sum(each["Subject"].startswith("DANGER") for each in mail.messages) == 1
+
+
+def test_a_message_under_way_at_a_stop_is_not_kept_for_the_next_start(tmp_path, rules, monkeypatch):
+    store, stopping, under_way = _Queue(tmp_path / "queue.db"), threading.Event(), threading.Event()
+
+    def deliver(letter):
+        under_way.set()
+        stopping.wait()
+        time.sleep(0.1)
+
+    monkeypatch.setattr(rules.people, "deliver", deliver)
+    rules.event(0, "raise", "danger")
+    with store.write() as db:
+        rules.people.enqueue(db, *rules.waiting())
+    threading.Thread(target=rules.people.run, args=(store, stopping), daemon=True).start()
+    assert under_way.wait(30)
+    stopping.set()
+    rules.people.finish()
+    with store.write() as db:
+        assert calls.count(db, "all") == 0
+    store.close()
 
 
 def test_an_agent_with_no_route_loads_none_of_it():

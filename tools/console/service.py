@@ -99,6 +99,8 @@ class Console:
         self._stopping.set()
         for thread in self._threads:
             thread.join()
+        for destination in self.destinations:
+            destination.finish()
         self._urgent.close()
         self._bulk.close()
         self.database.close()
