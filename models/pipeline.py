@@ -140,6 +140,8 @@ class Pipeline:
         """Count seconds from zero again. Alarm state carries on; the unfinished window does not."""
         self._mark_gap()
         self._samples, self._first_row_time = 0, None
+        if self._waveforms:
+            self._waveforms.begin_recording()
 
     def report(
         self, alarm: str, kind: Kind, condition: Condition | None, time: float | None = None

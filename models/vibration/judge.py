@@ -86,6 +86,10 @@ class WaveformJudge:
     def operation(self) -> Operation:
         return self._situation.operation
 
+    def begin_recording(self) -> None:
+        if replay := self._sensors.replay:
+            replay.forget()
+
     def catch_up(self) -> None:
         if self._investigator.catch_up():
             self._rise_diagnosed |= self._risen and self._investigator.is_current
@@ -100,6 +104,8 @@ class WaveformJudge:
         if self._motor:
             self._motor.add(window, measurement)
         self._protection.add(window)
+        if replay := self._sensors.replay:
+            replay.add(measurement)
         if step := self._stepper.add(measurement):
             self._step = step
             clipped = self._sensors.screen(step)

@@ -58,7 +58,8 @@ def evidence_of(model, stretches, every=None):
     for number, samples in enumerate(stretches):
         seen = []
         AlarmJudge.judge = lambda self, e, seen=seen: seen.append(e) or judge(self, e)
-        readings = pipeline.feed(samples, every and number * every, gap=True)
+        pipeline.begin_recording()
+        readings = pipeline.feed(samples, every and number * every)
         AlarmJudge.judge = judge
         for evidence, reading in zip(seen, readings, strict=True):
             unusual = "osvm" not in reading.scores or scorer.votes(reading.scores) > 0

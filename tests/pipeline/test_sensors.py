@@ -1,10 +1,16 @@
 """A broken sensor is a sensor alarm, never a machine alarm."""
 
+import itertools
+
 import numpy as np
 import pytest
 
 from gearwarden.kernels.windows import clipped_shares
 from gearwarden.models.machine.description import Channel
+from gearwarden.models.measure.features import Measurer
+from gearwarden.models.measure.windows import Window
+from gearwarden.models.pipeline import Pipeline
+from gearwarden.models.state.replay import ReplayWatch
 from gearwarden.tools.simulator.schedule import Fault
 from support.machines import PLANT, call_outs, machine, signal, trained_on
 
@@ -24,6 +30,43 @@ def test_each_fault_is_named_and_clears(model, watch, fault):
     assert {event.kind for event in events} == {"sensor"}
     assert call_outs(events)[0].evidence["fault"] == fault
     assert events[-1].event == "clear"
+
+
+@pytest.mark.parametrize("seconds", [0.031, 0.25, 1, 1.37, 2])
+@pytest.mark.parametrize("step", [1e-6, 0.02], ids=["fine", "coarse"])
+def test_a_buffer_that_is_sent_again_and_again_is_not_healthy(model, watch, seconds, step):
+    healthy = (signal(GEARBOX, 50) / step).round() * step
+    cut = int(20 * GEARBOX.sample_rate)
+    buffer = healthy[cut : cut + int(seconds * GEARBOX.sample_rate)]
+    stuck = np.tile(buffer, (int(70 / seconds), 1))
+    readings, events = watch(model, np.concatenate([healthy[:cut], stuck, healthy[cut:]]))
+    assert all(reading.health is None for reading in readings if 70 < reading.seconds < 88)
+    sensor = [event for event in events if event.kind == "sensor"]
+    assert [event.event for event in sensor] == ["raise", "clear"]
+    assert "same samples" in sensor[0].message
+    assert not readings[-1].doubt
+
+
+def test_the_same_snapshot_is_a_stuck_sensor_but_the_same_recording_is_not(model):
+    snapshot = signal(GEARBOX, 1)
+    for recordings, alarms in ((False, ["sensor.a1"]), (True, [])):
+        pipeline = Pipeline(GEARBOX, model, GEARBOX.sample_rate, origin="")
+        for _ in range(12):
+            if recordings:
+                pipeline.begin_recording()
+            pipeline.feed(snapshot, gap=True)
+        assert [event.alarm for event in pipeline.active()] == alarms
+
+
+def test_a_converter_that_barely_moves_is_not_taken_for_stuck():
+    measurer = Measurer(GEARBOX, GEARBOX.sample_rate)
+    replay, random = ReplayWatch(measurer.plan, 1), np.random.default_rng(0)
+    hum = np.sin(2 * np.pi * 50 * np.arange(measurer.plan.length) / GEARBOX.sample_rate)
+    for size, noise in itertools.product([0, 3, 30, 300], [0.13, 0.3, 1]):
+        for _ in range(20):
+            counts = (size * hum + random.normal(0, noise, (1, len(hum)))).round()
+            replay.add(measurer.measure(Window(counts.astype(np.float32), np.zeros(1), True)))
+            assert replay.stuck == [False]
 
 
 def test_too_much_gain_is_no_machine_fault(model, watch):

@@ -104,8 +104,9 @@ def test_one_faint_channel_of_two_is_a_sensor_alarm(watch, tmp_path):
 
 
 def test_a_stop_that_never_ends_is_reported(model):
-    pipeline, stop = Pipeline(GEARBOX, model, 4096, origin="t"), signal(GEARBOX, 1, points=STOPPED)
-    readings = [r for hour in range(40) for r in pipeline.feed(stop, 3600.0 * hour, gap=True)]
+    pipeline = Pipeline(GEARBOX, model, 4096, origin="t")
+    stops = enumerate(np.split(signal(GEARBOX, 40, points=STOPPED), 40))
+    readings = [r for hour, stop in stops for r in pipeline.feed(stop, 3600.0 * hour, gap=True)]
     events = [event for reading in readings for event in reading.events]
     assert [(event.alarm, event.severity) for event in events] == [("long_stop", "info")]
     assert not any(reading.events for reading in readings[:24])
