@@ -88,12 +88,13 @@ def _find_places(turns: Float64s, step: float, stride: float, places: Places) ->
     start, last, unit = 0, len(turns) - 2, 1 << _FRACTION_BITS
     for knot in range(last + 1):
         low, high = (turns[knot] - turns[0]) / step, (turns[knot + 1] - turns[0]) / step
-        between = places[start : np.int64(high) + 1 if knot < last else len(places)]
+        share = _share(high, len(places)) if knot < last else 1.0
+        between = places[start : np.int64(share * len(places)) + 1]
         first, rise = _share(start - low, high - low), _share(1.0, high - low)
         place, end = np.int64(((knot + first) * stride + 0.5) * unit), (knot + 1) * stride + 0.5
         advance, most = np.int64(rise * stride * unit + 0.5), np.int64(end)
         for k in range(len(between)):
-            between[k] = min(place >> _FRACTION_BITS, most)
+            between[k] = max(0, min(place >> _FRACTION_BITS, most))  # whatever the angles are
             place += advance
         start += len(between)
 
@@ -101,7 +102,8 @@ def _find_places(turns: Float64s, step: float, stride: float, places: Places) ->
 @inline_kernel
 def _share(part: float, whole: float) -> float:
     """From 0 to 1, even of an angle that stands still or is NaN."""
-    return 1.0 if part > whole else part / whole if part > 0 and whole > 0 else 0.0
+    share = part / whole
+    return 1.0 if share > 1 else share if share > 0 else 0.0
 
 
 @borrowing_kernel
