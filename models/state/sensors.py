@@ -11,6 +11,7 @@ from gearwarden.models.events import Severity
 from gearwarden.models.machine.description import Channel
 from gearwarden.models.measure.features import MEAN, Measurer
 from gearwarden.models.measure.steps import Step
+from gearwarden.models.state.replay import ReplayWatch
 from gearwarden.models.state.tracker import Situation
 from gearwarden.models.vibration.baseline import Baseline
 
@@ -48,6 +49,8 @@ class SensorWatch:
             for channel, bias in zip(self._channels, self._bias.tolist(), strict=True)
         ]
         self._lost_for: dict[str, int] = {}
+        # With no baseline nothing is called healthy, and a test tone may repeat.
+        self.replay = ReplayWatch(measurer.plan, count) if baseline else None
         self.working = np.ones(count, bool)  # finite and not flat, in the last step
 
     def screen(self, step: Step) -> Float64s:
@@ -56,13 +59,15 @@ class SensorWatch:
         Returns each channel's share of clipped samples.
         """
         self.working = step.alive.copy()
-        if self._known.any():
+        if self.replay and any(self.replay.stuck):
+            step.alive[self.replay.stuck] = False
+        if np.count_nonzero(self._known):
             step.alive &= self._known
             for i, gravity in enumerate(self._gravity):
                 if gravity and _is_rescaled(step.last.indicators.item(i, MEAN), gravity):
                     step.alive[i] = False
             over_quietest = step.levels[:, 0] - self._quietest
-            if (over_quietest[step.alive] > -_USUAL_DB).any():
+            if np.count_nonzero(over_quietest[step.alive] > -_USUAL_DB):
                 step.alive &= over_quietest > -_FAINT_DB
         clipped = step.last.clipped
         return np.where(clipped > self._usual_clipping, clipped, 0.0)
@@ -82,20 +87,23 @@ class SensorWatch:
     ) -> SensorFault | None:
         channel, state = self._channels[i], situation.operation.state
         mean, level = step.last.indicators.item(i, MEAN), step.levels.item(i, 0)
-        if not self.working[i]:
+        if not self.working.item(i):
             if not np.isfinite(level):
                 words = "sends values that are not numbers. Check the sensor and its converter."
                 return _fault(channel, "non_finite", words)
             words = f"shows a flat line at {mean:.4g} {channel.unit}".rstrip()
             words += ". Check its cable, plug and supply."
             return None if state == "stopped" else _fault(channel, "flat_line", words)
+        if self.replay and self.replay.stuck[i]:
+            words = "sends the same samples again and again. Restart the sensor or its converter."
+            return _fault(channel, "flat_line", words)
         if (gravity := self._gravity[i]) and _is_rescaled(mean, gravity):
             words = (
                 f"reads gravity as {mean:.3g} {channel.unit}, against {gravity:.3g} in training. "
                 "Check its unit and range, and whether it has been turned or has come off."
             )
             return _fault(channel, "faint" if abs(mean) < abs(gravity) else "bias_drift", words)
-        if self._known[i] and (situation.faint or not step.alive[i]):
+        if self._known.item(i) and (situation.faint or not step.alive.item(i)):
             times = 10 ** ((self._quietest.item(i) - level) / 20)
             words = (
                 f"reads {times:.0f} times less than in training, while the machine runs. Check "

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -85,6 +86,10 @@ class WaveformJudge:
     def operation(self) -> Operation:
         return self._situation.operation
 
+    def begin_recording(self) -> None:
+        if replay := self._sensors.replay:
+            replay.forget()
+
     def catch_up(self) -> None:
         if self._investigator.catch_up():
             self._rise_diagnosed |= self._risen and self._investigator.is_current
@@ -99,6 +104,8 @@ class WaveformJudge:
         if self._motor:
             self._motor.add(window, measurement)
         self._protection.add(window)
+        if replay := self._sensors.replay:
+            replay.add(measurement)
         if step := self._stepper.add(measurement):
             self._step = step
             clipped = self._sensors.screen(step)
@@ -130,10 +137,8 @@ class WaveformJudge:
         serious = (fault.message for fault in faults.values() if fault.severity != "info")
         self._sensor_trouble = next(serious, "")
         # An offset leaves the vibration as it was, unless the gain has changed with it.
-        usable = {
-            c.name for c, alive in zip(self.measurer.channels, step.alive, strict=True) if alive
-        }
-        spoiled = (n for n, f in faults.items() if f.fault != "bias_drift" or n not in usable)
+        usable = {c.name for c in compress(self.measurer.channels, step.alive.tolist())}
+        spoiled = [n for n, f in faults.items() if f.fault != "bias_drift" or n not in usable]
         return {*spoiled, *self._relearning, *self._currents.unsound}
 
     def _score(self, measurement: Measurement) -> dict[str, float]:
@@ -202,7 +207,7 @@ class WaveformJudge:
             meter.steps,
             resembles and not self._sensor_trouble,
             reference.known,
-            float(reference.typical[:, 0].max()),
+            max(reference.typical[:, 0].tolist()),
         )
 
     def _investigate(self, window: Window, measurement: Measurement, seconds: float) -> None:
