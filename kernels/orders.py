@@ -91,8 +91,8 @@ def _find_places(turns: Float64s, step: float, stride: float, places: Places) ->
         share = _share(high, len(places)) if knot < last else 1.0
         between = places[start : np.int64(share * len(places)) + 1]
         first, rise = _share(start - low, high - low), _share(1.0, high - low)
-        place, end = np.int64(((knot + first) * stride + 0.5) * unit), (knot + 1) * stride + 0.5
-        advance, most = np.int64(rise * stride * unit + 0.5), np.int64(end)
+        place, end = int(((knot + first) * stride + 0.5) * unit), (knot + 1) * stride + 0.5
+        advance, most = int(rise * stride * unit + 0.5), int(end)
         for k in range(len(between)):
             between[k] = max(0, min(place >> _FRACTION_BITS, most))  # whatever the angles are
             place += advance
