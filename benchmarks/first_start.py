@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -37,16 +38,15 @@ def first_start_figures() -> Iterator[Figure]:
         workload.recording(machine, snapshot_seconds(described), seed=seed) for seed in range(count)
     ]
     with _new_gateway():
-        every_core = range(os.cpu_count() or 1)
-        first = run_fleet(
-            machine, 1, frames, on_start=lambda p: os.sched_setaffinity(p, every_core)
-        )
+        first = run_fleet(machine, 1, frames, on_start=_on_every_core)
     seconds, peak = first.start_seconds, first.start_resident
     yield Figure("First start, until it reads", duration(seconds), "8 s", seconds <= 8)
     yield _fitting("Peak memory of that start, in both processes", f"{peak:.0f} MB", peak)
     with _new_gateway():
         alone = run_fleet(machine, 1, frames)
     yield Figure("The same start on one core", duration(alone.start_seconds))
+    seconds = _first_demo()
+    yield Figure("First `demo`, until it shows a health", duration(seconds), "17 s", seconds <= 17)
 
     with _new_gateway():
         # The cache as an agent with no model leaves it.
@@ -58,6 +58,20 @@ def first_start_figures() -> Iterator[Figure]:
         f"{cost}; {total:.0f} MB with the agent's private memory",
         total,
     )
+
+
+def _on_every_core(pid: int) -> None:
+    os.sched_setaffinity(pid, range(os.cpu_count() or 1))
+
+
+def _first_demo() -> float:
+    command = [*workload.GEARWARDEN, "demo", "--headless"]
+    with TemporaryDirectory() as folder, mock.patch.dict(os.environ, NUMBA_CACHE_DIR=folder):
+        start = time.monotonic()
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as demo:
+            _on_every_core(demo.pid)
+            times = [time.monotonic() for line in demo.stdout or () if ", health " in line]
+    return times[0] - start
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from gearwarden.kernels.jit import borrowing_kernel, inline_kernel, kernel
+from gearwarden.kernels.jit import borrowing_kernel, kernel
 from gearwarden.kernels.lanes import WIDE
 from gearwarden.kernels.signals import Float32s, Float64s, Floats, aligned
 from gearwarden.kernels.unrolled import Index, Memory, totals, unrolled
@@ -17,7 +17,6 @@ Places = NDArray[np.int64]  # in a signal, counted in phases of a sample
 _TAPS = 16
 _PHASES = 512
 _KAISER_BETA = 7.0
-_FRACTION_BITS = 24  # of a phase
 
 
 def resample_by_angle(x: Floats, turns: Float64s, per_turn: float) -> Float32s:
@@ -31,7 +30,9 @@ def resample_by_angle(x: Floats, turns: Float64s, per_turn: float) -> Float32s:
     if not 0 < steps <= 64 * x.shape[1]:
         raise ValueError("the angle must rise, by at most 64 steps a sample")
     count = int(steps + 1e-6) + 1
-    places = _places(np.ascontiguousarray(turns, np.float64), 1 / per_turn, count, x.shape[1] - 1)
+    places, stride = np.zeros(_whole_vectors(count), np.int64), (x.shape[1] - 1) / (len(turns) - 1)
+    turns = np.ascontiguousarray(turns, np.float64)
+    _find_places(turns, 1 / per_turn, stride * _PHASES, places[:count])
     values = np.empty(len(x) * count + WIDE, np.float32)
     for row, signal in enumerate(x):
         _interpolate(_padded(signal), _sinc_table(), places, values[row * count :])
@@ -48,7 +49,10 @@ def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
         raise ValueError("give a signal (channels, samples) of two turns or more, and its points")
     turns = int(x.shape[1] / per_turn)
     taper = np.sin(np.pi * (np.arange(turns, dtype=np.float32) + 0.5) / turns)
-    places = _places(np.array([0.0, turns]), 1 / points, turns * points, turns * per_turn)
+    places = np.zeros(_whole_vectors(turns * points), np.int64)
+    starts, offsets = (per_turn * _PHASES * np.arange(count) for count in (turns, points))
+    grid = places[: turns * points].reshape(turns, points)
+    np.add(starts[:, None] + 0.5, offsets / points, out=grid, casting="unsafe")
     values = np.empty(len(places), np.float32)
     each_turn = values[: turns * points].reshape(turns, points)
     averages = np.empty((len(x), 2, points), np.float32)
@@ -75,35 +79,20 @@ def _padded(signal: Floats) -> Float32s:
     return padded
 
 
-def _places(turns: Float64s, step: float, count: int, span: float) -> Places:
-    """Where the angle passes each step, if `turns` spans so many samples. Zeros fill a vector."""
-    places = np.zeros(-(-count // WIDE) * WIDE, np.int64)
-    _find_places(turns, step, span / (len(turns) - 1) * _PHASES, places[:count])
-    return places
+def _whole_vectors(count: int) -> int:
+    return -(-count // WIDE) * WIDE
 
 
 @borrowing_kernel
 def _find_places(turns: Float64s, step: float, stride: float, places: Places) -> None:
-    """Between two angles the places rise evenly, and are counted in whole numbers for speed."""
-    start, last, unit = 0, len(turns) - 2, 1 << _FRACTION_BITS
-    for knot in range(last + 1):
-        low, high = (turns[knot] - turns[0]) / step, (turns[knot + 1] - turns[0]) / step
-        share = _share(high, len(places)) if knot < last else 1.0
-        between = places[start : np.int64(share * len(places)) + 1]
-        first, rise = _share(start - low, high - low), _share(1.0, high - low)
-        place, end = int(((knot + first) * stride + 0.5) * unit), (knot + 1) * stride + 0.5
-        advance, most = int(rise * stride * unit + 0.5), int(end)
-        for k in range(len(between)):
-            between[k] = max(0, min(place >> _FRACTION_BITS, most))  # whatever the angles are
-            place += advance
-        start += len(between)
-
-
-@inline_kernel
-def _share(part: float, whole: float) -> float:
-    """From 0 to 1, even of an angle that stands still or is NaN."""
-    share = part / whole
-    return 1.0 if share > 1 else share if share > 0 else 0.0
+    knot, one, last = np.uint64(0), np.uint64(1), np.uint64(len(turns) - 2)
+    for k in range(len(places)):
+        angle = turns[0] + k * step
+        while knot < last and turns[knot + one] < angle:
+            knot += one
+        share = (angle - turns[knot]) / (turns[knot + one] - turns[knot])
+        share = min(share, 1.0) if share > 0 else 0.0  # even where an angle is NaN
+        places[k] = int(stride * (np.int64(knot) + share) + 0.5)
 
 
 @borrowing_kernel

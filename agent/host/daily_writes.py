@@ -4,10 +4,16 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from gearwarden.agent.host.files import Chores, write_atomically
+
+
+class _Saved(msgspec.Struct):
+    by_hour: dict[int, int]  # bytes, by the hours since 1970
+    version: Literal[1] = 1
 
 
 class DailyWrites:
@@ -17,7 +23,7 @@ class DailyWrites:
         self._path, self._chores = path, chores
         self._by_hour: dict[int, int] = {}
         with suppress(OSError, ValueError):
-            self._by_hour = msgspec.json.decode(path.read_bytes(), type=dict[int, int])
+            self._by_hour = msgspec.json.decode(path.read_bytes(), type=_Saved).by_hour
 
     def total(self) -> int:
         return sum(self._recent().values())
@@ -25,7 +31,8 @@ class DailyWrites:
     def add(self, size: int) -> None:
         self._by_hour, hour = self._recent(), _hour()
         self._by_hour[hour] = self._by_hour.get(hour, 0) + size
-        self._chores.do(partial(write_atomically, self._path, msgspec.json.encode(self._by_hour)))
+        saved = msgspec.json.encode(_Saved(self._by_hour))
+        self._chores.do(partial(write_atomically, self._path, saved))
 
     def _recent(self) -> dict[int, int]:
         # Either way, since a gateway may boot with a clock that is somewhat behind.
