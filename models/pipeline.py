@@ -4,7 +4,7 @@ It reads no clock and does no I/O. The same samples give the same events however
 into blocks.
 """
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Set
 
 import numpy as np
 
@@ -150,6 +150,10 @@ class Pipeline:
         self._book.time = time
         self._book.set(alarm, kind, condition)
         return self._book.take()
+
+    def excuse(self, channels: Set[str]) -> None:
+        """One cause, one alarm: their source reports these as missing, so they raise none."""
+        self._book.undelivered = channels
 
     def active(self) -> list[Event]:
         return self._book.active()

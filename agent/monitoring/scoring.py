@@ -10,10 +10,9 @@ from gearwarden.agent.protocol.commands import new_token
 from gearwarden.models.arrays import Float64s
 from gearwarden.models.bundle.model import Model
 from gearwarden.models.decision.alarms import outdated
-from gearwarden.models.decision.judge import undelivered
 from gearwarden.models.decision.policy import POLICY
 from gearwarden.models.errors import InputError
-from gearwarden.models.events import Condition, Reading
+from gearwarden.models.events import Reading
 from gearwarden.models.machine.description import Machine
 from gearwarden.models.pipeline import Pipeline
 from gearwarden.models.spectra import Spectra
@@ -39,7 +38,6 @@ class Scoring:
         self._rate: float | None = None
         self._abnormal_windows = 0
         self._undelivered: frozenset[str] = frozenset()  # anywhere in the unfinished window
-        self._excused: frozenset[str] = frozenset()  # as the pipeline was last told
 
     @property
     def ready(self) -> bool:
@@ -77,14 +75,13 @@ class Scoring:
         )
         self.model, self._rate, self.window_seconds = model, rate, judged.window_seconds()
         self.windows = self.judged_windows = self._abnormal_windows = 0
-        self._excused = frozenset()
         if earlier and self._carried is None:
             self._carried = earlier.pending()
 
     def feed(self, block: TimedBlock) -> list[Reading]:
         assert self._pipeline
         self._undelivered |= block.undelivered
-        self._excuse(self._pipeline, self._undelivered)
+        self._pipeline.excuse(self._undelivered)
         readings = []
         if self._carried is not None:  # fed only now, so that a failure counts against the model
             began = block.time - len(self._carried) / (self._rate or 1)
@@ -103,13 +100,6 @@ class Scoring:
 
     def spectra(self) -> Spectra | None:
         return self._pipeline.spectra() if self._pipeline else None
-
-    def _excuse(self, pipeline: Pipeline, channels: frozenset[str]) -> None:
-        """One cause, one alarm. People hear of it from the source, so these events go nowhere."""
-        for channel in channels ^ self._excused:
-            condition = Condition("info", "") if channel in channels else None
-            pipeline.report(undelivered(channel), "sensor", condition)
-        self._excused = channels
 
     def _count(self, reading: Reading) -> None:
         self.windows += 1

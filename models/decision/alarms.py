@@ -42,6 +42,7 @@ class AlarmBook:
     def __init__(self, machine: str, origin: str, active: Iterable[Event] = ()) -> None:
         self.time: float | None = None
         self.seconds = 0.0
+        self.undelivered: Set[str] = frozenset()  # channels whose source reports their absence
         self._machine = machine
         self._origin = origin
         self._count = 0

@@ -82,16 +82,11 @@ class AlarmJudge:
         return next((fault for fault in faults if fault not in named), next(iter(faults), None))
 
 
-def undelivered(channel: str) -> str:
-    """While an alarm of this name is in the book, the channel's source reports its absence."""
-    return f"undelivered.{channel}"
-
-
 def observe_sensors(checks: SensorChecks, book: AlarmBook, policy: Policy) -> None:
     for channel, found in checks.items():
         if found is None and not book.has_history:
             continue
-        if found and found.fault == "non_finite" and book.active_event(undelivered(channel)):
+        if found and found.fault == "non_finite" and channel in book.undelivered:
             continue
         condition, weight = None, 1.0
         if found:

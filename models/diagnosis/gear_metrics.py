@@ -37,7 +37,7 @@ def shaft_average(stretch: Tracked, shaft: float, teeth: list[int]) -> ShaftAver
     points = 8 * fast_length(per_turn / 8)
     averages = synchronous_averages(stretch.samples, per_turn, points)
     rows = real_bins(averages.reshape(-1, points), 0, points // 2 + 1)
-    spectra = rows.reshape(len(averages), 2, -1)
+    spectra = rows.reshape(len(averages), 2, -1)  # a view: `rows` loses the same lines
     signal, amplitudes = averages.mean(axis=1), np.abs(spectra.sum(axis=1))
     spectra[..., : SHAFT_ORDERS + 1] = 0
     for count in teeth:

@@ -49,8 +49,7 @@ class SensorWatch:
             for channel, bias in zip(self._channels, self._bias.tolist(), strict=True)
         ]
         self._lost_for: dict[str, int] = {}
-        # With no baseline nothing is called healthy, and a test tone may repeat.
-        self.replay = ReplayWatch(measurer.plan, count) if baseline else None
+        self.replay = ReplayWatch(measurer.plan, count)
         self.working = np.ones(count, bool)  # finite and not flat, in the last step
 
     def screen(self, step: Step) -> Float64s:
@@ -59,7 +58,7 @@ class SensorWatch:
         Returns each channel's share of clipped samples.
         """
         self.working = step.alive.copy()
-        if self.replay and any(self.replay.stuck):
+        if any(self.replay.stuck):
             step.alive[self.replay.stuck] = False
         if np.count_nonzero(self._known):
             step.alive &= self._known
@@ -94,7 +93,7 @@ class SensorWatch:
             words = f"shows a flat line at {mean:.4g} {channel.unit}".rstrip()
             words += ". Check its cable, plug and supply."
             return None if state == "stopped" else _fault(channel, "flat_line", words)
-        if self.replay and self.replay.stuck[i]:
+        if self.replay.stuck[i]:
             words = "sends the same samples again and again. Restart the sensor or its converter."
             return _fault(channel, "flat_line", words)
         if (gravity := self._gravity[i]) and _is_rescaled(mean, gravity):

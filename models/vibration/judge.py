@@ -87,8 +87,7 @@ class WaveformJudge:
         return self._situation.operation
 
     def begin_recording(self) -> None:
-        if replay := self._sensors.replay:
-            replay.forget()
+        self._sensors.replay.forget()
 
     def catch_up(self) -> None:
         if self._investigator.catch_up():
@@ -104,8 +103,8 @@ class WaveformJudge:
         if self._motor:
             self._motor.add(window, measurement)
         self._protection.add(window)
-        if replay := self._sensors.replay:
-            replay.add(measurement)
+        if self._baseline:  # without one nothing is called healthy, and a test tone may repeat
+            self._sensors.replay.add(measurement)
         if step := self._stepper.add(measurement):
             self._step = step
             clipped = self._sensors.screen(step)
