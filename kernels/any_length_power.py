@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gearwarden.kernels.butterflies import POINT, Passes, factorise, get, plan_passes, run_passes
 from gearwarden.kernels.fourier import real_bins
 from gearwarden.kernels.jit import borrowing_kernel
-from gearwarden.kernels.lanes import WIDE
+from gearwarden.kernels.lanes import WIDE, whole_vectors
 from gearwarden.kernels.signals import Floats, aligned
 from gearwarden.kernels.unrolled import Index, Memory, totals, transposed, unrolled
 
@@ -54,7 +54,7 @@ def _passes(segment: int, dtype: np.dtype[Any]) -> Passes | None:
 
 
 def _side_by_side(x: Floats, hop: int, count: int, taper: Floats, passes: Passes) -> Floats:
-    rows = np.zeros((POINT, -(-len(taper) // WIDE) * WIDE), x.dtype)
+    rows = np.zeros((POINT, whole_vectors(len(taper))), x.dtype)
     work = aligned(rows.ravel(), x.dtype)
     powers = np.zeros((len(x), rows.shape[1]))
     for signal, power in zip(x, powers, strict=True):

@@ -29,6 +29,11 @@ Lanes = Any
 _INT32 = ir.IntType(32)
 
 
+def whole_vectors(count: int) -> int:
+    """Rounded up to a multiple of WIDE."""
+    return -(-count // WIDE) * WIDE
+
+
 class _LanesType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any, count: int) -> None:
         self.dtype, self.count = dtype, count
@@ -53,18 +58,20 @@ def _like(other: Any) -> _LanesType:
     return other if isinstance(other, _LanesType) else _LanesType(other.dtype, LANES)
 
 
-def _shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(picks))(picks))
+
+
+def spread(builder: Any, number: Any, count: int) -> Any:
+    empty = ir.VectorType(number.type, count)(ir.Undefined)
+    return shuffle(builder, builder.insert_element(empty, number, _INT32(0)), empty, [0] * count)
 
 
 def _widen(context: Any, builder: Any, value: Any, kind: Any, lanes: _LanesType) -> Any:
     """`value` as lanes; a plain number is repeated."""
     if kind == lanes:
         return value
-    empty = context.get_value_type(lanes)(ir.Undefined)
-    number = context.cast(builder, value, kind, lanes.dtype)
-    first = builder.insert_element(empty, number, _INT32(0))
-    return _shuffle(builder, first, empty, [0] * lanes.count)
+    return spread(builder, context.cast(builder, value, kind, lanes.dtype), lanes.count)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, lanes: Any) -> Any:
@@ -149,7 +156,7 @@ def repeat(_: Any, number: Any, like: Any) -> Any:
 def _fold(context: Any, builder: Any, signature: Any, vector: Any, join: Any) -> Any:
     while half := vector.type.count // 2:
         low, high = (list(range(start, start + half)) for start in (0, half))
-        vector = join(*(_shuffle(builder, vector, vector, picks) for picks in (low, high)))
+        vector = join(*(shuffle(builder, vector, vector, picks) for picks in (low, high)))
     first = builder.extract_element(vector, _INT32(0))
     return context.cast(builder, first, signature.args[0].dtype, types.float64)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gearwarden.kernels.jit import borrowing_kernel, kernel
-from gearwarden.kernels.lanes import WIDE
+from gearwarden.kernels.lanes import WIDE, whole_vectors
 from gearwarden.kernels.signals import Float32s, Float64s, Floats, aligned
 from gearwarden.kernels.unrolled import Index, Memory, totals, unrolled
 
@@ -30,7 +30,7 @@ def resample_by_angle(x: Floats, turns: Float64s, per_turn: float) -> Float32s:
     if not 0 < steps <= 64 * x.shape[1]:
         raise ValueError("the angle must rise, by at most 64 steps a sample")
     count = int(steps + 1e-6) + 1
-    places, stride = np.zeros(_whole_vectors(count), np.int64), (x.shape[1] - 1) / (len(turns) - 1)
+    places, stride = np.zeros(whole_vectors(count), np.int64), (x.shape[1] - 1) / (len(turns) - 1)
     turns = np.ascontiguousarray(turns, np.float64)
     _find_places(turns, 1 / per_turn, stride * _PHASES, places[:count])
     values = np.empty(len(x) * count + WIDE, np.float32)
@@ -49,7 +49,8 @@ def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
         raise ValueError("give a signal (channels, samples) of two turns or more, and its points")
     turns = int(x.shape[1] / per_turn)
     taper = np.sin(np.pi * (np.arange(turns, dtype=np.float32) + 0.5) / turns)
-    places = np.zeros(_whole_vectors(turns * points), np.int64)
+    halves = [taper[half::2] / taper[half::2].sum() for half in (0, 1)]
+    places = np.zeros(whole_vectors(turns * points), np.int64)
     starts, offsets = (per_turn * _PHASES * np.arange(count) for count in (turns, points))
     grid = places[: turns * points].reshape(turns, points)
     np.add(starts[:, None] + 0.5, offsets / points, out=grid, casting="unsafe")
@@ -58,8 +59,7 @@ def synchronous_averages(x: Float32s, per_turn: float, points: int) -> Float32s:
     averages = np.empty((len(x), 2, points), np.float32)
     for row, signal in enumerate(x):
         _interpolate(_padded(signal), _sinc_table(), places, values)
-        for half in (0, 1):
-            weights = taper[half::2] / taper[half::2].sum()
+        for half, weights in enumerate(halves):
             np.einsum("t,tp->p", weights, each_turn[half::2], out=averages[row, half])
     return averages
 
@@ -77,10 +77,6 @@ def _padded(signal: Floats) -> Float32s:
     end = start + len(signal)
     padded[:start], padded[start:end], padded[end:] = signal[0], signal, signal[-1]
     return padded
-
-
-def _whole_vectors(count: int) -> int:
-    return -(-count // WIDE) * WIDE
 
 
 @borrowing_kernel

@@ -14,9 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from gearwarden.kernels.lanes import WIDE
+from gearwarden.kernels.lanes import WIDE, shuffle, spread
 
-_INT32 = ir.IntType(32)
 # Where a register holds more, shuffles within each four lanes are still the cheapest.
 QUAD = 4
 
@@ -78,8 +77,7 @@ class Vector:
 
     def pick(self, other: "Vector", lanes: Sequence[int]) -> "Vector":
         """These lanes of the two, with those of `other` numbered from WIDE on."""
-        picks = ir.VectorType(_INT32, len(lanes))(list(lanes))
-        return Vector(self._builder, self._builder.shuffle_vector(self.code, other.code, picks))
+        return Vector(self._builder, shuffle(self._builder, self.code, other.code, list(lanes)))
 
     def _with(self, instruction: Callable[..., Any], other: "Operand") -> "Vector":
         code = other.code if isinstance(other, Vector) else self.code.type(other)
@@ -90,9 +88,7 @@ Operand = Vector | float | list[float]
 
 
 def _repeated(builder: Any, number: Any) -> Vector:
-    empty = ir.VectorType(number.type, WIDE)(ir.Undefined)
-    first = Vector(builder, builder.insert_element(empty, number, _INT32(0)))
-    return first.pick(first, [0] * WIDE)
+    return Vector(builder, spread(builder, number, WIDE))
 
 
 class Memory:
