@@ -86,6 +86,8 @@ def test_resampling_draws_straight_lines_between_sparse_angles():
 
 
 def test_resampling_stays_in_bounds_on_any_angles():
+    turns = np.r_[0, RANDOM.choice([np.nan, np.inf, -5, 0, 3, 1e30], 98), 10]
+    assert np.isfinite(resample_by_angle(RANDOM.standard_normal((2, 100)), turns, 9.0)).all()
     x, wild = RANDOM.standard_normal((2, 100)), [np.nan, np.inf, -np.inf, -5, 0, 3, 1e30]
     for between in itertools.product(wild, repeat=3):
         assert np.isfinite(resample_by_angle(x, np.r_[0, between, 10], 9.0)).all()

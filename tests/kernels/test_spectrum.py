@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from gearwarden.kernels.spectrum import band_powers, line_powers, welch
 
 PRECISIONS = [(np.float32, 2e-6), (np.float64, 1e-13)]
+POWERS_OF_TWO = [64, 128, 256, 512, 1024]
 
 
 def assert_like_scipy(x, segment, overlap, tolerance):
@@ -28,7 +29,7 @@ def test_welch_agrees_with_scipy(segment, dtype, tolerance):
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
-@given(st.data(), st.integers(4, 300) | st.sampled_from([128, 256, 512, 1024]), st.integers(0, 700))
+@given(st.data(), st.integers(4, 300) | st.sampled_from(POWERS_OF_TWO), st.integers(0, 700))
 def test_welch_takes_any_segment_and_overlap(data, segment, more):
     overlap = data.draw(st.integers(0, segment - 1))
     dtype, tolerance = data.draw(st.sampled_from(PRECISIONS))
@@ -38,7 +39,7 @@ def test_welch_takes_any_segment_and_overlap(data, segment, more):
 
 @pytest.mark.parametrize("segment", [7, 64, 75, 512, 1000])
 def test_welch_stays_accurate_over_very_many_segments(segment):
-    x = np.random.default_rng(0).normal(size=(2, 1_000_000)).astype(np.float32)
+    x = np.random.default_rng(0).normal(size=(2, 2_000_000)).astype(np.float32)
     assert_like_scipy(x, segment, None, 1e-5)
 
 
